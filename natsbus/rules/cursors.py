@@ -32,7 +32,7 @@ class Restart(Struct, frozen=True):
 
     handed: int  # how far the saved seat had been given entries; a `seen` up to here is believed
     premature: int = 0  # a `seen` that the member gave before it was handed that far
-    repeated: int = 0  # an ambiguous `seen`, for which the entries have come again once
+    repeated: int = 0  # a `seen` from inside a page, for which the entries have come again once
 
 
 class Cursor(Struct, frozen=True):
@@ -65,9 +65,17 @@ class Cursor(Struct, frozen=True):
         """The mark, which a rewind takes back with the cursor."""
         return self.seq if self.mark is None else min(self.mark, self.seq)
 
+    def seen_for(self, through: int) -> int:
+        """The `seen` of a page that ends at `through`.
+
+        It is never the number that the member held before, which would not show that the page came.
+        """
+        is_held = self.restart and through == self.restart.premature and through > self.believed
+        return through - 1 if is_held else through
+
     def delivered(self, through: int) -> "Cursor":
         """A page was returned. Hosts drop results, so that proves nothing yet."""
-        return replace(self, handed=max(self.handed, through), shown=max(self.shown, through))
+        return replace(self, handed=max(self.handed, self.seen_for(through)), shown=max(self.shown, through))
 
     def reported(self, received: int) -> "Cursor":
         """The client said what it last received. Another client of that name may have lowered `handed`."""
@@ -83,7 +91,7 @@ class Cursor(Struct, frozen=True):
     def reread(self, after: int, through: int, end: LogEnd) -> "Cursor":
         """A recap was returned. It counts as handed over only if it left no gap."""
         gapless = after <= end.skip_others(self.provable)
-        return replace(self, handed=max(self.provable, through) if gapless else self.provable)
+        return replace(self, handed=max(self.provable, self.seen_for(through)) if gapless else self.provable)
 
     def proved(self, seen: int, end: LogEnd) -> "Cursor":
         """A call carried `seen`. Whatever was handed beyond it went to a call that its host dropped."""
@@ -103,16 +111,14 @@ class Cursor(Struct, frozen=True):
         # This coordinator has not given it that much. The number is from before, so remember it.
         if seen > end.skip_others(self.provable):
             return replace(restart, premature=seen)
-        ends_page = seen >= self.handed
-        is_old = seen == restart.premature
-        # The old number again, though the new page ended elsewhere: the member never got that page.
-        if is_old and not ends_page:
+        # The old number again, which no page carries: the member has had none since.
+        if seen == restart.premature:
             return restart
         # A number that it can only have from the new page.
-        if ends_page and not is_old:
+        if seen >= self.handed:
             return None
-        # Either the old number is also the page's end, or a new one lies inside the page. Neither shows
-        # whether the page arrived, so it comes once more, and then the number is believed.
+        # A number inside the page may be old, or from a reader that confirms one entry at a time.
+        # So the page comes once more, and then the number is believed.
         return None if seen == restart.repeated else replace(restart, repeated=seen)
 
     def acknowledged(self, seen: int, end: LogEnd) -> "Cursor":

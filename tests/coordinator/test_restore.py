@@ -43,11 +43,14 @@ async def test_an_old_seen_skips_nothing_even_if_a_result_is_dropped(hub, count,
     expected = await send_new(a, room, count)
     b = b if same_client else hub.bus("b")
     await b.wait(room, OLD_SEEN)  # dropped by the host
-    if count != 5:  # where the page ends at that very number, a restart in between leaves no way to tell
-        await hub.restart_coordinator()
+    await hub.restart_coordinator()
+    for _ in range(3):
         await b.wait(room, OLD_SEEN)
     page = await b.wait(room, OLD_SEEN, 0)
     assert bodies(page) == expected
+    if page.entries[-1].seq == OLD_SEEN:  # then `seen` stops one short, and that entry comes again
+        page = await b.wait(room, page.seen, 0)
+        assert bodies(page) == expected[-1:] and page.entries[0].repeat
     assert bodies(await b.wait(room, page.seen, 0)) == []
     assert (await member(a, room, "b")).unread == 0
 

@@ -85,11 +85,11 @@ TestReading.settings = settings(max_examples=60, stateful_step_count=30)
     steps=st.lists(st.sampled_from(["post", "wait", "restart"]), max_size=30),
 )
 def test_a_seen_from_before_a_restore_proves_no_new_entry(kept, lost, steps):
-    """Every result is dropped. Only a page that ends at that very number makes it a valid `seen` again."""
+    """Every result is dropped, also of pages that end at that very number."""
     cursor, head, seen = Cursor.loaded(kept, kept, None, kept), kept, kept + lost
     for step in steps:
         if step == "post":
-            head += 2 if head + 1 == seen else 1
+            head += 1
         elif step == "wait":
             cursor = cursor.proved(seen, LogEnd(head, head)).delivered(head)
         else:

@@ -103,8 +103,7 @@ async def deliver(access: "RoomAccess", after: int, limit: int = 0, *, own: bool
         return entry if own and entry.sender == name else None
 
     page = await read(access, after if own else cursor.skip_others(after), select, limit)
-    cursor.note_delivery(page.seen)
-    return page
+    return page._replace(seen=cursor.note_delivery(page.seen))
 
 
 async def latest_start(access: "RoomAccess") -> int:

@@ -54,8 +54,10 @@ class MemberCursor:
 
     # What was handed over
 
-    def note_delivery(self, through: int) -> None:
+    def note_delivery(self, through: int) -> int:
+        """Gives the `seen` that the page carries."""
         self._state = self._state.delivered(through)
+        return self._state.seen_for(through)
 
     def note_report(self, received: int, last_entry: tuple[int, datetime] | None = None) -> None:
         """Take in a request's `handed` and `last_entry`."""
