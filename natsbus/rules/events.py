@@ -153,8 +153,10 @@ class RoomShared(Change, frozen=True, tag="shared"):
 class RoomDeleted(Change, frozen=True, tag="deleted"):
     """Follows a blank `Opened` in the one record that replaces a log, so that its id is never reused."""
 
+    unerased: bool = False  # its records are dropped to free the disk, so their bytes may stay
+
     def apply(self, room: Room) -> Room:
-        return replace(room, deleted=True, state="archived")
+        return replace(room, deleted=True, unerased=self.unerased, state="archived")
 
 
 class FactNoted(Change, frozen=True, tag="noted"):

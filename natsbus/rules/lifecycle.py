@@ -70,8 +70,8 @@ def undo_early_archive(decision: Decision, after: float) -> None:
         decision.emit(StateChanged("paused" if room.reason else "open", decision.now, room.reason))
 
 
-def delete(decision: Decision) -> None:
+def delete(decision: Decision, *, unerased: bool = False) -> None:
     blank = RoomOpened(decision.room.id, "", Kind("deleted"), "", decision.now)
     decision.events.append(blank)
     decision.room = blank.room()
-    decision.emit(RoomDeleted())
+    decision.emit(RoomDeleted(unerased=unerased))

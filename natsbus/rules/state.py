@@ -41,6 +41,7 @@ class Room(Struct, frozen=True, kw_only=True):
     closed_at: datetime | None = None
     state: State = "open"
     deleted: bool = False
+    unerased: bool = False  # deleted on a disk that was too full to erase it
     reason: str = ""
     head: int = 0
     messages: int = 0

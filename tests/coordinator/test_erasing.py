@@ -86,6 +86,7 @@ async def test_redacted_text_is_nowhere_and_all_else_goes_on(machine, machines):
     assert (await a.next_task(team, "builder")).task.body == MARKER
 
 
+@pytest.mark.slow
 async def test_a_deleted_room_is_nowhere(machine, machines):
     topic, team, a, _, _ = await plant(machine, f"{SECRET}subject")
     await until(lambda: any(ROOMS in str(file) for file in holders(machine.home, f"{SECRET}reason")))
@@ -101,6 +102,7 @@ async def test_a_deleted_room_is_nowhere(machine, machines):
     assert len((await a.search("stays")).results) == 1
 
 
+@pytest.mark.slow
 async def test_entries_that_shared_the_record_stay_and_the_log_replays(hub):
     room, a, b = await gather_in(hub, "a", "b", kind="topic")
     await a.send_all(room, [Draft("one", key="1"), Draft(SECRET), Draft("three"), Draft(f"{SECRET}2")])
@@ -220,5 +222,6 @@ async def test_the_retry_of_a_delete_that_could_not_erase_says_so_too(hub, monke
     monkeypatch.setattr(Eraser, "lacks_space", lambda _: True)
     room, a = await gather_in(hub, "a")
     assert not (await a.delete(room)).erased
+    await hub.restart_coordinator()
     retried = await (await Wire.of(hub)).ask("owner.delete", "again", "a", age=5, room=room)
     assert "its text may stay" in str(retried)

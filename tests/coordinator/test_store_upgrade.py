@@ -102,7 +102,7 @@ async def test_where_it_is_not_safe_redact_refuses_and_delete_says_what_stays(ol
         assert (await a.delete((await a.open("other")).room)).erased
         assert (await a.erasing()).pending == 0
         assert holders(old.home, SECRET) == []
-    elif obstacle == upgrade.NO_SPACE:
+    elif obstacle == "free on the hub's disk":
         assert await old.store.count(STREAM, room_subject(room)) == 1
 
 

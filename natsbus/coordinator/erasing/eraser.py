@@ -30,7 +30,6 @@ class Eraser:
         self._slots = asyncio.Semaphore(ROOMS_AT_ONCE)
         self._preparing = asyncio.Lock()
         self._resumed = asyncio.Event()
-        self.dropped: set[str] = set()  # rooms whose records were dropped in this term, and not erased
 
     async def run(self) -> None:
         """Take up the redactions that an earlier term left unfinished, and then each deleted room."""
@@ -52,10 +51,10 @@ class Eraser:
             if self._rooms.store.erasable:
                 self._start(live)
 
-    async def obstacle(self) -> str:
-        """Why the store cannot erase, or "". If it only needs its upgrade, that ends the term."""
+    async def obstacle(self) -> upgrade.Obstacle | None:
+        """Why the store cannot erase. If it only needs its upgrade, that ends the term."""
         if self._rooms.store.erasable:
-            return ""
+            return None
         async with self._preparing:
             if found := await upgrade.obstacle(self._rooms):
                 return found
@@ -69,7 +68,6 @@ class Eraser:
 
     async def drop_records(self, room: str) -> None:
         """Free the space of a deleted room's records, where the store cannot erase. Their bytes may stay."""
-        self.dropped.add(room)
         request = {"filter": room_subject(room), "keep": 1}
         await self._rooms.store.api(f"STREAM.PURGE.{STREAM}", request)
 

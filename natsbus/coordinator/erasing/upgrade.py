@@ -11,7 +11,7 @@ from hashlib import file_digest
 from pathlib import Path
 from tempfile import TemporaryFile
 from time import monotonic
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import structlog
 from msgspec import Struct, json
@@ -30,7 +30,6 @@ MANIFEST = "natsbus.upgrade.manifest"
 COPIES_AT_PEAK = 4  # of the log, on top of itself: a file here, the stream COPY, and the server's own two
 DISK_RESERVE = 128 * 2**20
 WRITEBACK_SECONDS = 40  # Linux writes a dirty page within 35
-NO_SPACE = "free on the hub's disk"
 REMEMBER_FAILURE = 60  # seconds before another try, since each one interrupts the site
 WRITES_AT_ONCE = 64
 
@@ -47,36 +46,41 @@ class Manifest(Struct, frozen=True):
     holder: str  # the coordinator that may delete the log
 
 
-async def obstacle(rooms: RoomRegistry) -> str:
-    """What makes an upgrade unsafe now, or ""."""
+class Obstacle(NamedTuple):
+    reason: str
+    lacks_space: bool = False
+
+
+async def obstacle(rooms: RoomRegistry) -> Obstacle | None:
+    """What makes an upgrade unsafe now."""
     store = rooms.store
     failed_at, why = _failures.get(_site_of(store), (-REMEMBER_FAILURE, ""))
     if why and monotonic() - failed_at < REMEMBER_FAILURE:
-        return f"the last try failed ({why})"
+        return Obstacle(f"the last try failed ({why})")
     info = await store.api(f"STREAM.INFO.{STREAM}")
     peers = info.get("cluster", {}).get("replicas", ())
     if sum(peer["current"] and not peer.get("offline") for peer in peers) < store.replicas - 1:
-        return "a node of the cluster is away"
+        return Obstacle("a node of the cluster is away")
     if not info["config"].get("deny_delete"):
-        return ""
+        return None
     needed = COPIES_AT_PEAK * info["state"]["bytes"] + DISK_RESERVE
     if shutil.disk_usage(rooms.disk or rooms.settings.home).free < needed:
-        return f"that needs {needed / 1e6:,.0f} MB {NO_SPACE}"
+        return Obstacle(f"that needs {needed / 1e6:,.0f} MB free on the hub's disk", lacks_space=True)
     return await _damage(rooms)
 
 
-async def _damage(rooms: RoomRegistry) -> str:
+async def _damage(rooms: RoomRegistry) -> Obstacle | None:
     """A restore might drop what follows a bad record, and would spread a node's incomplete copy."""
     store = rooms.store
     lengths = {live.id: live.log.length for live in rooms}
     counts = await store.counts()
     if store.replicas > 1 and any(counts.get(room, 0) < length for room, length in lengths.items()):
-        return "the leading node lacks records"
+        return Obstacle("the leading node lacks records")
     before = await store.state(STREAM)
     readable = sum(
         [each.position <= before["last_seq"] async for each in store.read(STREAM, room_subject("*"))]
     )
-    return "the log has a damaged record" if readable < before["messages"] else ""
+    return Obstacle("the log has a damaged record") if readable < before["messages"] else None
 
 
 class Upgrade:

@@ -1,9 +1,10 @@
 """Deleting a room and redacting an entry. Both erase."""
 
+from functools import partial
 from time import monotonic
 
 from natsbus.coordinator.erasing.eraser import eraser_of
-from natsbus.coordinator.erasing.upgrade import NO_SPACE
+from natsbus.coordinator.erasing.upgrade import Obstacle
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, if_gone
 from natsbus.coordinator.service import indexing
 from natsbus.protocol.errors import BusError
@@ -27,8 +28,8 @@ async def delete(access: RoomAccess, op: Delete) -> Deleted:
     call = access.call
     eraser = eraser_of(call.rooms)
     obstacle = await eraser.obstacle()
-    lacks_space = NO_SPACE in obstacle or eraser.lacks_space()
-    await access.commit(lifecycle.delete)
+    lacks_space = eraser.lacks_space() or bool(obstacle and obstacle.lacks_space)
+    await access.commit(partial(lifecycle.delete, unerased=lacks_space))
     if not (obstacle or lacks_space):
         return await _deleted(call, access.id, access.ref)
 
@@ -45,9 +46,12 @@ async def delete(access: RoomAccess, op: Delete) -> Deleted:
 @if_gone
 async def deleted_already(call: Call, op: Delete) -> Deleted:
     name, _ = split_room(op.room)
-    if not call.rooms.store.erasable or name in eraser_of(call.rooms).dropped:
-        return Deleted(op.room, erased=False, next=NOT_ERASED)
-    return await _deleted(call, name if name in call.rooms.deleted else "", op.room)
+    live = call.rooms.deleted.get(name)
+    if live and live.room.unerased:
+        await eraser_of(call.rooms).drop_records(live.id)  # the first try may have ended before it did this
+    elif call.rooms.store.erasable:
+        return await _deleted(call, live.id if live else "", op.room)
+    return Deleted(op.room, erased=False, next=NOT_ERASED)
 
 
 async def _deleted(call: Call, room: str, ref: str) -> Deleted:
@@ -90,5 +94,5 @@ def _outcome(call: Call, *, erased: bool) -> str:
     return f"It is gone. {OUT_OF_REACH}"
 
 
-def _cannot_erase(obstacle: str) -> str:
-    return f"This store is from natsbus 0.1, and cannot be upgraded to erase now: {obstacle}."
+def _cannot_erase(obstacle: Obstacle) -> str:
+    return f"This store is from natsbus 0.1, and cannot be upgraded to erase now: {obstacle.reason}."
