@@ -5,6 +5,9 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 HOSTS := tests/hosts/real
 PYTEST := $(BIN)/python -m pytest --numprocesses 4 --dist worksteal --quiet
 
+# Tests and benchmarks start natsbus many times, and without bytecode each start would compile it.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow test-hosts lint docs bench faults clean
 
 demo: $(BIN)/nats-server  ## Start your hub and watch two scripted agents talk

@@ -39,6 +39,7 @@ def trees(tmp_path):
     return main, tmp_path / "shop-b"
 
 
+@pytest.mark.slow
 async def test_agents_with_no_name_hold_one_task_each_over_mcp_and_resume_as_themselves(hub, machines, trees):
     user, laptop = hub.bus(), hub.admit(machines("laptop"))
     room = (await user.open("work", "pair")).room

@@ -198,6 +198,7 @@ async def test_a_sandbox_without_sockets_is_named_and_starts_no_hub(machine, hub
         assert not where.pid("supervisor")
 
 
+@pytest.mark.slow
 async def test_a_team_runs_on_the_chatroom_flags_and_claims_guard_a_commit(hub):
     room = (await hub.bus().open("work", "pair")).room
     await hub.cli("task", room, "Add a test")
@@ -215,6 +216,7 @@ async def test_a_team_runs_on_the_chatroom_flags_and_claims_guard_a_commit(hub):
     assert (await hub.cli("complete", room))["state"] == "closed"
 
 
+@pytest.mark.slow
 async def test_a_team_takes_its_room_as_an_option_and_suggests_each_roles_own_name(hub):
     opened = await hub.cli("open", "Héllo wörld", "--kind", "pair")
     room = opened["room"]
@@ -232,6 +234,7 @@ async def test_a_team_takes_its_room_as_an_option_and_suggests_each_roles_own_na
     assert "Two rooms" in (await hub.run("board", "other", "--chatroom-id", room)).err
 
 
+@pytest.mark.slow
 async def test_a_slip_is_answered_with_its_remedy(hub):
     assert "No rooms yet." in (await hub.run("list")).out
     room, *_ = await gather_in(hub, "backend", "frontend")
@@ -275,6 +278,7 @@ async def test_ctrl_c_says_so(hub):
     assert (await process.communicate(), process.returncode) == ((b"", b"Interrupted.\n"), 130)
 
 
+@pytest.mark.slow
 async def test_packets_name_their_topic_and_doctor_names_the_home(hub):
     fields = ("--sender", "ann", "--recipient", "bob", "--task-id", "T-1", "--summary", "Done")
     sent = await hub.cli("packet", "send", *fields)

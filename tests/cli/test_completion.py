@@ -1,5 +1,7 @@
 """What the shell is offered after Tab."""
 
+import pytest
+
 from tests.support.rooms import gather_in
 
 
@@ -11,6 +13,7 @@ async def offered(machine, line):
     return ran.out.split()
 
 
+@pytest.mark.slow
 async def test_rooms_and_agents_are_offered_but_no_name_that_a_shell_would_run(hub):
     room, *_ = await gather_in(hub, "backend", "b$(date)", "frontend", subject="plan", kind="topic")
     await hub.bus().open("other")
@@ -20,6 +23,7 @@ async def test_rooms_and_agents_are_offered_but_no_name_that_a_shell_would_run(h
     assert sorted(await offered(hub, f"wait {room} --as ")) == ["backend", "frontend"]
 
 
+@pytest.mark.slow
 async def test_machines_are_offered_and_no_hub_is_started_for_it(machine):
     assert await offered(machine, "revoke ") == []
     assert not machine.pid("supervisor")

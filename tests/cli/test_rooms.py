@@ -3,6 +3,8 @@
 import asyncio
 import os
 
+import pytest
+
 from tests.support.rooms import gather_in, is_
 from tests.support.waiting import until
 
@@ -17,6 +19,7 @@ async def remaining(bus):
     return {room.room for room in (await bus.rooms(all=True)).rooms}
 
 
+@pytest.mark.slow
 async def test_gc_shows_what_it_would_take_and_deletes_only_when_told(hub):
     live, bus = await gather_in(hub, "a")
     ended = set(await asyncio.gather(*(closed_room(bus, f"old {number}") for number in range(20))))
@@ -70,6 +73,7 @@ async def test_list_filters_by_state_and_text(hub):
     assert "No room matches." in (await hub.run("list", "--text", "absent")).out
 
 
+@pytest.mark.slow
 async def test_the_start_of_an_id_names_a_room_except_to_destroy(hub):
     room, bus = await gather_in(hub, "a", subject="token refresh")
     other = (await bus.open("token expiry")).room

@@ -97,6 +97,7 @@ async def test_bytes_that_do_not_match_their_hash_are_not_saved(hub, monkeypatch
     assert list((hub.cwd / "out").iterdir()) == []
 
 
+@pytest.mark.slow
 async def test_the_mcp_server_reads_only_in_the_repository_and_the_temporary_folder(hub):
     room, _ = await gather_in(hub, "a")
     host = await hub.mcp("--as", "a")

@@ -146,6 +146,7 @@ async def test_any_entry_is_found_after_it_has_left_memory(hub, monkeypatch):
         assert [entry.seq for entry in (await a.recap(room, after)).entries] == list(range(after + 1, 101))
 
 
+@pytest.mark.slow
 async def test_the_consumers_ack_floor_is_the_cursor(hub):
     room, a, b = await gather_in(hub, "a", "Reviewer 2.0", kind="topic")
     name = consumer_name(room, "Reviewer 2.0")

@@ -112,6 +112,7 @@ async def test_ended_rooms_add_no_request_to_a_start_an_inbox_a_poll_or_a_stop(h
     assert await cost() <= with_one
 
 
+@pytest.mark.slow
 async def test_confirming_writes_no_more_in_a_large_room_than_in_a_small_one(hub, requests):
     async def bytes_for_each(size):
         room, sender, *members = await gather_in(hub, *map(str, range(size)), kind="topic", subject=str(size))

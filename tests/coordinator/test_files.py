@@ -124,6 +124,7 @@ async def test_an_upload_starts_over_when_the_coordinator_restarts_under_it(hub,
     await until(the_broken_upload_is_erased)
 
 
+@pytest.mark.slow
 async def test_a_send_whose_answer_was_lost_with_its_coordinator_keeps_its_files(hub, monkeypatch):
     room, a = await gather_in(hub, "a")
     path, reply, stored = make(hub.cwd), Dispatcher._reply, asyncio.Event()

@@ -147,6 +147,7 @@ PLANTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plant", PLANTS, ids=lambda plant: plant.__name__)
 async def test_a_fault_planted_in_the_product_is_found(hubs, tmp_path, monkeypatch, broken_promises, plant):
     """It does not wait for the readers and the buckets to catch up, so those two findings must be exact."""

@@ -31,6 +31,7 @@ async def test_an_agent_is_listed_with_no_call_and_its_state_follows_its_turns(h
     assert (await rows(bus))[name].branch.startswith("odd xxx")
 
 
+@pytest.mark.slow
 async def test_about_is_set_at_the_start_and_by_the_agent_and_unlisted_takes_it_out(hub):
     bus = hub.bus()
     host = await hub.mcp("--as", "api", "--about", "Knows the tokens")

@@ -23,6 +23,7 @@ def pushed(host):
     return [sent["params"]["content"] for sent in host.notifications]
 
 
+@pytest.mark.slow
 async def test_waiting_mail_is_announced_after_the_handshake_and_dropping_notices_loses_nothing(hub):
     room, ann, _ = await gather_in(hub, "ann", "bob", kind="topic")
     for body in ("one", "two", "thrée"):
@@ -88,6 +89,7 @@ async def test_a_briefing_gives_back_the_task_and_only_the_agents_own_claims(hub
     assert "theirs" not in text and "secret" not in text
 
 
+@pytest.mark.slow
 async def test_hooks_start_no_hub_and_give_up_on_one_that_is_down_or_silent(hub, machines):
     fresh = machines("fresh")
     assert await hook(fresh, "start") == (0, "", "")
@@ -172,6 +174,7 @@ async def test_mail_that_went_to_a_dropped_call_is_told_but_the_end_of_a_room_is
     assert not await window.open() and not await window.stop()
 
 
+@pytest.mark.slow
 async def test_with_nothing_due_the_hook_after_a_tool_starts_no_program(hub):
     window, room, ann, _ = await joined(hub)
     (line,) = [hook["command"] for hook in window.hooks("PostToolUse")]

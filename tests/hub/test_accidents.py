@@ -23,6 +23,7 @@ from tests.support.sites import enrolled, faults
 from tests.support.waiting import free_port, until
 
 
+@pytest.mark.slow
 async def test_emptied_files_are_made_again(machine, machines):
     laptop, gone = [await enrolled(machine, machines(name)) for name in ("laptop", "gone")]
     room, a = await gather_in(machine, "a", kind="topic")
@@ -82,6 +83,7 @@ async def test_a_new_hub_has_a_roster_and_a_damaged_one_is_replaced(hub, machine
     assert "laptop" in (await until(stored)).machines
 
 
+@pytest.mark.slow
 async def test_a_result_says_that_a_site_was_made_and_ping_that_the_hub_was_started(machine):
     assert "a new one" in (await machine.cli("status", "builds"))["error"]["next"]
     assert "started" not in (await machine.cli("ping"))["next"]
@@ -91,6 +93,7 @@ async def test_a_result_says_that_a_site_was_made_and_ping_that_the_hub_was_star
     assert "was not running, and has been started" in (await machine.cli("ping"))["next"]
 
 
+@pytest.mark.slow
 async def test_a_pid_from_another_container_is_never_signalled(machine):
     await machine.bus().ping()
     file = machine.hub.run / "supervisor.pid"

@@ -5,6 +5,7 @@ import json
 import re
 from uuid import uuid4
 
+import pytest
 from msgspec.structs import replace
 
 from natsbus.hub.auth import roster
@@ -86,6 +87,7 @@ def comparable(answer, room):
     return re.sub(r'"(\w*_seconds|mark|\w*_ms)": ("[^"]*"|\d+)', "-", text)
 
 
+@pytest.mark.slow
 async def test_two_sites_that_differ_only_in_other_rooms_give_the_same_answers(hubs, machines):
     transcripts, hidden = [], ""
     for busy in (True, False):

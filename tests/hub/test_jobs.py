@@ -114,6 +114,7 @@ async def test_a_silent_job_keeps_its_task_for_the_lease(hubs, jobs):
     await until_members(a, room, ["worker"])
 
 
+@pytest.mark.slow
 async def test_revoke_and_grant_stop_remove_a_tokens_jobs_at_once(hub, jobs):
     room, a = await gather_in(hub, "a", kind="topic")
     other, _ = await gather_in(hub, "a", kind="topic", subject="other")

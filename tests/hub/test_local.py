@@ -82,6 +82,7 @@ async def test_in_the_foreground_it_takes_over_and_ends_on_a_signal(machine):
     assert not psutil.pid_exists(pids["server"]) and not psutil.pid_exists(pids["coordinator"])
 
 
+@pytest.mark.slow
 async def test_logs_hold_no_body_or_secret_and_files_are_private(machines):
     desk = machines("desk", log_level="debug")
     room, a, b = await gather_in(desk, "a", "b")

@@ -36,6 +36,7 @@ async def test_a_job_needs_only_the_token_and_leaks_it_nowhere(hub, machines):
     assert (row.name, row.state, row.owner, row.members) == ("ci", "enrolled", False, 1) and row.expires_at
 
 
+@pytest.mark.slow
 async def test_an_empty_or_wrong_token_is_an_error_and_starts_no_hub(hub, machine):
     token, invite = (await hub.bus().token("ci")).token, (await hub.bus().invite("laptop")).invite
     for given, said in {"": "empty", " ": "no token", token[:-20]: "cut short", invite: "an invite"}.items():

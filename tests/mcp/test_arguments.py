@@ -3,6 +3,8 @@
 import json
 from datetime import UTC, datetime
 
+import pytest
+
 from natsbus.mcp.advice import for_mcp
 from tests.support.rooms import bodies, gather_in
 from tests.support.waiting import until
@@ -96,6 +98,7 @@ def test_what_needs_a_shell_is_left_to_the_user():
     assert for_mcp("Give its task_id (--task-id).") == "Give its task_id."
 
 
+@pytest.mark.slow
 async def test_an_unreachable_bus_does_not_advise_the_tools_that_just_failed(machine):
     host = await machine.mcp(env={"NATSBUS_URL": f"nats://{machine.settings.listen}"})
     error = (await host.call("status"))["error"]

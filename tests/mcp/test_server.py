@@ -7,6 +7,7 @@ import socket
 import sys
 
 import psutil
+import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 from tests.support.host import Host
@@ -17,6 +18,7 @@ TOOLS = """ask open_room join_room leave_room send wait recap vote signal status
 next_task delegate handoff backlog claim packet ready fetch"""
 
 
+@pytest.mark.slow
 async def test_it_starts_with_no_bus_lists_flat_tools_and_recovers_when_the_bus_comes(machine):
     host = Host(await machine.spawn("mcp", env={"NATSBUS_SERVER_BIN": "no-such-server"}))
     assert (await host.request("server/discover"))["error"]["code"] == -32601
@@ -93,6 +95,7 @@ async def test_abandoned_cancelled_and_killed_waits_lose_nothing(hub):
     assert bodies(await host.call("wait", room=room)) == ["three"]
 
 
+@pytest.mark.slow
 async def test_it_exits_when_its_host_dies_and_leaves_stdin_open(hub):
     launcher = "import subprocess, sys; subprocess.run([sys.executable, '-m', 'natsbus', 'mcp'])"
     host = await Host(await hub.spawn(program=[sys.executable, "-c", launcher])).initialize()
@@ -102,6 +105,7 @@ async def test_it_exits_when_its_host_dies_and_leaves_stdin_open(hub):
         await until(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
 
 
+@pytest.mark.slow
 async def test_two_agents_in_one_directory_are_two_members(hub):
     room, a = await gather_in(hub, "a")
     first = await hub.mcp()
@@ -126,6 +130,7 @@ async def test_a_long_wait_ends_before_the_host_gives_up_and_reports_progress(hu
     ] == ["p"]
 
 
+@pytest.mark.slow
 async def test_results_fit_the_page_and_bad_calls_get_clear_errors(hub):
     room, a, _ = await gather_in(hub, "a", "b", kind="topic")
     host, long = await hub.mcp("--as", "b"), 'é"\x01😀\n' * 5000

@@ -42,6 +42,7 @@ def model():
         pytest.skip(f"the model cannot be fetched: {error}")
 
 
+@pytest.mark.slow
 async def test_with_no_model_the_modes_say_that_they_fell_back(hubs, tmp_path):
     _, ann = await filled(await hubs(embedding_model=str(tmp_path / "absent")))
     for mode in ("semantic", "hybrid"):

@@ -67,6 +67,7 @@ async def test_it_says_when_it_is_cut_off_and_then_misses_nothing(hub):
     assert printed.count("│ one") == 1 and printed.count("Watching") == printed.count("Cut off") + 1
 
 
+@pytest.mark.slow
 async def test_needs_lists_each_need_once_with_the_command_that_answers_it(hub):
     assert (await hub.cli("needs"))["needs"] == []
     room, a = await gather_in(hub, "a")

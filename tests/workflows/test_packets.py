@@ -270,6 +270,7 @@ async def test_the_command_and_the_tool_exchange_packets(shop, machines):
     assert shop.surfaces() == far.surfaces()
 
 
+@pytest.mark.slow
 async def test_long_lists_fit_an_mcp_page(shop):
     for _ in range(70):
         await shop.as_("a").send(**NOTE)

@@ -123,6 +123,7 @@ async def test_no_configuration(machine):
     assert (await failure(machine.bus(start_hub=False))).details["cause"] == "no_configuration"
 
 
+@pytest.mark.slow
 async def test_each_broken_link_is_named_by_ready_and_by_doctor(hub, hubs, machines):
     laptop, other = machines("laptop"), await hubs("other")
     await enrol(laptop.settings, (await hub.bus().call(Invite("laptop"))).invite)

@@ -61,6 +61,7 @@ async def test_an_agent_bus_session_beside_a_native_member(hub):
     assert (await hub.bus("native-2").inbox()).rooms == []
 
 
+@pytest.mark.slow
 async def test_a_token_moves_a_name_and_its_cursor_to_another_machine(hub, machines):
     before = await hub.mcp("--dialect", "agent-bus")
     after = await hub.admit(machines("laptop")).mcp("--dialect", "agent-bus")
@@ -116,6 +117,7 @@ async def test_a_mark_stays_behind_own_messages_through_a_restart(hub):
     assert [reader.mark for reader in (await bus.call(Marks(room))).readers] == [1]
 
 
+@pytest.mark.slow
 async def test_the_peers_limits_come_from_its_variables(hub):
     limits = {"SYNC_ITEMS": "30", "OUTBOX": "25", "MESSAGE_CHARS": "5"}
     host = await hub.mcp("--dialect", "agent-bus", env={f"AGENT_BUS_MAX_{k}": v for k, v in limits.items()})
