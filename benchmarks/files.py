@@ -10,6 +10,7 @@ from time import perf_counter
 import psutil
 
 from benchmarks.measure import percentile, print_table, text, timed
+from benchmarks.web import Console
 from natsbus.hub.backup.archive import open_store
 
 SIZES = {"1 MB": 10**6, "200 MB": 200 * 10**6}
@@ -58,6 +59,7 @@ async def run(machines):
     await bus.join(room)
     sender, reader = hub.bus("sender"), hub.bus("reader")
     await reader.join(other)
+    console = await Console().start(hub)
     seqs = count(1)
     interfaces = {
         "Python": (lambda path: bus.send(room, "see this", files=[path]), lambda seq: bus.fetch(room, seq)),
@@ -69,6 +71,7 @@ async def run(machines):
             lambda path: hub.cli("send", room, "see this", "--as", "a", "--attach", path),
             lambda seq: hub.cli("fetch", room, seq),
         ),
+        "The console": (lambda path: console.attach(room, path), lambda seq: console.download(room, seq)),
     }
     processes = [psutil.Process(pid) for pid in (hub.pid("coordinator"), host.process.pid)]
     rows = []
@@ -84,9 +87,13 @@ async def run(machines):
             up, down = await timed(send(path)), await timed(fetch(next(seqs)))
             for task in tasks:
                 task.cancel()
-            shutil.rmtree(hub.home / "files")
+            shutil.rmtree(hub.home / "files", ignore_errors=True)  # the console saves none there
             slowest = percentile(delays, 0.99) if len(delays) >= 100 else ""
             rows.append([label, name, rate(size, up), rate(size, down), slowest, peak[0]])
     header = ["File", "Through", "Send, MB/s", "Fetch, MB/s", "Wake p99 meanwhile, ms", "Memory, MB more"]
     print_table("Files", header, rows)
-    print(f"\nDeleting that room, with 804 MB of files, took {await timed(bus.delete(room)) / 1000:.1f} s.")
+    started = perf_counter()
+    await bus.delete(room)
+    while (await bus.erasing()).pending:
+        pass
+    print(f"\nErasing that room, with 1,005 MB of files, took {perf_counter() - started:.1f} s.")

@@ -1,14 +1,11 @@
 """Every operation through every interface, at three sizes of store; and the largest under a crowd."""
 
 import asyncio
-import http.client
-import json
 import os
 import signal
 import statistics
 from itertools import count
 from time import perf_counter
-from urllib.parse import urlsplit
 
 import psutil
 
@@ -16,18 +13,19 @@ from benchmarks.contenders import Natsbus
 from benchmarks.measure import COMMON, RARE, figure, percentile, print_table, text, timed
 from benchmarks.seed import MEMBERS, seed
 from benchmarks.versus import wake
+from benchmarks.web import Console
 from natsbus.coordinator.storage.jetstream import STREAM
 from natsbus.web.app import OPERATIONS
 from tests.support.quick_hub import QuickHub
 from tests.support.waiting import until
 
-SIZES = {"100": 100, "10,000": 10_000, "1,000,000": 1_000_000}
+SIZES = [100, 10_000, 1_000_000]
 ROOMS = 250
 SMALL, LARGE = text(100), text(200_000)
 TIMES = {"MCP": 21, "CLI": 3, "Python": 21, "Web": 21}
 TOOLS = {"open": "open_room", "join": "join_room", "leave": "leave_room", "rooms": "status"}
 COMMANDS = {"rooms": "list", "next_task": "get-next-task", "system_prompt": "get-system-prompt"}
-POSITIONAL = ("subject", "room", "to", "query", "body", "globs", "seq")
+POSITIONAL = ("subject", "machine", "room", "to", "query", "body", "globs", "seq", "task_id")
 
 
 class Views:
@@ -37,9 +35,7 @@ class Views:
         self.side, self.bus = Natsbus(machine), machine.bus("a")
         self.host = await self.side.start("a")
         self.tools = {tool["name"] for tool in (await self.host.request("tools/list"))["result"]["tools"]}
-        console = await machine.spawn("web", "--no-open", "--port", 0, "--json")
-        self.url = urlsplit(json.loads(await console.stdout.readline())["url"])
-        self.http = http.client.HTTPConnection(self.url.netloc)
+        self.console = await Console().start(machine)
         return self
 
     def offered(self, verb):
@@ -63,15 +59,13 @@ class Views:
             value = given.pop(name)
             words += value if isinstance(value, list) else [value]
         flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
-        if verb == "redact":
+        if verb in ("redact", "delete"):
             flags.append("--yes")
         await self.side.command(*words, *flags, "--as", "a", "--json", stdin=stdin)
 
     async def web(self, verb, **given):
         given.pop("seen", None)  # a person has no cursor
-        self.http.request("POST", f"/api/{verb}?{self.url.query}", json.dumps(given))
-        reply = self.http.getresponse()
-        assert (reply.read() and reply.status) == 200
+        self.console.call(verb, given)
 
 
 async def cases(bus):
@@ -139,6 +133,24 @@ async def cases(bus):
     async def part():
         return await holding() | {"next_role": "reviewer"}
 
+    async def taken():
+        await holding()
+        return {"room": team, "task_id": (await bus.board(team)).active[0].id}
+
+    async def short_chat():
+        room = (await bus.open("short")).room
+        await bus.join(room)
+        await bus.send(room, SMALL)
+        return {"room": room}
+
+    async def new_token():
+        return {"machine": f"job-{next(numbers)}"}
+
+    async def guest():
+        given = await new_token()
+        await bus.token(**given, rooms=[team])
+        return given | {"room": "t0"}
+
     yield "open", "open", new_subject
     yield "leave", "leave", inside
     yield "join", "join", outside
@@ -151,11 +163,12 @@ async def cases(bus):
         yield f"recap, {size}", "recap", latest
     yield "ask, opening a conversation", "ask", listed_agent
     yield "redact", "redact", just_sent
+    yield "delete, of one message", "delete", short_chat
     yield "vote", "vote", chat
     yield "signal", "signal", fixed(room="t0", type="wake")
     for verb in ("status", "claims"):
         yield verb, verb, fixed(room="t0")
-    for verb in ("inbox", "rooms", "who", "agents", "needs", "ping"):
+    for verb in ("inbox", "rooms", "who", "agents", "needs", "metrics", "ping"):
         yield verb, verb, fixed()
     yield "claim", "claim", fixed(room="t0", globs=["src/**"])
     yield "release", "release", fixed(room="t0")
@@ -164,16 +177,19 @@ async def cases(bus):
     yield "next_task", "next_task", pending
     yield "handoff", "handoff", holding
     yield "delegate", "delegate", part
+    yield "reassign", "reassign", taken
     yield "backlog add", "backlog", fixed(room=team, action="add", content=SMALL)
     yield "backlog list", "backlog", fixed(room=team, action="list")
     yield "board", "board", fixed(room=team)
     yield "system_prompt", "system_prompt", fixed(room=team, role="builder")
+    yield "token", "token", new_token
+    yield "grant", "grant", guest
 
 
 async def measure(views):
     async for label, verb, ready in cases(views.bus):
         for name, view in views.offered(verb).items():
-            views.http.close()  # the console drops an idle connection, and the next request opens one
+            views.console.http.close()  # the console drops an idle connection, and the next request opens one
             if view:
                 times = [await timed(view(verb, **await ready())) for _ in range(TIMES[name])]
                 yield label, name, statistics.median(times)
@@ -224,9 +240,11 @@ async def crowded(hub, empty):
     )
 
 
-async def run(machines):
+async def run(machines, *sizes):
+    """`operations:100` times only that size."""
+    sizes = [int(size) for size in sizes] or SIZES
     cells = {}
-    for entries in SIZES.values():
+    for entries in sizes:
         hub = machines(f"n{entries}", QuickHub)
         await seed(hub, entries, min(ROOMS, entries // 40))
         bus = hub.bus()
@@ -235,7 +253,7 @@ async def run(machines):
             return not (await bus.search(RARE)).partial
 
         await until(indexed, 1800)
-        if entries == max(SIZES.values()):
+        if entries == max(SIZES):
             await crowded(hub, machines("empty"))
         async for label, view, milliseconds in measure(await Views().start(hub)):
             cells.setdefault(label, {}).setdefault(view, []).append(milliseconds)
@@ -244,4 +262,5 @@ async def run(machines):
         [label, *(" / ".join(figure(t) for t in views.get(name, ())) for name in TIMES)]
         for label, views in cells.items()
     ]
-    print_table(f"Milliseconds with {' / '.join(SIZES)} entries stored", ["Operation", *TIMES], rows)
+    stored = " / ".join(f"{size:,}" for size in sizes)
+    print_table(f"Milliseconds with {stored} entries stored", ["Operation", *TIMES], rows)
