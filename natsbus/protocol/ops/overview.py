@@ -87,6 +87,7 @@ class RoomStatus(Result):
     questions: list[Question]
     shared_with: list[str]
     team: TeamStatus | None
+    metadata: dict[str, Any] | None = None  # as given to `open`. Over MCP it is left out, to fit a page
 
 
 class Status(Op[RoomStatus], frozen=True):
