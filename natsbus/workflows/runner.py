@@ -72,6 +72,7 @@ class Runner:
         if joined.resumed and joined.unread:  # it may have died between a reply and the receipt
             async for page in pages(self.bus, self.room, joined.seen):
                 self._answered |= {entry.key for entry in page.entries if entry.sender == joined.name}
+        self._answered |= _settled(joined.entries)
         self.tell(f"{joined.name} is waiting in {self.room}, with a reply budget of {self.budget}.")
 
     async def _serve(self) -> Ending:
@@ -233,3 +234,10 @@ class Runner:
                 if error.details.get("cause") not in PASSING:
                     raise
                 self.tell(f"{error.message} Trying again.")
+
+
+def _settled(earlier: list[Entry]) -> set[str]:
+    """The keys of what others dealt with before it came: replies and what they answer, unless sent to it."""
+    replies = [entry for entry in earlier if entry.kind == "message" and entry.reply_to]
+    seqs = {seq for reply in replies for seq in (reply.seq, reply.reply_to)}
+    return {f"{KEY}{entry.seq}" for entry in earlier if entry.seq in seqs and not entry.to}

@@ -254,3 +254,13 @@ async def test_a_conversation_at_its_cap_does_not_keep_a_listed_runner_from_the_
     room = (await ann.open("full", hard_cap=1)).room
     await ann.ask("bot", "no room for a reply", room, timeout=0)
     assert bodies(await ann.ask("bot", "still there?")) == ["STILL THERE?"]
+
+
+async def test_a_newcomer_does_not_answer_what_others_settled_before_it_came(hub):
+    bus, room = await scene(hub)
+    other = hub.bus("other")
+    await other.join(room)
+    await other.send(room, "yes", reply_to=(await bus.send(room, "settled?")).seq)
+    await bus.send(room, "open?")
+    assert await start(hub, room, SHOUT, budget=1) == "budget_spent"
+    assert [entry.body for entry in await said(bus, room)] == ["yes", "OPEN?"]
