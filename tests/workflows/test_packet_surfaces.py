@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from natsbus.coordinator.handlers import packets as handlers
-from natsbus.workflows.packets.surfaces import FOLDER, Surfaces
+from natsbus.workflows.packets.surfaces import ACKS, FOLDER, Surfaces
 from tests.support.packets import NOTE, Checkout, append, pending_ids
 from tests.support.rooms import refused
 
@@ -227,6 +227,17 @@ async def test_import_recovers_a_packet_whose_file_was_overwritten_and_names_wha
     pending = (await shop.as_("agent.codex").pending()).packets
     assert [packet.summary for packet in pending] == ["the first of one second", "the second"]
     assert len(shop.files()) == 2 and (await shop.as_("me").audit()).ok
+
+
+async def test_import_takes_the_recipients_receipts_from_the_file_of_acknowledgements(shop):
+    ids = [OLD["packet_id"].replace("login", task) for task in ("read", "unread")]
+    for packet_id, reader in zip(ids, ("agent.codex", "a bystander"), strict=True):
+        append(shop.lane, json.dumps(OLD | {"packet_id": packet_id}) + "\n")
+        receipt = {"packet_id": packet_id, "consumed_by": reader, "consumed_at": "2026-03-05T08:00:00Z"}
+        append(shop.root / ACKS, f"\ufeff{json.dumps(receipt | {'notes': ''})}\r\n\r\n")
+    assert [(await shop.as_("me").import_all()).imported for _ in range(2)] == [3, 0]
+    assert await pending_ids(shop.as_("agent.codex")) == ids[1:]
+    assert (await shop.as_("me").audit()).ok
 
 
 async def test_an_imported_acknowledgement_cannot_speak_for_a_live_recipient(shop, tmp_path):

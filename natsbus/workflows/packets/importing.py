@@ -3,13 +3,24 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import BODY_BYTES
 from natsbus.protocol.ops.packets import Packet, StoredPacket
+from natsbus.protocol.wire import digest
 from natsbus.rules.packet_format import checked, created, written
 from natsbus.workflows.packets.results import Refused
-from natsbus.workflows.packets.surfaces import LANE, Surfaces
+from natsbus.workflows.packets.surfaces import ACKS, LANE, Surfaces
 from natsbus.workflows.packets.survey import parse, renamed
+
+
+class Receipt(msgspec.Struct):
+    """A line of `ACKS`."""
+
+    packet_id: str
+    consumed_by: str
+    consumed_at: str
 
 
 def read_file(file: Path) -> Packet:
@@ -43,7 +54,37 @@ def strays(surfaces: Surfaces, log: list[StoredPacket]) -> tuple[list[tuple[str,
         except BusError as error:
             refused.append(Refused(where, error.code, error.message))
     # Times may be whole seconds, and an acknowledgement must follow its packet.
-    return sorted(found, key=lambda pair: (created(pair[1]), pair[1].summary.startswith("ACK "))), refused
+    found.sort(key=lambda pair: (created(pair[1]), pair[1].summary.startswith("ACK ")))
+
+    imported = [*(packet for packet in log if packet.imported_by), *(packet for _, packet in found)]
+    by_id = {packet.packet_id: packet for packet in imported}
+    for where, line in surfaces.lines(ACKS):
+        try:
+            if (answer := _acknowledgement(line, by_id)) and answer.packet_id not in by_id:
+                found.append((where, by_id.setdefault(answer.packet_id, checked(answer))))
+        except BusError as error:
+            refused.append(Refused(where, error.code, error.message))
+    return found, refused
+
+
+def _acknowledgement(line: str, packets: dict[str, Packet]) -> Packet | None:
+    """The packet that stands for a receipt, if it is the recipient's receipt for one of these packets."""
+    try:
+        receipt = msgspec.json.decode(line, type=Receipt)
+    except msgspec.DecodeError as error:
+        raise BusError("invalid", f"It is no acknowledgement: {error}.", "Correct it.") from None
+    packet = packets.get(receipt.packet_id)
+    if not packet or packet.recipient != receipt.consumed_by:
+        return None
+    return Packet(
+        packet_id=f"cross-talk-ack-{digest(packet.packet_id, length=16)}",
+        created_at=receipt.consumed_at,
+        sender=packet.recipient,
+        recipient=packet.sender,
+        task_id=packet.task_id,
+        summary=f"ACK {packet.packet_id}: confirmed",
+        status="done",
+    )
 
 
 def _documents(surfaces: Surfaces) -> Iterator[tuple[str, bytes | str]]:

@@ -26,6 +26,7 @@ Texts = dict[tuple[Surface, int], str]  # what stands for each packet, by its se
 
 FOLDER = "artifacts/agent_comm"
 LANE = f"{FOLDER}/github_lanes/cross_talk.jsonl"
+ACKS = f"{FOLDER}/github_lanes/cross_talk_acks.jsonl"  # another tool's, and only ever read
 INBOX = "notes/_inbox.md"
 DAYS = f"{FOLDER}/{'[0-9]' * 8}"
 FILES = "cross-talk-*.json"
