@@ -37,19 +37,40 @@ async def placed(op: ClaimOp, settings: Settings, folder: Path) -> ClaimOp:
 async def identify(root: Path, home: Path) -> Repository | None:
     if not (root / ".git").exists():
         return None
-    first, remotes = await asyncio.gather(
-        git(root, "log", "--max-parents=0", "--first-parent", "--no-show-signature", "--format=%H %D"),
-        git(root, "config", "--get-regexp", r"^remote\..*\.url$"),
-    )
-    commit, _, labels = (first or "").strip().partition(" ")
-    urls = dict(line.partition(" ")[::2] for line in (remotes or "").splitlines())
-    address = _address(urls.get("remote.origin.url") or next(iter(urls.values()), ""))
+    first_commit, address = await asyncio.gather(_first_commit(root), _remote(root))
     return Repository(
         name="".join(filter(str.isprintable, address.rpartition("/")[2] or root.name))[:60],
-        first_commit="" if "grafted" in labels.split(", ") else commit[:16],
-        remote=digest(address, length=16) if address else "",
-        checkout=digest(default_name(home, root), length=16),
+        first_commit=first_commit,
+        remote=_short(address) if address else "",
+        checkout=_short(default_name(home, root)),
     )
+
+
+async def is_clone_of(known: Repository, root: Path, home: Path) -> bool:
+    """`known.may_be` the repository at `root`. The first commit comes last, since git walks the history."""
+    if known.checkout == _short(default_name(home, root)) or known.remote == _short(await _remote(root)):
+        return True
+    found = await identify(root, home)
+    return not found or known.may_be(found)
+
+
+async def _first_commit(root: Path) -> str:
+    """A shallow clone has none."""
+    line = await git(
+        root, "log", "--max-parents=0", "--first-parent", "--no-show-signature", "--format=%H %D"
+    )
+    commit, _, labels = (line or "").strip().partition(" ")
+    return "" if "grafted" in labels.split(", ") else commit[:16]
+
+
+async def _remote(root: Path) -> str:
+    lines = await git(root, "config", "--get-regexp", r"^remote\..*\.url$")
+    urls = dict(line.partition(" ")[::2] for line in (lines or "").splitlines())
+    return _address(urls.get("remote.origin.url") or next(iter(urls.values()), ""))
+
+
+def _short(text: str) -> str:
+    return digest(text, length=16)
 
 
 async def git(folder: Path, *arguments: str) -> str | None:

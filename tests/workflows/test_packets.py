@@ -3,6 +3,8 @@
 import asyncio
 import json
 import re
+import shutil
+import subprocess
 
 import pytest
 
@@ -227,6 +229,38 @@ async def test_a_packet_that_cannot_be_written_is_still_reported_as_sent(shop):
     (shop.root / "notes").unlink()
     assert (await shop.as_("a").sync()).packets == shop.ids() == [sent.packet.packet_id]
     assert (await shop.as_("a").audit()).ok
+
+
+def cloned(machine, folder, remote):
+    checkout = Checkout(machine, folder)
+    subprocess.run(["git", "init", "--quiet", checkout.root], check=True)
+    subprocess.run(["git", "remote", "add", "origin", remote], cwd=checkout.root, check=True)
+    return checkout
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+async def test_unrelated_repositories_with_one_folder_name_keep_their_packets_apart(hub):
+    sent = {}
+    for owner in ("acme", "other"):
+        checkout = cloned(hub, f"{owner}/api", f"git@example.com:{owner}/api.git")
+        sent[owner] = (await checkout.as_("a").send(**NOTE | {"task_id": owner})).packet.packet_id
+        assert checkout.ids() == [sent[owner]]
+    for owner, packet_id in sent.items():
+        clone = cloned(hub, f"{owner}-again/api", f"https://example.com/{owner}/api")
+        assert (await clone.as_("b").sync()).packets == [packet_id]
+
+
+async def test_what_was_pending_still_is_after_the_topic_is_closed(shop):
+    codex = shop.as_("agent.codex")
+    done, waiting = [await shop.as_("a").send(**NOTE | {"task_id": task}) for task in ("T1", "T2")]
+    await codex.ack(done.packet.packet_id)
+    await shop.bus.vote(done.room, "close", force=True)
+    assert await pending_ids(codex) == [waiting.packet.packet_id]
+    later = await shop.as_("a").send(**NOTE)
+    assert later.room != done.room
+    assert await pending_ids(codex) == [waiting.packet.packet_id, later.packet.packet_id]
+    await codex.ack(waiting.packet.packet_id)
+    assert await pending_ids(codex) == [later.packet.packet_id] and (await codex.audit()).ok
 
 
 async def test_a_worktree_shares_its_repositorys_topic(shop):

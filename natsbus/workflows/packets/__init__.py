@@ -14,11 +14,12 @@ from natsbus.protocol.ops.packets import AckPacket, PacketResult, Pending, Pendi
 from natsbus.rules.packet_format import checked, document, read_packet
 from natsbus.workflows.packets.importing import read_file, strays
 from natsbus.workflows.packets.mirror import Mirror
-from natsbus.workflows.packets.repository import root_of, topic_of
+from natsbus.workflows.packets.repository import root_of
 from natsbus.workflows.packets.results import Audit, Imported, Refused, Synced
 from natsbus.workflows.packets.sessions import SenderSession
 from natsbus.workflows.packets.surfaces import Surfaces, file_errors
 from natsbus.workflows.packets.survey import Finding, Survey
+from natsbus.workflows.packets.topic import find_topic
 
 
 class Fields(TypedDict, total=False):
@@ -58,7 +59,7 @@ class Packets:
         packet = checked(read_packet(given))
         if not packet.packet_id and packet.sender not in ("", self._bus.name):
             self._act_as(packet.sender)
-        async with self._mirror() as mirror:
+        async with self._mirror(to_write=True) as mirror:
             if packet.packet_id:
                 return await self._post(mirror, SendPacket(mirror.room, packet))
             session = SenderSession(self._surfaces, self._bus.name, new=new_session)
@@ -67,7 +68,7 @@ class Packets:
 
     async def ack(self, packet_id: str) -> PacketResult:
         """Acknowledge a packet that was sent to you. Doing it again changes nothing."""
-        async with self._mirror() as mirror:
+        async with self._mirror(to_write=True) as mirror:
             session = SenderSession(self._surfaces, self._bus.name)
             state = session.state
             op = AckPacket(mirror.room, packet_id, state.session_id, state.codename, state.updated_at)
@@ -117,7 +118,7 @@ class Packets:
     async def import_all(self) -> Imported:
         """Bring onto the bus the packets that other tools wrote here. Doing it again changes nothing."""
         ids = []
-        async with self._mirror() as mirror:
+        async with self._mirror(to_write=True) as mirror:
             found, refused = strays(self._surfaces, (await mirror.read()).packets)
             for where, packet in found:
                 try:
@@ -165,15 +166,15 @@ class Packets:
         return filed
 
     @asynccontextmanager
-    async def _mirror(self) -> AsyncIterator[Mirror]:
+    async def _mirror(self, *, to_write: bool = False) -> AsyncIterator[Mirror]:
         with file_errors():
             self._surfaces.check()
-            room = await self._find_room()
+            room = await self._find_room(to_write=to_write)
             async with self._surfaces.locked():
                 yield Mirror(self._bus, room, self._surfaces)
 
-    async def _find_room(self) -> str:
-        return self._room or (await self._bus.open(topic_of(self._surfaces.root), "topic")).room
+    async def _find_room(self, *, to_write: bool = False) -> str:
+        return self._room or await find_topic(self._bus, self._surfaces.root, to_write=to_write)
 
     def _hint(self, action: str, word: str = "", **options: Any) -> str:
         """Spell the next packet command. In Python this object has the room, repository and name."""

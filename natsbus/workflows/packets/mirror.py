@@ -47,12 +47,7 @@ class Mirror:
         return self._write(log, survey, len(log.packets))
 
     async def read(self, after: int = 0) -> PacketPage:
-        first = page = await self._bus.call(PacketLog(self.room, after))
-        packets = page.packets
-        while page.more:
-            page = await self._bus.call(PacketLog(page.room, page.after))
-            packets += page.packets
-        return replace(page, packets=packets, since=first.since)
+        return await read_log(self._bus, self.room, after)
 
     async def _read_these(self, seqs: set[int]) -> list[StoredPacket]:
         packets, after, last = list[StoredPacket](), 0, max(seqs, default=0)
@@ -74,6 +69,16 @@ class Mirror:
         self._bookmarks.save(bookmark, [*intact, *traces])
         written = {packet.seq: packet.packet_id for _, packet in survey.lacking}
         return [written[seq] for seq in sorted(written)]
+
+
+async def read_log(bus: Bus, room: str, after: int = 0) -> PacketPage:
+    """All of a room's packets after a seq, as one page."""
+    first = page = await bus.call(PacketLog(room, after))
+    packets = page.packets
+    while page.more:
+        page = await bus.call(PacketLog(page.room, page.after))
+        packets += page.packets
+    return replace(page, packets=packets, since=first.since)
 
 
 def _sift(traces: list[Trace], contents: Contents) -> tuple[list[Trace], set[int], Contents]:
