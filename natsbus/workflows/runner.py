@@ -114,7 +114,8 @@ class Runner:
         if entry.kind not in ("message", "packet") or entry.type == FAILURE or key in self._answered:
             return
         room = await self._open_room()
-        if room.hard_cap is not None and room.messages >= room.hard_cap:
+        is_asked = (room.kind, entry.type) == ("conversation", "question")  # which may be answered at the cap
+        if room.hard_cap is not None and room.messages >= room.hard_cap and not is_asked:
             raise BusError("cap_reached", f"{self.room} has reached its cap.", "Extend it.")
 
         async def post(text: str, failed: bool) -> None:

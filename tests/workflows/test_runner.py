@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from natsbus.protocol.errors import BusError
+from natsbus.rules.conversations import KIND
 from natsbus.workflows.listed_runner import ListedRunner
 from natsbus.workflows.program import Failed, output_of
 from natsbus.workflows.runner import Runner
@@ -254,6 +255,19 @@ async def test_a_conversation_at_its_cap_does_not_keep_a_listed_runner_from_the_
     room = (await ann.open("full", hard_cap=1)).room
     await ann.ask("bot", "no room for a reply", room, timeout=0)
     assert bodies(await ann.ask("bot", "still there?")) == ["STILL THERE?"]
+
+
+async def test_the_question_that_meets_a_conversations_cap_is_answered(hub):
+    ann, bot = hub.bus("ann"), hub.bus("bot")
+    await bot.announce()
+    room = (await ann.ask("bot", "first", timeout=0)).room
+    seen = (await bot.wait(room)).seen
+    while (await ann.status(room)).messages < KIND.hard_cap - 1:
+        await bot.send(room, "still looking", seen)
+    await ann.ack(room, (await ann.wait(room)).seen)
+    running = asyncio.create_task(ListedRunner(bot, "", SHOUT, print).run())
+    hub.stack.callback(running.cancel)
+    assert [entry.body for entry in (await ann.ask("bot", "last")).entries] == ["LAST"]
 
 
 async def test_a_newcomer_does_not_answer_what_others_settled_before_it_came(hub):
