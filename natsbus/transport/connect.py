@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Sequence
@@ -19,6 +20,9 @@ from natsbus.transport.nats_patches import PatchedClient, abort_socket
 CONNECT_SECONDS = 3
 WEBSOCKET_SECONDS = 10  # through a proxy it takes several more round trips
 HEAD_START = 0.25  # seconds that each of a site's addresses is tried before the next one starts
+REFUSAL_PAUSE = 0.25  # seconds before a credential that was refused is offered once more
+# The server's words for a credential that is no good. Its "Authentication Timeout" says nothing of that.
+REFUSAL = re.compile("authorization violation|authentication (expired|revoked)", re.IGNORECASE)
 OUT_OF_DATE = (9, 10)  # OpenSSL's codes for a certificate that is not yet valid, and no longer valid
 SANDBOX = "A sandbox may be blocking sockets: use the natsbus MCP tools, which run outside it."
 
@@ -27,7 +31,21 @@ logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no eff
 
 
 async def dial(site: Site, url: str, **options: Any) -> Client:
-    """Open a connection that never reconnects, so nothing is sent late. A failure's `cause` says why."""
+    """Open a connection that never reconnects, so nothing is sent late. A failure's `cause` says why.
+
+    A refusal counts only the second time. The server loads an account when its first client comes, and may
+    refuse another that comes in that moment, as on a new hub.
+    """
+    try:
+        return await _dial_once(site, url, **options)
+    except BusError as error:
+        if error.details.get("cause") != "revoked":
+            raise
+    await asyncio.sleep(REFUSAL_PAUSE)
+    return await _dial_once(site, url, **options)
+
+
+async def _dial_once(site: Site, url: str, **options: Any) -> Client:
     connection = PatchedClient()
     faults: list[Exception] = []
     listener = options.pop("error_cb", None)
@@ -85,12 +103,7 @@ async def dial_any(site: Site, urls: Sequence[str], **options: Any) -> tuple[str
             if on_close and task is winner:  # the connections that lost are closed too
                 await on_close()
 
-        try:
-            return await dial(site, url, closed_cb=closed, **options)
-        except BusError:
-            if task and task.cancelling():  # nobody awaits it now, so a failure would go unhandled
-                raise asyncio.CancelledError from None
-            raise
+        return await dial(site, url, closed_cb=closed, **options)
 
     try:
         while not winner and (untried or not all(task.done() for task in attempts)):
@@ -161,7 +174,7 @@ def unreachable(site: Site, url: str, fault: Exception) -> BusError:
         fix = "Check the address."
         if is_websocket(url):
             fix = "Check the address: wss:// needs the port of `natsbus up --websocket`."
-    elif "authoriz" in str(fault).lower() or "authentication" in str(fault).lower():
+    elif isinstance(fault, errors.Error) and REFUSAL.search(str(fault)):
         cause, problem = "revoked", f"Site {site.name} refused this machine's credential: revoked or expired."
         fix = "Ask its owner for a new invite." if site.tls_name else "Check NATSBUS_CREDS."
         if isinstance(site, TokenSite):

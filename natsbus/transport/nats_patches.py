@@ -3,9 +3,11 @@
 Each patch has a test that fails once nats-py no longer needs it.
 """
 
+import asyncio
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from nats import errors
 from nats.aio.client import Client, Srv
 from nats.protocol import parser
 
@@ -25,6 +27,24 @@ class PatchedClient(Client):
             self._transport_encrypted = True  # so that it starts no TLS inside
         else:
             await super()._connect_to_server(s)
+
+    async def connect(self, *arguments: Any, **options: Any) -> None:
+        """End with a connection that works, with an error, or with the cancellation that came meanwhile.
+
+        nats-py takes any last line but an error for success: also the end of the stream, and the ping that
+        a server sends to a slow client. And before Python 3.12, the `wait_for` that it uses drops a
+        cancellation that comes together with the server's answer.
+        """
+        task = asyncio.current_task()
+        assert task
+        cancellations = task.cancelling()
+        try:
+            await super().connect(*arguments, **options)
+        finally:
+            if task.cancelling() > cancellations:
+                raise asyncio.CancelledError
+        if not self.is_connected:
+            raise errors.UnexpectedEOF
 
     async def _close(self, status: int, do_cbs: bool = True) -> None:
         """Finish closing even if the pending data cannot be sent. nats-py would skip its callbacks."""

@@ -42,6 +42,22 @@ async def scripted(client, verdict=b"PONG\r\n", **options):
 
 
 @pytest.mark.parametrize("kind", [Client, patches.PatchedClient])
+async def test_a_ping_in_place_of_the_servers_verdict_passes_for_success(kind):
+    async def greet(reader, writer):
+        writer.write(b"INFO {}\r\nPING\r\n")
+        await reader.read()
+        writer.close()
+
+    client, returned = kind(), False
+    async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
+        with suppress(errors.UnexpectedEOF):
+            await client.connect(f"127.0.0.1:{server.sockets[0].getsockname()[1]}", allow_reconnect=False)
+            returned = True
+        assert not client.is_connected and returned == (kind is Client)
+        await client.close()
+
+
+@pytest.mark.parametrize("kind", [Client, patches.PatchedClient])
 async def test_a_close_that_cannot_flush_skips_the_callback(kind, monkeypatch):
     client, closed = kind(), asyncio.Event()
 
