@@ -95,6 +95,7 @@ def test_a_note_is_short_and_holds_no_credential():
 
 def test_urls_are_parted_by_spaces_or_commas():
     assert urls_in(" a://x?to=1,2, b://y\r\nc://z,\n") == ["a://x?to=1,2", "b://y", "c://z"]
+    assert urls_in("a://x?to=1;2;b://y;") == ["a://x?to=1;2", "b://y"]
 
 
 @pytest.mark.parametrize(

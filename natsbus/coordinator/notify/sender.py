@@ -22,8 +22,8 @@ NO_EXTRA = "Apprise is not installed: install natsbus with the `notify` extra."
 
 
 def urls_in(setting: str) -> list[str]:
-    """The URLs of the setting, which spaces or commas part. A comma inside a URL stays there."""
-    urls = re.split(r"[\s,]+(?=\w+://)", setting.strip(" ,\t\r\n"))
+    """The URLs of the setting, which spaces, commas or semicolons part. One inside a URL stays there."""
+    urls = re.split(r"[\s,;]+(?=\w+://)", setting.strip(" ,;\t\r\n"))
     return [url for url in urls if url]
 
 
