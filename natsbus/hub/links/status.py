@@ -22,7 +22,7 @@ async def link_statuses(call: Call, roster: Roster) -> list[LinkStatus]:
 
 
 async def _status(call: Call, site: str, link: Grant | Remote) -> LinkStatus:
-    shared = [live.id for live in call.rooms if site in live.room.shared_with]
+    shared = [access.id for access in call.unarchived_rooms() if site in access.room.shared_with]
     status = LinkStatus(
         site=site, state="down", dials=isinstance(link, Remote), rooms=shared, since=link.since
     )
