@@ -4,13 +4,15 @@ nats-py's own transport needs aiohttp, whose mere presence would slow every comm
 """
 
 import ssl
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from typing import Any
+from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from nats.aio.transport import Transport
 from websockets import exceptions
 from websockets.asyncio.client import ClientConnection, connect
-from websockets.uri import parse_uri
 
 from natsbus.protocol.errors import BusError
 from natsbus.sites import Site, without_password
@@ -95,7 +97,7 @@ async def open_websocket(site: Site, url: str, pinned: ssl.SSLContext | None) ->
     url = without_password(url)
     proxy = None
     try:
-        proxy = _proxy_for(url)
+        proxy = proxy_for(url)
         if url.startswith("ws:"):
             return await _open(url, proxy, None)
         if pinned:
@@ -117,13 +119,24 @@ async def open_websocket(site: Site, url: str, pinned: ssl.SSLContext | None) ->
         raise BusError("unavailable", problem, "Check HTTPS_PROXY and NO_PROXY.", cause="proxy") from None
 
 
-def _proxy_for(url: str) -> str | None:
+def proxy_for(url: str) -> str | None:
     """HTTPS_PROXY, unless NO_PROXY names the host. As for curl, its scheme may be left out."""
-    uri = parse_uri(url)
-    proxy = getproxies().get("https" if uri.secure else "http")
-    if not proxy or proxy_bypass(f"{uri.host}:{uri.port}"):
+    parts = urlsplit(url)
+    scheme, usual_port = ("https", 443) if parts.scheme == "wss" else ("http", 80)
+    host = parts.hostname or ""
+    proxy = getproxies().get(scheme)
+    if not proxy or proxy_bypass(f"{host}:{parts.port or usual_port}") or _in_bypassed_network(host):
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _in_bypassed_network(host: str) -> bool:
+    """Whether the address is in a range of NO_PROXY, such as 10.0.0.0/8, which urllib does not read."""
+    for entry in getproxies().get("no", "").split(","):
+        with suppress(ValueError):  # one of the two is a name
+            if ip_address(host) in ip_network(entry.strip(), strict=False):
+                return True
+    return False
 
 
 async def _open(url: str, proxy: str | None, context: ssl.SSLContext | None) -> WebSocketTransport:

@@ -17,6 +17,7 @@ from nats.aio.transport import Transport
 
 from natsbus.hub.auth.credentials import Key
 from natsbus.hub.auth.invites import Invitation, host_and_port, invite_errors
+from natsbus.hub.links.proxy import require_usable_proxy
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.machines import Admitted, Redeem
 from natsbus.protocol.wire import Request, command_subject, inbox_prefix
@@ -60,6 +61,7 @@ async def _try(invitation: Invitation, url: str, request: bytes) -> Redeemed | B
     site = Site(name=invitation.site, machine=invitation.id, urls=())
     ask = _ask_by_websocket if is_websocket(url) else _ask_plainly
     try:
+        await asyncio.to_thread(require_usable_proxy, url)  # before the invite is spent
         async with asyncio.timeout(WEBSOCKET_SECONDS if is_websocket(url) else CONNECT_SECONDS):
             answer, pinned = await ask(invitation, url, request)
         if answer.startswith(b'{"error"'):
@@ -68,9 +70,12 @@ async def _try(invitation: Invitation, url: str, request: bytes) -> Redeemed | B
     except ValueError as fault:  # a certificate that is not trusted, or what is no NATS server
         return unreachable(site, url, fault if isinstance(fault, ssl.SSLError) else EOFError())
     except (OSError, EOFError, errors.Error) as fault:
-        return unreachable(site, url, fault)
-    except BusError as error:
+        error = unreachable(site, url, fault)
+        if is_websocket(url) and error.details["cause"] == "unreachable":
+            error.next = "Check the other hub and the network. A proxy must be in this hub's own HTTPS_PROXY."
         return error
+    except BusError as refusal:
+        return refusal
 
 
 async def _ask_plainly(invitation: Invitation, url: str, request: bytes) -> tuple[bytes, bool]:
