@@ -17,6 +17,8 @@ class Cursor(Host):
             theirs: [{"command": self.hook_line(setup, ours), "timeout": Default(HOOK_SECONDS)}]
             for theirs, ours in events.items()
         }
+        # By default it allows a conversation five follow-ups, and would drop the notices after those.
+        hooks["stop"][0]["loop_limit"] = Default(None)
         servers = {"mcpServers": {"natsbus": {"type": "stdio", **self.server(setup)}}}
         files = [
             File(folder / "mcp.json", "MCP server", servers),

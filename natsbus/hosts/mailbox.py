@@ -51,11 +51,17 @@ class Mailbox:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
         self._heads: dict[str, dict[str, int]] = {}  # by name and room, at the last look
+        self._answered: dict[str, list[Awaiting]] = {}  # by name: what ended the latest `change`
 
-    async def look(self, agent: Agent) -> list[InboxRow]:
+    async def look(self, agent: Agent, *, just_changed: bool = False) -> list[InboxRow]:
+        """`just_changed`: `change` has ended this moment, so its answer saves a round trip."""
+        answered = self._answered if just_changed else {}
+        self._answered = {}
         names = list(dict.fromkeys([agent.name, *agent.names.values()]))
-        mails = await asyncio.gather(*(self._bus.named(name).inbox(all=True, known={}) for name in names))
-        rooms = {name: mail.rooms for name, mail in zip(names, mails, strict=True)}
+        unknown = [name for name in names if name not in answered]
+        mails = await asyncio.gather(*(self._bus.named(name).inbox(all=True, known={}) for name in unknown))
+        answered |= {name: mail.rooms for name, mail in zip(unknown, mails, strict=True)}
+        rooms = {name: answered[name] for name in names}
         found = [
             InboxRow(name, row)
             for name, rows in rooms.items()
@@ -74,6 +80,8 @@ class Mailbox:
 
     async def change(self) -> None:
         """Until something may have come since the last look."""
-        await first_of(
-            *(self._bus.named(name).inbox(WATCH_SECONDS, known=heads) for name, heads in self._heads.items())
-        )
+        await first_of(*(self._watch(name, heads) for name, heads in self._heads.items()))
+
+    async def _watch(self, name: str, heads: dict[str, int]) -> None:
+        mail = await self._bus.named(name).inbox(WATCH_SECONDS, all=True, known=heads)
+        self._answered[name] = mail.rooms

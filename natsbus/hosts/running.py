@@ -23,6 +23,7 @@ from natsbus.workflows.racing import first_of
 
 PROOF_SECONDS = 3  # after which a result that no hook has shown is taken to have been dropped
 WAKE_SECONDS = 1  # within which a wake becomes a prompt
+HEAD_START = 0.05  # seconds after a wake in which the bus is left alone, so that the host has the processor
 CHECK_SECONDS = 0.1  # in a turn: between checks for an end that no hook reports
 
 Received = Mapping[tuple[str, str], tuple[str, int]]  # see `Caller.received`
@@ -162,20 +163,24 @@ class RunningAgent:
         """Wake the agent, or have its next tool call tell it, as soon as mail comes."""
         await self.attended.wait()
         while True:
+            only_mail = not self._changed.is_set()
             self._changed.clear()
             try:
                 if self.identity.named:
-                    await self._look()
+                    await self._look(just_changed=only_mail)
                 if self._changed.is_set():  # the look may be out of date
                     continue
                 if self.turn.can_wake and (rows := self.due()):
                     self.turn.wake(self._wake_notice(rows))
+                    await asyncio.sleep(HEAD_START)
+                    continue
                 self._mark_due()
                 mail = [self._mailbox.change()] if self.identity.named else []
                 await first_of(*mail, self._changed.wait(), self._unreported_change())
             except BusError:
                 self._bus_away = True
                 await asyncio.sleep(RETRY_SECONDS)
+                self._changed.set()  # any answer is old by now
 
     async def _unreported_change(self) -> None:
         """Until the turn has ended without a hook, or a result has gone unproved for too long."""
@@ -186,9 +191,9 @@ class RunningAgent:
             await self._changed.wait()
         self.listing.changed.set()
 
-    async def _look(self) -> None:
+    async def _look(self, *, just_changed: bool = False) -> None:
         await self.identity.drop_lost_names()
-        rows = await self._mailbox.look(self.identity.record)
+        rows = await self._mailbox.look(self.identity.record, just_changed=just_changed)
         # A program reads a scripted run's last words. Rooms that it never used must not change them.
         self._rows = [row for row in rows if not self.scripted or self._read_up_to(row)]
         self._bus_away = False

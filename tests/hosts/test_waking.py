@@ -6,6 +6,8 @@ import shutil
 import psutil
 import pytest
 
+from natsbus.hosts.agents import Agent
+from natsbus.hosts.mailbox import Mailbox
 from tests.hosts import windows
 from tests.hosts.windows import suggested
 from tests.support.host import Host
@@ -196,6 +198,28 @@ async def test_an_agent_whose_folder_was_removed_is_still_told_and_commands_name
     assert room in (await window.ask(stop["command"], window.payload("stop")))[1]
     _, _, err = await window.ask(stop["command"].partition(" hook ")[0] + " inbox", {})
     assert "The working directory has been removed" in err
+
+
+@pytest.mark.slow
+async def test_cursor_is_told_of_mail_more_than_five_times(hub):
+    window, room, ann, _ = await joined(hub, windows.Cursor)
+    for number in range(1, 8):
+        await ann.send(room, "hello")
+        assert f"{number} entr" in await window.stop()
+
+
+async def test_the_answer_that_ends_a_watch_serves_as_the_next_look(hub, monkeypatch):
+    room, ann, bob = await gather_in(hub, "ann", "bob", kind="topic")
+    quiet, _ = await gather_in(hub, "bob", kind="topic", subject="quiet")
+    mailbox, agent = Mailbox(bob), Agent("bob")
+    await mailbox.look(agent)
+    await asyncio.gather(mailbox.change(), ann.send(room, "hello"))
+    with monkeypatch.context() as patched:
+        patched.delattr(type(bob), "inbox")
+        rows = await mailbox.look(agent, just_changed=True)
+    assert {row.awaiting.room: row.awaiting.unread for row in rows} == {room: 1, quiet: 0}
+    await ann.send(room, "again")
+    assert max(row.awaiting.unread for row in await mailbox.look(agent, just_changed=True)) == 2
 
 
 @pytest.mark.slow

@@ -202,6 +202,7 @@ class Codex(Window):
 
 class Cursor(Window):
     name, client, wakes = "cursor", "cursor-vscode", False
+    follow_ups = 0  # in this conversation
 
     def server(self):
         return self.read(".cursor/mcp.json")["mcpServers"]["natsbus"]
@@ -221,4 +222,8 @@ class Cursor(Window):
         return await self.stop()
 
     async def stop(self, *, held=False, status="completed"):
-        return (await self.fire("stop", status=status, loop_count=int(held))).get("followup_message", "")
+        answer = await self.fire("stop", status=status, loop_count=self.follow_ups)
+        if self.follow_ups == self.hooks("stop")[0].get("loop_limit", 5):
+            return ""
+        self.follow_ups += "followup_message" in answer
+        return answer.get("followup_message", "")
