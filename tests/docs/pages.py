@@ -27,6 +27,12 @@ def mentions(page):
     return re.findall(r"`((?:natsbus|nats) [^`]+)`", (ROOT / page).read_text())
 
 
+def anchors(page):
+    """The names by which a link reaches its headings."""
+    headings = re.findall(r"^#+ (.*)", (ROOT / page).read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def stand_in(machine, name, script):
     """A program that the machine's examples find before any real one of that name."""
     file = machine.cwd / name

@@ -14,7 +14,7 @@ from tests.docs.pages import PAGES, Page, blocks, examples, finished, printed, s
 from tests.support.agents import answer, listed
 from tests.support.proxy import Proxy
 from tests.support.rooms import bodies, gather_in, member
-from tests.support.sites import enrolled, hub_port, link_is, linked_sites, own_server, whole_hub
+from tests.support.sites import enrolled, hub_port, link_is, own_server, whole_hub
 from tests.support.waiting import free_port, until
 
 BY_TEST = {f"test_{page.stem.lower().replace('-', '_')}": page for page in PAGES if examples(page)}
@@ -55,14 +55,11 @@ async def test_rooms(page, hub):
 
 
 @slow
-async def test_asking(page, machines):
-    home, lab, _ = await linked_sites(machines)
-    backend = await listed(home, "backend")
-    assert re.search("backend +idle", await page.run(home, "agents"))
-    said, _ = await asyncio.gather(page.run(home, "ask"), answer(backend, "On every call."))
+async def test_asking(page, hub):
+    backend = await listed(hub, "backend")
+    assert re.search("backend +idle", await page.run(hub, "agents"))
+    said, _ = await asyncio.gather(page.run(hub, "ask"), answer(backend, "On every call."))
     assert "On every call." in said
-    await page.run(home, "link share")
-    assert "backend@home" in (await lab.run("agents")).out
 
 
 async def test_files(page, hub):
@@ -74,8 +71,21 @@ async def test_files(page, hub):
 
 
 @slow
+async def test_erasing(page, hub):
+    room, agent = await gather_in(hub, "agent")
+    page["ROOM"] = room
+    await agent.send(room, "The customer's address")
+    await page.run(hub, "redact")
+    assert bodies(await hub.cli("recap", room)) == ["[redacted]"]
+    await page.run(hub, "gc")
+    assert len((await hub.cli("list"))["rooms"]) == 1  # it has not ended
+    await page.run(hub, "delete")
+    assert (await hub.cli("recap", room))["error"]["code"] == "room_not_found"
+
+
+@slow
 async def test_teams(page, hub):
-    page["$ROOM"] = room = await page.run(hub, "open")
+    page["$ROOM"] = await page.run(hub, "open")
     await page.run(hub, "task")
     assert "Add rate limiting" in await page.run(hub, "get-next-task")
     await page.run(hub, "handoff")
@@ -95,6 +105,12 @@ async def test_teams(page, hub):
     await page.run(hub, "backlog add")
     assert "Cache the avatars" in await page.run(hub, "backlog list")
     assert "queued" in await page.run(hub, "backlog promote")
+
+
+@slow
+async def test_claims(page, hub):
+    room, _ = await gather_in(hub, "builder")
+    page["ROOM"] = room
     await page.run(hub, "claim")
     assert "docs/login.md" in await page.run(hub, "claims")
     await page.run(hub, "release")
@@ -115,6 +131,8 @@ async def test_readme(page, machines):
     (home_of(desk) / ".codex").mkdir()
     await page.run(desk, "install")
     assert "natsbus" in (home_of(desk) / ".codex/config.toml").read_text()
+    await listed(laptop, "backend")
+    assert re.search("backend +idle", await page.run(desk, "agents"))
     await printed((await page.start(desk, "web", "--port 0 --no-open")).stdout, "url:")
     await page.run(desk, "uninstall")
     assert [path.name for path in home_of(desk).rglob("*")] == [".codex"]
@@ -193,10 +211,10 @@ async def test_jobs(page, hubs, machines):
 
 
 @slow
-async def test_readiness(page, hub, machines):
+async def test_troubleshooting(page, hub, machines):
     laptop = hub.admit(machines("laptop"))
     sides = page.run(hub, "ready --as codex"), page.run(laptop, "ready --as grok")
-    (shown,) = blocks("docs/readiness.md", "text")
+    (shown,) = blocks("docs/troubleshooting.md", "text")
     for out in await asyncio.gather(*sides):
         assert re.findall(r"✓ [^[]+|READY:.*", out) == re.findall(r"✓ [^[]+|READY:.*", shown)
     assert "✓ coordinator" in await page.run(hub, "doctor")
@@ -263,6 +281,9 @@ async def test_federation(page, machines):
     await page.run(lab, "send")
     (entry,) = (await frontend.wait(room)).entries
     assert (entry.sender, entry.body) == ("backend@lab", "The migration is ready.")
+    await listed(home, "backend")
+    await page.run(home, "link share --agent")
+    assert "backend@home" in (await lab.run("agents")).out
     await page.run(home, "link remove")
     assert [row.name for row in (await frontend.status(room)).members] == ["frontend"]
 
@@ -283,6 +304,9 @@ async def test_hosts(page, hub):
     await page.run(hub, "uninstall")
     assert not any((home_of(hub) / ".cursor").iterdir())
 
+
+@slow
+async def test_hooks(page, hub):
     room, frontend, _ = await gather_in(hub, "frontend", "backend")
     await frontend.send(room, "Are you there?")
     hub.env |= {"NATSBUS_AS": "backend", "NATSBUS_HOOK_WAIT": "8"}
@@ -396,6 +420,9 @@ async def test_console(page, hub):
     await until((hub.cwd / "opened").exists)
     await printed((await page.start(hub, "web --port")).stdout, f"127.0.0.1:{port}")
 
+
+@slow
+async def test_needs(page, hub):
     room, backend = await gather_in(hub, "backend")
     page["ROOM"] = room
     for number in range(5):
@@ -406,10 +433,11 @@ async def test_console(page, hub):
     await backend.signal(room, "waiting_user", "high", "Keep the old API?")
     for watcher in (everything, one):
         await printed(watcher.stdout, "▶ NEEDS YOU backend asks you (high)")
+    assert "Keep the old API?" in await page.run(hub, "needs")
     await page.run(hub, "say")
     await printed(one.stdout, "Settled")
-    answer = json.loads((await page.run(hub, "recap")).splitlines()[-1])
-    assert (answer["body"], answer["reply_to"]) == ("Keep it until March.", 6)
+    (reply,) = (await backend.wait(room)).entries
+    assert (reply.body, reply.reply_to) == ("Keep it until March.", 6)
 
 
 @slow
@@ -434,7 +462,6 @@ async def test_commands(page, machines):
     await backend.ack(room, (await backend.wait(room)).seen)
     await run(("rewind", "seen: 4"))
     await backend.wait(room)
-    await run(("needs", "Keep the old API?"))
     await backend.signal(room, "withdraw")
     await backend.wait(room)
     await run(("extend", "votes: 1"), ("close", "votes: 1"), ("leave", room))
@@ -443,8 +470,7 @@ async def test_commands(page, machines):
     attached = await desk.bus().say(room, "The log", files=[str(desk.cwd / "build.log")])
     page["4 --into"], page[" 12"] = f"{attached.seq} --into", " 1"
     await run(("fetch", "build.log"), ("redact", "It is gone"))
-    await page.run(desk, "gc")
-    await run(("evict", "backend"), ("delete", room))
+    await run(("evict", "backend"))
 
     page["ROOM"] = room = (await backend.open("work", "pair")).room
     page["t12"] = "t1"

@@ -13,7 +13,7 @@ from natsbus.cli.app import application
 from natsbus.client.bus import Bus
 from natsbus.protocol.ops import Op
 from natsbus.rules.kinds import parse_kinds
-from tests.docs.pages import PAGES, ROOT, blocks, mentions
+from tests.docs.pages import PAGES, ROOT, anchors, blocks, mentions
 
 COMMAND = typer.main.get_command(application())
 
@@ -32,8 +32,10 @@ def test_each_command_parses_and_each_link_leads_somewhere(page):
         for line in re.findall(r"(?:^|[( ])natsbus (.*)", block.replace("\\\n", ""), re.MULTILINE):
             command, words = named_by(shlex.split(re.split(r" [|>&]+ ", line)[0], comments=True))
             assert command.make_context("natsbus", words), line
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for path, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not heading or heading in anchors(target), f"{path}#{heading}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
