@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from natsbus.settings import Settings
 SECRET_SETTINGS = ("NATSBUS_URL", "NATSBUS_NOTIFY")
 # What concerns only agents, and the addresses, which the hub remembers.
 LEFT_OUT = re.compile("NATSBUS_(AS|ABOUT|JOB|RUN_.*|AGENT_HOST|LISTED|LISTEN|WEBSOCKET)")
+NETWORK_VARIABLES = ("SSL_CERT_FILE", "HTTPS_PROXY", "NO_PROXY")  # links and notes need them
 MANAGER_SECONDS = 120
 
 
@@ -89,6 +91,11 @@ class Service(ABC):
             for name, value in given.items()
             if name.startswith("NATSBUS_") and not LEFT_OUT.fullmatch(name)
         }
+        for name in filter(given.get, NETWORK_VARIABLES):
+            if name == "HTTPS_PROXY" and "@" in given[name]:
+                self.hint = f"{name} holds a password, so it was left out: add it to the service. {self.hint}"
+            else:
+                environment[name] = given[name]
         environment["NATSBUS_HOME"] = str(self.settings.home)
         if not self.settings.url:
             environment["NATSBUS_SERVER_BIN"] = find_server(self.settings)
@@ -146,7 +153,12 @@ class Launchd(Service):
         _run("launchctl", "bootstrap", f"gui/{os.getuid()}", str(self.file))
 
     def stop(self) -> None:
-        _run("launchctl", "bootout", f"gui/{os.getuid()}/{self.name}", check=False)  # it may not be loaded
+        target = f"gui/{os.getuid()}/{self.name}"
+        _run("launchctl", "bootout", target, check=False)  # it may not be loaded
+        # Wait until the job has gone. `bootout` returns sooner, and launchd refuses to load it meanwhile.
+        deadline = time.monotonic() + MANAGER_SECONDS
+        while _run("launchctl", "print", target, check=False) and time.monotonic() < deadline:
+            time.sleep(0.1)
 
 
 def service_of(settings: Settings) -> Service:
@@ -159,7 +171,8 @@ def _quoted(word: str) -> str:
     return f'"{escaped}"'
 
 
-def _run(*command: str, check: bool = True) -> None:
+def _run(*command: str, check: bool = True) -> bool:
+    """Run the service manager, and say whether it succeeded. With `check`, a failure is an error."""
     fix = "Where the user has no service manager, have something else run `natsbus up --foreground`."
     if not shutil.which(command[0]):
         raise BusError("unavailable", f"There is no {command[0]} here.", fix, cause="no_service_manager")
@@ -170,3 +183,4 @@ def _run(*command: str, check: bool = True) -> None:
     if check and ran.returncode:
         problem = f"`{' '.join(command)}` failed: {ran.stderr.strip()[:300].rstrip('.')}."
         raise BusError("unavailable", problem, fix, cause="no_service_manager")
+    return not ran.returncode

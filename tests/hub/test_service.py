@@ -27,11 +27,20 @@ if sys.argv[2] == "disable":
     os.kill(int((home / "pid").read_text()), signal.SIGTERM)
 """
 
+# As in launchd, a job that was booted out stays for a while, and cannot be loaded until it has gone.
+LAUNCHCTL = """#!/bin/sh
+case $1 in
+    bootstrap) [ ! -e "$0.job" ] && echo running >"$0.job" ;;
+    bootout) [ -e "$0.job" ] && echo leaving >"$0.job" ;;
+    print) grep -q running "$0.job" || rm "$0.job" ;;
+esac
+"""
+
 
 def stand_in(machine, name, script):
     program = machine.cwd / "bin" / name
     program.parent.mkdir()
-    program.write_text(f"#!{sys.executable}\n{script}")
+    program.write_text(script if script.startswith("#!") else f"#!{sys.executable}\n{script}")
     program.chmod(0o700)
     machine.env["PATH"] = f"{program.parent}:{os.environ['PATH']}"
 
@@ -73,14 +82,21 @@ async def test_a_failure_leaves_no_file_and_no_secret_is_written(machines):
 
 
 async def test_the_launchd_agent(machine, monkeypatch):
-    stand_in(machine, "launchctl", "import sys; print(sys.argv[1], file=open(sys.argv[0] + '.calls', 'a'))")
+    stand_in(machine, "launchctl", LAUNCHCTL)
     for name in ("HOME", "PATH"):
         monkeypatch.setenv(name, machine.env[name])
+    for name in ("no_proxy", "https_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("NO_PROXY", "lab.example")
+    monkeypatch.setenv("HTTPS_PROXY", "http://me:hunter2@127.0.0.1:1")
     agent = service.Launchd(machine.settings)
     agent.install()
+    agent.install()  # over the running job
     written = plistlib.loads(agent.file.read_bytes())
+    assert written["EnvironmentVariables"]["NO_PROXY"] == "lab.example"
+    assert "hunter2" not in agent.file.read_text() and "HTTPS_PROXY" in agent.hint
     assert written["ProgramArguments"] == [agent.program(), "-P", "-m", "natsbus", "up", "--foreground"]
     assert written["EnvironmentVariables"]["NATSBUS_HOME"] == str(machine.home)
     assert (written["Label"], written["ProcessType"]) == (agent.file.stem, "Interactive")
     assert agent.remove() and not agent.file.exists()
-    assert (machine.cwd / "bin/launchctl.calls").read_text().split() == ["bootout", "bootstrap", "bootout"]
+    assert not (machine.cwd / "bin/launchctl.job").exists()
