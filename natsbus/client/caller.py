@@ -99,6 +99,8 @@ class Caller:
         site = site or channel.site.name
         default = self._routes.default
         room = getattr(op, "room", "")
+        if op.as_owner and self.view == "mcp":  # on a hub, the server runs with the owner's credential
+            raise BusError("forbidden", "Only a person may do that.", "Give your `role`, or ask your user.")
         if op.as_owner and not (channel.site.owner and site == channel.site.name):
             fix = "Run it on that site's hub, or on a machine invited with --owner."
             raise BusError("forbidden", f"That needs the owner's credential of site {site}.", fix)

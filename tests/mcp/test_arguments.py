@@ -105,3 +105,20 @@ async def test_an_unreachable_bus_does_not_advise_the_tools_that_just_failed(mac
     assert (
         error["code"] == "unavailable" and "your user" in error["next"] and "MCP tools" not in error["next"]
     )
+
+
+async def test_a_blank_role_does_not_make_an_agent_on_the_hub_the_person(hub):
+    room, person = await gather_in(hub, "b", kind="pair")
+    task = (await person.task(room, "Keep this")).task
+    host = await hub.mcp("--as", "b")
+    for action in ("drop", "reassign"):
+        given = {"room": room, "role": " ", "action": action, "task_id": task.id, "agent": "b"}
+        assert (await host.call("delegate", **given))["error"]["code"] == "forbidden"
+    assert [(each.status, each.holder) for each in (await person.board(room)).active] == [("pending", "")]
+
+
+async def test_a_status_that_is_refused_does_not_set_its_about_line(hub):
+    host, bus = await hub.mcp("--as", "a"), hub.bus("b")
+    await host.call("status", about="before")
+    assert (await host.call("status", room="nowhere", about="after"))["error"]["code"] == "room_not_found"
+    assert [agent.about for agent in (await bus.agents()).agents] == ["before"]

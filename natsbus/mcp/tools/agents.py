@@ -4,7 +4,7 @@ from typing import Any
 
 from natsbus.client.bus import Bus
 from natsbus.mcp.native import expose, pick, tool
-from natsbus.protocol.fields import Field, build
+from natsbus.protocol.fields import Field
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Result, agents, overview
 from natsbus.workflows.overview import from_sites, linked_sites
@@ -21,11 +21,10 @@ class Overview(Result):
 
 
 async def _status(bus: Bus, given: dict[str, Any]) -> Result:
-    if about := given.pop("about", ""):
-        await bus.describe(about)
-    if given.get("room"):
-        return await bus.call(build(overview.Status, given))
-    return await _overview(bus)
+    status = await bus.status(given["room"]) if "room" in given else None  # first, since it may be refused
+    if "about" in given:
+        await bus.describe(given["about"])
+    return status or await _overview(bus)
 
 
 async def _overview(bus: Bus) -> Overview:
