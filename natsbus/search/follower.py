@@ -1,7 +1,6 @@
 """Bringing the index up to the log, when asked to."""
 
 import asyncio
-import shutil
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, suppress
@@ -10,12 +9,12 @@ from pathlib import Path
 from time import monotonic
 from typing import Concatenate, ParamSpec, TypeVar
 
+from natsbus import disk
 from natsbus.coordinator.storage.jetstream import STREAM, Message, Store, StoreError, room_subject
 from natsbus.coordinator.storage.records import Record, decode_unless_damaged
 from natsbus.search.index import Index, discard, record_digest
 
 BATCH_BYTES = 2 * 2**20
-DISK_RESERVE = 256 * 2**20  # well above the log's own, so that the index never costs a send its space
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -109,5 +108,4 @@ class Follower:
         return space
 
     def _has_space(self) -> bool:
-        disk = shutil.disk_usage(self._file.parent)
-        return disk.free > min(DISK_RESERVE, disk.total // 2)
+        return disk.INDEX.is_kept(self._file.parent)

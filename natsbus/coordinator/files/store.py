@@ -5,13 +5,13 @@ log, and keeps or erases it. Each term first settles what the last one left, so 
 """
 
 import asyncio
-import shutil
 from time import monotonic
 from typing import TYPE_CHECKING
 
 import structlog
 from msgspec.structs import replace
 
+from natsbus import disk
 from natsbus.coordinator.files.uploads import IncomingUpload, upload_lost
 from natsbus.coordinator.rooms.room import now
 from natsbus.coordinator.storage.jetstream import StoreError
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
     from natsbus.coordinator.rooms.registry import RoomRegistry
 
 IDLE_SECONDS = 120.0  # after which an upload counts as abandoned
-DISK_RESERVE = 128 * 2**20  # more than the log's own, so that a file never costs a message its space
 
 log = structlog.get_logger()
 
@@ -69,11 +68,9 @@ class FileStore:
             raise _busy("Uploads that are under way would leave no space for these files.")
 
     def _require_disk(self, size: int) -> None:
-        if self._rooms.disk:
-            disk = shutil.disk_usage(self._rooms.disk)
-            if disk.free - size < min(DISK_RESERVE, disk.total // 3):
-                problem = "The hub's disk has no space for these files, so nothing was stored."
-                raise BusError("unavailable", problem, "Free some space on the hub.", cause="disk_full")
+        if self._rooms.disk and not disk.FILES.is_kept(self._rooms.disk, after_writing=size):
+            problem = "The hub's disk has no space for these files, so nothing was stored."
+            raise BusError("unavailable", problem, "Free some space on the hub.", cause="disk_full")
 
     async def put(self, machine: str, op: PutChunk) -> None:
         if not (upload := self._own(machine, op.id)):

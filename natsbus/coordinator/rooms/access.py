@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
-from natsbus.coordinator.rooms.call import DISK_RESERVE, Call
+from natsbus import disk
+from natsbus.coordinator.rooms.call import Call
 from natsbus.coordinator.rooms.lookup import find_room
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.role_seats import use_own_seat
@@ -25,6 +26,8 @@ __all__ = [
     "serve",
     "service",
 ]
+
+DISK_RESERVE = disk.LOG.size
 
 H = TypeVar("H", bound=Callable[[Any, Any], Awaitable[Result]])
 G = TypeVar("G", bound=Callable[[Call, Any], Result | Awaitable[Result]])

@@ -1,7 +1,6 @@
 """One request being served: who asks, how things are spelled for them, and their wait."""
 
 import os
-import shutil
 from collections.abc import Hashable, Iterable, Set
 from contextlib import ExitStack
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from natsbus import disk
 from natsbus.coordinator.files.store import FILE_STORES, FileStore
 from natsbus.coordinator.rooms.directory import ListedAgent
 from natsbus.coordinator.rooms.registry import RoomRegistry
@@ -24,8 +24,6 @@ from natsbus.protocol.versions import upgrade_notice
 from natsbus.protocol.wire import Request
 from natsbus.rules.decision import Actor
 from natsbus.rules.names import member_name
-
-DISK_RESERVE = 64 * 2**20  # nats-server turns JetStream off when a write fails, so stop short of that
 
 
 class Call:
@@ -163,10 +161,8 @@ class Call:
 
     def require_space(self) -> None:
         """Refuse a write when the disk is nearly full. A retry passes: its first try may be stored."""
-        if self.rooms.disk and not self.request.age:
-            disk = shutil.disk_usage(self.rooms.disk)
-            if disk.free < min(DISK_RESERVE, disk.total // 4):
-                raise disk_full()
+        if self.rooms.disk and not self.request.age and not disk.LOG.is_kept(self.rooms.disk):
+            raise disk_full()
 
 
 def disk_full() -> BusError:
