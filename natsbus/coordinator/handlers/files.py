@@ -2,7 +2,6 @@
 
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
 from natsbus.coordinator.rooms.agents import find_agent
-from natsbus.coordinator.service import files as _service  # noqa: F401 - it registers itself
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from natsbus import disk
-from natsbus.coordinator.files.store import FILE_STORES, FileStore
+from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.rooms.directory import ListedAgent
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
@@ -157,7 +157,7 @@ class Call:
 
     @property
     def files(self) -> FileStore:
-        return FILE_STORES[self.rooms]
+        return self.rooms.services[FileStore]
 
     def require_space(self) -> None:
         """Refuse a write when the disk is nearly full. A retry passes: its first try may be stored."""

@@ -2,15 +2,17 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import Any, TypeVar
 
 from natsbus.coordinator.rooms.directory import Directory
 from natsbus.coordinator.rooms.memberships import Memberships
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.rooms.waits import Wakeups
 from natsbus.coordinator.storage.entry_cache import EntryCache
-from natsbus.coordinator.storage.jetstream import ROOMS, Message, Store
+from natsbus.coordinator.storage.jetstream import ROOMS, Message, Store, StoreError
 from natsbus.coordinator.storage.layout import split_copy
 from natsbus.coordinator.storage.log_scan import LogScan
 from natsbus.coordinator.storage.records import RoomValue, decode_unless_damaged
@@ -18,6 +20,8 @@ from natsbus.coordinator.storage.seat_store import values_by_room
 from natsbus.settings import Settings
 
 LOADED_AT_ONCE = 200
+
+T = TypeVar("T")
 
 
 class DirtyRooms:
@@ -32,6 +36,27 @@ class DirtyRooms:
         self.waiting.set()
 
 
+class RunningServices:
+    """What background services keep for others to use, such as the file store, by its class."""
+
+    def __init__(self) -> None:
+        self._by_class: dict[type, Any] = {}
+
+    def __getitem__(self, wanted: type[T]) -> T:
+        if wanted not in self._by_class:
+            raise StoreError(f"the {wanted.__name__} is being started again")
+        found: T = self._by_class[wanted]
+        return found
+
+    @contextmanager
+    def running(self, service: T) -> Iterator[T]:
+        self._by_class[type(service)] = service
+        try:
+            yield service
+        finally:
+            del self._by_class[type(service)]
+
+
 class RoomRegistry:
     def __init__(self, site: str, store: Store, settings: Settings, disk: Path | None = None) -> None:
         self.site = site
@@ -40,6 +65,7 @@ class RoomRegistry:
         self.disk = disk  # where the server keeps its store, if that is on this machine
         self.health = store.health
         self.scan: LogScan | None = None  # the latest that a checkup began
+        self.services = RunningServices()
         self.wakeups = Wakeups()
         self.entries = EntryCache(store)
         self.directory = Directory(store)

@@ -21,20 +21,15 @@ BACKLOG = 500  # records; fewer cost a query too little to be worth waking for
 PURGE_ROUNDS = 10  # of a few seconds each, after which deleting the index is the quicker way
 STANDBY_PURGE_EVERY = 120  # seconds
 
-PROCESSES: dict[RoomRegistry, IndexProcess] = {}
-
 
 @service
 async def keep_index(rooms: RoomRegistry) -> None:
-    process = PROCESSES[rooms] = IndexProcess(rooms)
-    try:
+    with rooms.services.running(IndexProcess(rooms)) as process:
         async with asyncio.TaskGroup() as group:
             group.create_task(process.run())
             if rooms.deleted or rooms.copies:  # an earlier term may have ended before it purged them
                 await _purge(process, rooms.last_position)
             await _catch_up_now_and_then(rooms, process)
-    finally:
-        del PROCESSES[rooms]
 
 
 async def _catch_up_now_and_then(rooms: RoomRegistry, process: IndexProcess) -> None:
@@ -62,7 +57,7 @@ async def _catch_up_now_and_then(rooms: RoomRegistry, process: IndexProcess) -> 
 
 async def purge(rooms: RoomRegistry) -> None:
     """Return once the index holds no trace of what has been deleted or redacted."""
-    await _purge(_process_of(rooms), rooms.last_position)
+    await _purge(rooms.services[IndexProcess], rooms.last_position)
 
 
 async def _purge(process: IndexProcess, through: int) -> None:
@@ -92,15 +87,9 @@ async def purge_on_standby(rooms: RoomRegistry) -> None:
                 purged = end
 
 
-def _process_of(rooms: RoomRegistry) -> IndexProcess:
-    if rooms not in PROCESSES:
-        raise StoreError("search is being started again")
-    return PROCESSES[rooms]
-
-
 async def query(call: Call, op: Search, rooms: list[str] | None, senders: list[str] | None) -> Found:
     """Search these rooms, or all, for what these senders, or any, wrote up to now."""
     ask = Ask(
         through=call.rooms.last_position, search=op, rooms=rooms, senders=senders, page=call.request.page
     )
-    return await _process_of(call.rooms).ask(ask)
+    return await call.rooms.services[IndexProcess].ask(ask)
