@@ -1,5 +1,6 @@
 """A room while it is served: its log, and the seats of its members."""
 
+import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
@@ -77,6 +78,14 @@ class LiveRoom:
         """The directory's listing of a member, which may go by its role here."""
         member = self.room.members.get(name)
         return self._registry.directory.on_machine(member.machine, member.agent or name) if member else None
+
+    async def apply(self, rule: Callable[[Decision], None]) -> None:
+        """Commit a rule of the coordinator's own. It does nothing in a room that has been deleted."""
+        try:
+            await self.log.commit(os.urandom(8).hex(), self.decider(Actor(), rule))
+        except BusError:
+            if not self.room.deleted:
+                raise
 
     def decider(
         self,

@@ -1,9 +1,6 @@
 """What time does to rooms: members go stale, ballots pass, work gets stuck, and idle rooms end."""
 
 import asyncio
-import os
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from time import monotonic
 
@@ -11,9 +8,8 @@ from natsbus.coordinator.rooms.access import now
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.service.supervision import attempt
-from natsbus.protocol.errors import BusError
 from natsbus.rules import ballots, conversations, lifecycle, stuck, tasks
-from natsbus.rules.decision import Actor, Decision
+from natsbus.rules.decision import Decision
 
 LONGEST_TICK = 5  # seconds
 JUMP_SECONDS = 60  # a smaller step of the clock is ignored
@@ -83,7 +79,7 @@ class Timekeeper:
         for live in self._rooms:
             if lifecycle.archived_early(live.room, moment, after):
                 undo = partial(lifecycle.undo_early_archive, after=after)
-                await attempt(self._rooms, "keeping time", live.id, _commit(live, undo))
+                await attempt(self._rooms, "keeping time", live.id, live.apply(undo))
 
     def _archive_due(self, live: LiveRoom) -> bool:
         return lifecycle.archive_due(live.room, now(), self._settings.archive_after) and self._clock_is_steady
@@ -100,7 +96,7 @@ class Timekeeper:
         passing = any(ballots.tally(room, motion, attendance).passed for motion in room.votes)
         quiet = conversations.end_due(room, now(), self._settings.quiet_after) and self._clock_is_steady
         if passing or quiet or stuck.report_due(room, attendance, now()) or self._archive_due(live):
-            await _commit(live, self._apply_time)
+            await live.apply(self._apply_time)
 
     def _apply_time(self, decision: Decision) -> None:
         ballots.recount(decision)
@@ -113,8 +109,3 @@ class Timekeeper:
 def _clock_offset() -> float:
     """A number that stays the same until the clock is set, or the machine sleeps."""
     return now().timestamp() - monotonic()
-
-
-async def _commit(live: LiveRoom, rule: Callable[[Decision], None]) -> None:
-    with suppress(BusError):  # deleted meanwhile
-        await live.log.commit(os.urandom(8).hex(), live.decider(Actor(), rule))
