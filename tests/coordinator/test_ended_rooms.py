@@ -7,11 +7,12 @@ from datetime import datetime, timedelta
 import pytest
 
 from natsbus.coordinator.rooms import room as room_module
+from natsbus.coordinator.rooms.call import Call
 from natsbus.coordinator.service import timekeeping
 from natsbus.coordinator.storage.jetstream import PRESENCE, Store, bucket
 from natsbus.coordinator.storage.seat_store import GROUP_SEATS
 from natsbus.protocol.ops.packets import Packet
-from tests.support.rooms import bodies, gather_in, is_, member
+from tests.support.rooms import bodies, gather_in, is_, member, refused
 from tests.support.storage import consumer_names
 from tests.support.waiting import until
 
@@ -207,3 +208,21 @@ async def test_rooms_that_a_wrong_clock_archived_come_back_once_it_is_right(
         await hub.start_coordinator()
     await until(lambda: states_are("archived", "open", "paused"))
     assert (await a.send(live, "back")).seq == 1
+
+
+async def test_a_ping_and_a_mistyped_room_look_at_no_archived_room(hubs, monkeypatch):
+    hub = await hubs(archive_after=0.2)
+    old, bus = await gather_in(hub, "a")
+    await bus.open("builds", "topic")
+
+    async def archived():
+        return (await bus.status(old)).state == "archived"
+
+    await until(archived)
+    looked_at, may_see = set(), Call.may_see
+    monkeypatch.setattr(Call, "may_see", lambda call, live: looked_at.add(live.id) or may_see(call, live))
+    assert (await bus.ping()).rooms == 2
+    with refused("room_not_found") as caught:
+        await bus.status("biulds")
+    assert "Did you mean 'builds'" in caught.value.next
+    assert old not in looked_at

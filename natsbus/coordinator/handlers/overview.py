@@ -152,7 +152,7 @@ async def ping(call: Call, op: ops.Ping) -> ops.Health:
         machine=call.machine,
         version=__version__,
         server_version=version,
-        rooms=len(call.visible_rooms()),
+        rooms=len(call.visible_rooms() if call.outsider else call.rooms.existing),
         consumer_limit=call.rooms.store.consumer_limit,
         next="The bus is up.",
     )

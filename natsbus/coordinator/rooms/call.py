@@ -90,7 +90,9 @@ class Call:
         return RoomAccess(self, live) if live and self.may_see(live) else None
 
     def visible_rooms(self) -> list[RoomAccess]:
-        """All that it may see. This grows with the site's history, so prefer the two below."""
+        """All that it may see. Except for a guest this grows with history, so prefer the two below."""
+        if self.guest_rooms is not None:
+            return self._visible(filter(None, map(self.rooms.get, sorted(self.guest_rooms))))
         return self._visible(self.rooms)
 
     def unended_rooms(self) -> list[RoomAccess]:

@@ -3,6 +3,7 @@
 import unicodedata
 from difflib import get_close_matches
 from heapq import nlargest
+from operator import attrgetter
 
 from natsbus.coordinator.rooms.call import Call
 from natsbus.coordinator.rooms.room import LiveRoom
@@ -43,8 +44,8 @@ def _similar_name(call: Call, name: str) -> str:
     """Suggest a room for a mistyped or cut name. Only few and short ones are compared, to stay cheap."""
     if not 2 < len(name) <= 80:
         return ""
-    recent = nlargest(50, filter(call.may_see, call.rooms), key=lambda live: live.room.active_at)
-    names = [live.room.subject if live.room.kind.named else live.id for live in recent]
+    recent = nlargest(50, (access.room for access in call.unarchived_rooms()), key=attrgetter("active_at"))
+    names = [room.subject if room.kind.named else room.id for room in recent]
     longer = [other for other in names if other.startswith(name)]
     similar = longer or get_close_matches(name, names, n=1, cutoff=0.8)
     return similar[0] if similar else ""

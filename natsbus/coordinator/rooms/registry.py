@@ -78,6 +78,7 @@ class RoomRegistry:
         self.store_failed = asyncio.Event()
         self.loaded = False
         self.logs: dict[str, LiveRoom] = {}  # deleted rooms too, whose ids stay taken
+        self.existing: dict[str, LiveRoom] = {}  # opened, and not deleted
         self.unended: dict[str, LiveRoom] = {}
         self.closed: dict[str, LiveRoom] = {}  # and not yet archived, in the order of closing
         self.deleted: dict[str, LiveRoom] = {}
@@ -89,11 +90,10 @@ class RoomRegistry:
         self._topics: dict[str, dict[str, LiveRoom]] = {}
 
     def __iter__(self) -> Iterator[LiveRoom]:
-        return iter([live for live in self.logs.values() if live.log.room and not live.room.deleted])
+        return iter(list(self.existing.values()))
 
     def get(self, room_id: str) -> LiveRoom | None:
-        live = self.logs.get(room_id)
-        return live if live and live.log.room and not live.room.deleted else None
+        return self.existing.get(room_id)
 
     def topics(self, name: str) -> list[LiveRoom]:
         """The topics of that name: those not ended first, and the newest first."""
@@ -168,6 +168,7 @@ class RoomRegistry:
         if room.kind.named:
             self._topics.setdefault(room.subject, {})[live.id] = live
         for index, belongs in (
+            (self.existing, not room.deleted),
             (self.unended, not room.ended),
             (self.closed, room.state == "closed"),
             (self.deleted, room.deleted),
