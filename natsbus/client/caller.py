@@ -18,6 +18,7 @@ from natsbus.protocol.limits import PAGE_MAX
 from natsbus.protocol.ops import Op, Result
 from natsbus.protocol.ops.links import Links
 from natsbus.protocol.ops.overview import Ping
+from natsbus.protocol.ops.person import Needs
 from natsbus.protocol.ops.search import Search
 from natsbus.protocol.ops.talk import Inbox, Wait
 from natsbus.protocol.wire import Request, View
@@ -70,9 +71,11 @@ class Caller:
     async def call(self, op: Op[R], site: str = "") -> R:
         """The site is the room's, or else the default one. What concerns all rooms asks every site."""
         room = getattr(op, "room", "")
-        if not (site or room) and isinstance(op, Inbox | Wait | Search):
+        if not (site or room) and isinstance(op, Inbox | Wait | Search | Needs):
             sites = self._routes.names()
             if len(sites) > 1:
+                if isinstance(op, Needs):  # which a guest or a linked site cannot answer
+                    sites = self._routes.full_sites() or sites
                 return cast(R, await Fanout(sites, partial(self._call_one_of, sites)).ask(op))
         return await self._call(op, site or op.destination)
 

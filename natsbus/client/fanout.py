@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op, Result
+from natsbus.protocol.ops.person import NeedList, Needs
 from natsbus.protocol.ops.search import Found, Search
 from natsbus.protocol.ops.talk import Delivery, Inbox, Mail, Wait
 
@@ -32,6 +33,10 @@ class Fanout:
                     op = replace(op, timeout=0, known=op.known or {})  # still a watch
                 result = _one_inbox(await self._all(op))
                 news = bool(result and result.rooms)
+            case Needs():
+                by_site = await asyncio.gather(*map(self._pages_of_needs, self._sites))
+                result = _one_list_of_needs(list(chain(*by_site)), op.skip)
+                news = bool(result and result.needs)
             case _:
                 assert isinstance(op, Search)
                 result = _one_ranking(await self._all(op), op.limit)
@@ -54,6 +59,14 @@ class Fanout:
     async def _all(self, op: Op[Any]) -> list[Any]:
         return list(filter(None, await asyncio.gather(*(self._one(op, site) for site in self._sites))))
 
+    async def _pages_of_needs(self, site: str) -> list[NeedList]:
+        pages: list[NeedList] = []
+        while page := await self._one(Needs(skip=sum(len(each.needs) for each in pages)), site):
+            pages.append(page)
+            if not page.more:
+                break
+        return pages
+
     async def _race(self, op: Op[Any], wins: Callable[[Any], bool]) -> Result | None:
         """No cursor moves here, so the waits that lose are simply dropped."""
         waits, result = [asyncio.create_task(self._one(op, site)) for site in self._sites], None
@@ -71,6 +84,12 @@ class Fanout:
 def _one_inbox(mails: list[Mail]) -> Mail | None:
     lead = min(mails, key=lambda mail: not mail.rooms, default=None)
     return replace(lead, rooms=[row for mail in mails for row in mail.rooms]) if lead else None
+
+
+def _one_list_of_needs(pages: list[NeedList], skip: int) -> NeedList | None:
+    lead = min(pages, key=lambda page: not page.needs, default=None)
+    needs = sorted((need for page in pages for need in page.needs), key=lambda need: need.at)
+    return replace(lead, needs=needs[skip:], more=False) if lead else None
 
 
 def _one_ranking(answers: list[Found], limit: int) -> Found | None:

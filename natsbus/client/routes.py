@@ -30,6 +30,10 @@ class Routes:
         linked = sorted(file.name for file in self._settings.home.glob("linked/*"))
         return list(dict.fromkeys([*own, *linked]))
 
+    def full_sites(self) -> list[str]:
+        """The sites that this machine belongs to with all of their rooms, and not as a guest."""
+        return [site.name for site in (self._sites or self._known_sites()).values() if not site.guest]
+
     def note_linked(self, site: str) -> None:
         if site not in self._sites:
             with suppress(OSError):  # the home may be read-only
