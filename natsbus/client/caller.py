@@ -1,6 +1,7 @@
 """Calling any operation."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Self, TypeVar, cast
@@ -16,11 +17,12 @@ from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MAX
 from natsbus.protocol.ops import Op, Result
+from natsbus.protocol.ops.agents import Answer
 from natsbus.protocol.ops.links import Links
 from natsbus.protocol.ops.overview import Ping
 from natsbus.protocol.ops.person import Needs
 from natsbus.protocol.ops.search import Search
-from natsbus.protocol.ops.talk import Inbox, Wait
+from natsbus.protocol.ops.talk import Ack, Inbox, Wait
 from natsbus.protocol.wire import Request, View
 from natsbus.settings import Settings
 from natsbus.sites import Site
@@ -50,12 +52,17 @@ class Caller:
         self._routes = Routes(settings, start_hub=start_hub)
         self.received: dict[tuple[str, str], tuple[str, int]] = {}  # by name and room as it was written
         self._last_entries: dict[tuple[str, str], tuple[int, datetime]] = {}  # by name and room
+        self._unconfirmed_answers: list[tuple[str, Ack]] = []  # with the name that asked
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
-        await self._routes.close()
+    async def __aexit__(self, fault: object = None, *_: object) -> None:
+        try:
+            if not fault:
+                await self._confirm_answers()
+        finally:
+            await self._routes.close()
 
     def named(self, name: str) -> Self:
         """The same connections, acting under another name."""
@@ -70,6 +77,8 @@ class Caller:
 
     async def call(self, op: Op[R], site: str = "") -> R:
         """The site is the room's, or else the default one. What concerns all rooms asks every site."""
+        if self._unconfirmed_answers:
+            await self._confirm_answers()
         room = getattr(op, "room", "")
         if not (site or room) and isinstance(op, Inbox | Wait | Search | Needs):
             sites = self._routes.names()
@@ -77,7 +86,17 @@ class Caller:
                 if isinstance(op, Needs):  # which a guest or a linked site cannot answer
                     sites = self._routes.full_sites() or sites
                 return cast(R, await Fanout(sites, partial(self._call_one_of, sites)).ask(op))
-        return await self._call(op, site or op.destination)
+        result = await self._call(op, site or op.destination)
+        if isinstance(result, Answer) and self.view == "python" and not room and _only_answers(result):
+            self._unconfirmed_answers.append((self.name, Ack(result.room, result.seen)))
+        return result
+
+    async def _confirm_answers(self) -> None:
+        """A program that goes on after `ask`, or ends well, has the answer. A model's host may drop it."""
+        while self._unconfirmed_answers:
+            name, ack = self._unconfirmed_answers.pop()
+            with suppress(BusError):  # it then comes again
+                await self.named(name)._call(ack, ack.destination, secondary=True)
 
     async def _call_one_of(self, sites: list[str], op: Op[R], site: str) -> R | None:
         """A site whose link has been removed is not asked again."""
@@ -143,3 +162,10 @@ class Caller:
             self.received[self.name, written] = self.received[self.name, room] = (room, seen)
         if room and entries and (seen is None or entries[-1].seq <= seen):  # `follow` gives no `seen`
             self._last_entries[self.name, room] = entries[-1].seq, entries[-1].at
+
+
+def _only_answers(result: Answer) -> bool:
+    """A question, or the person's word, is mail that the program must confirm by itself."""
+    return bool(result.entries) and not any(
+        entry.person or entry.type == "question" for entry in result.entries
+    )

@@ -47,8 +47,30 @@ async def test_the_command_prints_the_answer_and_so_confirms_it(hub, pair):
     assert (await front.inbox()).rooms == []
 
 
-async def test_a_follow_up_with_no_seen_loses_nothing_and_waits_for_its_own_answer(pair):
+async def test_a_program_that_goes_on_or_ends_well_has_confirmed_its_answer(hub, pair):
     front, back = pair
+    for number in "12":
+        assert bodies(await exchange(front, back, "Next?", number)) == [number]
+    assert (await front.inbox()).rooms == []
+    async with hub.bus("script") as script:
+        await exchange(script, back, "Port?", "8080")
+    assert (await hub.bus("script").inbox()).rooms == []
+
+
+async def test_an_answer_stays_unread_if_the_program_fails_or_it_came_with_a_question(hub, pair):
+    front, back = pair
+    with pytest.raises(ZeroDivisionError):
+        async with hub.bus("script") as script:
+            await exchange(script, back, "Port?", "8080")
+            raise ZeroDivisionError
+    assert bodies(await hub.bus("script").wait(timeout=0)) == ["8080"]
+    await asyncio.gather(front.ask("back", "Port?"), answer(back, "Of what?", type="question"))
+    assert bodies(await front.wait(timeout=0)) == ["Of what?"]
+
+
+async def test_a_models_follow_up_with_no_seen_loses_nothing_and_waits_for_its_own_answer(pair):
+    front, back = pair
+    front.view = "mcp"
     first = await exchange(front, back, "one?", "1")
     unanswered = await front.ask("back", "two?", timeout=0)
     assert (unanswered.room, unanswered.status, unanswered.entries) == (first.room, "timeout", [])
