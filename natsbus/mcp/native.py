@@ -1,6 +1,7 @@
-"""Making natsbus's own tools from the operations' declarations."""
+"""natsbus's own tools. An operation declares the tool that only calls it, and `tools/` has the others."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -10,20 +11,18 @@ from natsbus.mcp.advice import for_mcp
 from natsbus.mcp.fitting import fit_error, fit_result
 from natsbus.mcp.notifier import directory_ready
 from natsbus.mcp.session import HostSession
-from natsbus.mcp.tool import Effect, Tool, Use, schema, text_result
+from natsbus.mcp.tool import Tool, Use, schema, text_result
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.fields import Field, build, convert, fields_of
-from natsbus.protocol.ops import Op, Result
+from natsbus.protocol.fields import Field, convert, fields_of
+from natsbus.protocol.ops import Result
 from natsbus.protocol.ops.teams import Assignment
+from natsbus.protocol.views import AsTool
 
 Perform = Callable[[Bus, dict[str, Any]], Awaitable[Result]]
 
 NATIVE: list[Tool] = []
 HOST_ARGUMENTS = {"wait_for_previous"}  # a host adds these to every tool's schema, for its own use
 
-_KEEP_NAME = ("join_room", "next_task", "send", "wait", "packet", "ask")  # a name that works stays in use
-_USE_DIRECTORY = ("ask", "status")
-_BY_ROLE = ("next_task", "delegate", "handoff")
 # Every word of the list costs each conversation context. The instructions and the errors explain these.
 _UNDESCRIBED = ("room", "seen", "timeout", "role", "task_id", "allow_secret")
 
@@ -41,54 +40,71 @@ def pick(declared: type[Struct], names: str) -> list[Field]:
     return picked
 
 
-def tool(name: str, description: str, fields: list[Field], perform: Perform, effect: Effect = "adds") -> None:
-    """Offer a native tool. `perform` gets the bus under the caller's name, and the converted arguments."""
+def tool(declared: AsTool, *fields: Field, description: str = "") -> Callable[[Perform], Perform]:
+    """Offer a function of the bus, under the caller's name, and the converted arguments.
+
+    Its docstring is the tool's description.
+    """
     by_name = {field.name: field for field in [*fields, Field("as")]}
-    waits = "timeout" in by_name
-    if waits:
-        by_name["timeout"] = by_name["timeout"]._replace(help=_timeout_help(by_name["timeout"]))
+    if timeout := by_name.get("timeout"):
+        by_name["timeout"] = timeout._replace(help=_timeout_help(timeout))
 
-    async def run(use: Use) -> dict[str, Any]:
-        session = use.session
-        try:
-            given = _read_arguments(by_name, use.arguments)
-            room = given.get("room", "")
-            acting_as = given.pop("as", "")
-            if by_role := name in _BY_ROLE and not acting_as and _goes_by_role(session, room):
-                acting_as = session.bus.name
-                given["unnamed"] = True
-            bus = session.acting(acting_as, room)
-            if waits:  # hosts give up on long calls without saying so
-                longest = bus.settings.max_wait
-                default = longest if by_name["timeout"].default else 0
-                given["timeout"] = min(given.get("timeout", default), longest)
-            if name in _USE_DIRECTORY:
-                await directory_ready(session)
-            result = await perform(bus, given)
-        except BusError as error:
-            error.next = for_mcp(error.next)
-            return text_result(fit_error(error, session.bus.page), error=True)
-        if isinstance(result, Assignment):  # the coordinator may have named it after its role
-            session.used(result.name or bus.name, room, result.room)
-            if by_role:
-                session.role_names.add(result.name)
-        elif name in _KEEP_NAME and not by_role:
-            session.used(bus.name, room, getattr(result, "room", ""))
-        result.next = for_mcp(result.next)
-        if session.notice:
-            result.next = f"{session.notice} {result.next}"
-            session.notice = ""
-        return text_result(fit_result(result, session.bus.page))
+    def register(perform: Perform) -> Perform:
+        NATIVE.append(
+            Tool(
+                name=declared.name,
+                description=" ".join((description or perform.__doc__ or "").split()),
+                schema=schema(by_name.values()),
+                run=partial(_run, declared, by_name, perform),
+                effect=declared.effect,
+                slow=bool(timeout),
+            )
+        )
+        return perform
 
-    offered = schema(by_name.values())
-    NATIVE.append(
-        Tool(name=name, description=description, schema=offered, run=run, effect=effect, slow=waits)
-    )
+    return register
 
 
-def expose(name: str, op: type[Op[Any]], names: str, effect: Effect = "adds") -> None:
-    """Offer an operation as a tool, with the named fields."""
-    tool(name, op.__doc__ or "", pick(op, names), lambda bus, given: bus.call(build(op, given)), effect)
+async def _run(declared: AsTool, fields: Mapping[str, Field], perform: Perform, use: Use) -> dict[str, Any]:
+    session = use.session
+    try:
+        result = await _perform(declared, fields, perform, use)
+    except BusError as error:
+        error.next = for_mcp(error.next)
+        return text_result(fit_error(error, session.bus.page), error=True)
+    result.next = for_mcp(result.next)
+    if session.notice:
+        result.next = f"{session.notice} {result.next}"
+        session.notice = ""
+    return text_result(fit_result(result, session.bus.page))
+
+
+async def _perform(declared: AsTool, fields: Mapping[str, Field], perform: Perform, use: Use) -> Result:
+    """Call a tool under the agent's name in that room, and remember the name that worked."""
+    session = use.session
+    given = _read_arguments(fields, use.arguments)
+    room = given.get("room", "")
+    acting_as = given.pop("as", "")
+    by_role = declared.by_role and not acting_as and _goes_by_role(session, room)
+    if by_role:
+        acting_as = session.bus.name
+        given["unnamed"] = True
+    bus = session.acting(acting_as, room)
+    if timeout := fields.get("timeout"):  # hosts give up on long calls without saying so
+        longest = bus.settings.max_wait
+        given["timeout"] = min(given.get("timeout", longest if timeout.default else 0), longest)
+    if declared.needs_directory:
+        await directory_ready(session)
+
+    result = await perform(bus, given)
+
+    if isinstance(result, Assignment):  # the coordinator may have named it after its role
+        session.used(result.name or bus.name, room, result.room)
+        if by_role:
+            session.role_names.add(result.name)
+    elif declared.keeps_name and not by_role:
+        session.used(bus.name, room, getattr(result, "room", ""))
+    return result
 
 
 def _timeout_help(field: Field) -> str:

@@ -2,12 +2,11 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from natsbus.mcp.session import HostSession
 from natsbus.protocol.fields import Field
-
-Effect = Literal["reads", "adds", "removes"]  # the most that a call may do: `removes` ends or gives up
+from natsbus.protocol.views import Effect as Effect
 
 _ANNOTATIONS: dict[Effect, dict[str, bool]] = {
     "reads": {"readOnlyHint": True},

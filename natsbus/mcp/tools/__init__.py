@@ -1,1 +1,1 @@
-"""The native tools, by subject."""
+"""The native tools. Importing a module here offers its tools."""

@@ -12,6 +12,7 @@ from natsbus.protocol.fields import Field
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops.packets import RISKS, STATUSES, Packet, PacketResult, Pending, StoredPacket
+from natsbus.protocol.views import AsTool
 from natsbus.workflows.packets import Fields, Packets
 
 _ACTIONS = ("send", "ack", "pending", "sync", "audit", "import")
@@ -26,7 +27,20 @@ _PACKET_FIELDS = [
 _SEND_FIELDS = [*_PACKET_FIELDS, Field("new_session", bool), Field("file"), Field("key")]
 
 
+@tool(
+    AsTool("packet", keeps_name=True),
+    Field("action", required=True, choices=_ACTIONS),
+    *_SEND_FIELDS,
+    Field("id"),
+    Field("after", int),
+    Field("repair", bool),
+    Field("room"),
+    Field("repo_root"),
+)
 async def _packet(bus: Bus, given: dict[str, Any]) -> Result:
+    """Handoff packets, mirrored in the repository's files. send needs to, task_id and summary, or a JSON
+    file; ack needs id; pending lists yours. The room defaults to the repository's topic.
+    """
     packets = Packets(bus, given.get("room", ""), given.get("repo_root", ""))
     match given["action"]:
         case "send":
@@ -68,20 +82,3 @@ def _cut(packet: StoredPacket, size: int) -> StoredPacket:
     return replace(
         packet, **texts, proof=tuple(p[:size] for p in packet.proof[: size // 16]), extra=msgspec.UNSET
     )
-
-
-tool(
-    "packet",
-    "Handoff packets, mirrored in the repository's files. send needs to, task_id and summary, or a JSON "
-    "file; ack needs id; pending lists yours. The room defaults to the repository's topic.",
-    [
-        Field("action", required=True, choices=_ACTIONS),
-        *_SEND_FIELDS,
-        Field("id"),
-        Field("after", int),
-        Field("repair", bool),
-        Field("room"),
-        Field("repo_root"),
-    ],
-    _packet,
-)

@@ -3,22 +3,36 @@
 from typing import Any
 
 from natsbus.client.bus import Bus
-from natsbus.mcp.native import expose, pick, tool
+from natsbus.mcp.native import pick, tool
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import Field, build
 from natsbus.protocol.ops import Result, teams
 from natsbus.protocol.ops import claims as claim_ops
+from natsbus.protocol.views import AsTool
 
-_CLAIM_ACTIONS = ("claim", "release", "list", "check")
 
-
+@tool(
+    AsTool("next_task", keeps_name=True, by_role=True),
+    *pick(teams.NextTask, "room role timeout"),
+    Field("prompt", bool, "Get your role's instructions instead."),
+)
 async def _next_task(bus: Bus, given: dict[str, Any]) -> Result:
+    """Join a team in a role and wait for a task, or for your parts' results."""
     if given.pop("prompt", False):
         return await bus.call(build(teams.SystemPrompt, _only(given, "room role unnamed")))
     return await bus.call(build(teams.NextTask, given))
 
 
+@tool(
+    AsTool("delegate", effect="removes", by_role=True),
+    *(field._replace(help="") for field in pick(teams.Delegate, "room role message? next_role")),
+    *pick(teams.Delegate, "after"),
+    Field("action", choices=("add", "reassign", "drop")),
+    *map(Field, ("task_id", "agent", "key")),
+    *pick(teams.Delegate, "allow_secret"),
+)
 async def _delegate(bus: Bus, given: dict[str, Any]) -> Result:
+    """Give next_role a part of your task, to run beside others. Or reassign or drop task_id."""
     action = given.pop("action", "reassign" if "task_id" in given and "message" not in given else "add")
     if action == "reassign":
         return await bus.call(build(teams.Reassign, _only(given, "room role task_id agent unnamed")))
@@ -36,7 +50,23 @@ def _only(given: dict[str, Any], names: str) -> dict[str, Any]:
     return {name: given.get(name) for name in names.split()}
 
 
+@tool(
+    AsTool("backlog"),
+    *pick(teams.Backlog, "room action role content task_id priority skip allow_secret"),
+    Field("key"),
+)
+async def _backlog(bus: Bus, given: dict[str, Any]) -> Result:
+    """Keep a team's work for later. `promote` makes an item a task."""
+    return await bus.call(build(teams.Backlog, given))
+
+
+@tool(
+    AsTool("claim", effect="removes"),
+    *pick(claim_ops.Claim, "room globs? ttl shared reason"),
+    Field("action", choices=("claim", "release", "list", "check")),
+)
 async def _claim(bus: Bus, given: dict[str, Any]) -> Result:
+    """Lease paths before you edit them (all or none), release them, list claims, or check files."""
     room, globs = given["room"], given.get("globs")
     action = given.pop("action", "claim" if "globs" in given else "list")
     if action == "claim":
@@ -46,41 +76,3 @@ async def _claim(bus: Bus, given: dict[str, Any]) -> Result:
     return await bus.call(
         build(claim_ops.Claims, {"room": room, "paths": globs if action == "check" else None})
     )
-
-
-tool(
-    "next_task",
-    "Join a team in a role and wait for a task, or for your parts' results.",
-    [
-        *pick(teams.NextTask, "room role timeout"),
-        Field("prompt", bool, "Get your role's instructions instead."),
-    ],
-    _next_task,
-)
-tool(
-    "delegate",
-    "Give next_role a part of your task, to run beside others. Or reassign or drop task_id.",
-    [
-        *(field._replace(help="") for field in pick(teams.Delegate, "room role message? next_role")),
-        *pick(teams.Delegate, "after"),
-        Field("action", choices=("add", "reassign", "drop")),
-        *map(Field, ("task_id", "agent", "key")),
-        *pick(teams.Delegate, "allow_secret"),
-    ],
-    _delegate,
-    "removes",
-)
-expose("handoff", teams.Handoff, "room role message next_role task_id allow_secret files")
-tool(
-    "backlog",
-    "Keep a team's work for later. `promote` makes an item a task.",
-    [*pick(teams.Backlog, "room action role content task_id priority skip allow_secret"), Field("key")],
-    lambda bus, given: bus.call(build(teams.Backlog, given)),
-)
-tool(
-    "claim",
-    "Lease paths before you edit them (all or none), release them, list claims, or check files.",
-    [*pick(claim_ops.Claim, "room globs? ttl shared reason"), Field("action", choices=_CLAIM_ACTIONS)],
-    _claim,
-    "removes",
-)

@@ -10,8 +10,10 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Struct
 
+from natsbus.files import import_all
 from natsbus.protocol import limits
 from natsbus.protocol.errors import BusError, Code
+from natsbus.protocol.views import AsTool
 from natsbus.protocol.wire import split_room
 
 ATTACH_IT = "Save it as a file, and attach that with `files` (--attach)."
@@ -52,7 +54,7 @@ class Joining(Struct, frozen=True, kw_only=True):
 
 
 class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    """The class variables are all that the gate and the client's retries know of an operation."""
+    """The class variables are all that the gate, the client's retries and the views know of an operation."""
 
     verb: ClassVar[str]  # its name on the wire
     result: ClassVar[type[Any]]
@@ -67,6 +69,7 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
     is_presence: ClassVar[bool] = True  # asking for it shows that a member is alive
     seats_opener: ClassVar[bool] = False  # over MCP, the agent that opened the room joins by it
     open_in_topics: ClassVar[bool] = False  # in a topic it needs no membership
+    tool: ClassVar[AsTool | None] = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -97,6 +100,12 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
     @property
     def joining(self) -> Joining:
         return Joining()
+
+
+def all_operations() -> list[type[Op[Any]]]:
+    """By module, and in the order of their declarations."""
+    import_all(__name__)
+    return sorted(Op.__subclasses__(), key=lambda op: op.__module__)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from natsbus.protocol.ops import (
 )
 from natsbus.protocol.ops.files import Paths, Upload
 from natsbus.protocol.ops.talk import Delivery, Key
+from natsbus.protocol.views import AsTool
 from natsbus.protocol.wire import split_room
 
 AgentState = Literal["idle", "busy", "waiting", "unreachable", "offline"]
@@ -126,6 +127,9 @@ class Ask(Op[Answer], frozen=True):
     access = "joiner"
     writes = keyed = waits = True
     guests = False
+    tool = AsTool(
+        "ask", "to body room seen timeout key allow_secret files", keeps_name=True, needs_directory=True
+    )
 
     to: Annotated[Line, Meta(description="An agent's name or repository, or a part of either.")]
     body: Annotated[str, Meta(description="The question, in Markdown.")]

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from natsbus.protocol.entries import AttachedFile
 from natsbus.protocol.limits import FILE_BYTES, FILES
 from natsbus.protocol.ops import Line, Op, Result, RoomRef, Seq
+from natsbus.protocol.views import AsTool
 
 CHUNK_BYTES = 256 * 1024  # of each chunk but a file's last
 
@@ -92,6 +93,7 @@ class Fetch(Op[Fetched], frozen=True):
 
     verb = "fetch"
     access = "reader"
+    tool = AsTool("fetch", "room seq")
 
     room: RoomRef
     seq: Annotated[Seq, Meta(description="The entry that has the files.")]

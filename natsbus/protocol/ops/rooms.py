@@ -8,6 +8,7 @@ from natsbus.protocol.entries import Entry, Motion, State
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import CAP_MAX, MEMBERS
 from natsbus.protocol.ops import Joining, Line, Name, Note, Op, Result, RoomRef, Seen, Seq, check_metadata
+from natsbus.protocol.views import AsTool
 
 
 class Opened(Result):
@@ -23,6 +24,7 @@ class Open(Op[Opened], frozen=True):
     verb = "open"
     access = "reader"
     writes = local_only = True
+    tool = AsTool("open_room", "subject kind hard_cap soft_cap")
 
     subject: Annotated[Line, Meta(description="What the room is about, or a topic's name.")]
     kind: Annotated[Line, Meta(description="chat, topic, pair, squad or a team of your own.")] = "chat"
@@ -57,6 +59,7 @@ class Join(Op[Joined], frozen=True):
     verb = "join"
     access = "joiner"
     writes = True
+    tool = AsTool("join_room", "room model reclaim_token", keeps_name=True)
 
     room: RoomRef
     model: Annotated[Line, Meta(description="A label for the model behind this member.")] = ""
@@ -92,6 +95,7 @@ class Leave(Op[Left], frozen=True):
     verb = "leave"
     access = "member"
     writes = True
+    tool = AsTool("leave_room", "room", "removes")
 
     room: RoomRef
 
@@ -134,6 +138,7 @@ class Signal(Op[Changed], frozen=True):
     verb = "signal"
     access = "member"
     writes = True
+    tool = AsTool("signal", "room type severity text reply_to")
 
     room: RoomRef
     type: Literal["waiting_user", "fold", "blocker_real_work", "pause", "wake", "withdraw"]
@@ -163,6 +168,7 @@ class Vote(Op[Voted], frozen=True):
     verb = "vote"
     access = "member"
     writes = True
+    tool = AsTool("vote", "room motion seen!", "removes")
 
     room: RoomRef
     motion: Motion

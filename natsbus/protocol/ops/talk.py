@@ -19,6 +19,7 @@ from natsbus.protocol.ops import (
     check_metadata,
 )
 from natsbus.protocol.ops.files import Paths, Upload
+from natsbus.protocol.views import AsTool
 
 Body = Annotated[str, Meta(description="The message, in Markdown.")]
 To = Annotated[Name, Meta(description="Wake only this member.")]
@@ -48,6 +49,7 @@ class Send(Op[Sent], frozen=True):
     verb = "send"
     access = "member"
     writes = keyed = seats_opener = open_in_topics = True
+    tool = AsTool("send", "room body seen! to type reply_to human key allow_secret files", keeps_name=True)
 
     room: RoomRef
     body: Body
@@ -121,6 +123,7 @@ class Wait(Op[Delivery], frozen=True):
     verb = "wait"
     access = "member"
     waits = seats_opener = True
+    tool = AsTool("wait", "room! seen timeout", keeps_name=True)
 
     room: RoomRef = ""  # none: all of this member's rooms
     seen: Seen = None
@@ -170,6 +173,7 @@ class Recap(Op[Transcript], frozen=True):
 
     verb = "recap"
     access = "reader"
+    tool = AsTool("recap", "room after offset", "reads")
 
     room: RoomRef
     after: Annotated[Seq, Meta(description="Start after this seq.")] = 0
@@ -200,6 +204,7 @@ class Inbox(Op[Mail], frozen=True):
     access = "reader"
     guests = True
     waits = True
+    tool = AsTool("inbox", "timeout", "reads")
 
     timeout: Timeout = 0
     all: Annotated[bool, Meta(description="Include your rooms where nothing awaits you.")] = False

@@ -12,6 +12,7 @@ from natsbus.protocol.ops import AllowSecret, Joining, Line, Op, Result, RoomRef
 from natsbus.protocol.ops.files import Paths, Upload
 from natsbus.protocol.ops.rooms import Changed
 from natsbus.protocol.ops.talk import Key, WaitStatus
+from natsbus.protocol.views import AsTool
 
 ANY_ROLE = "any"
 
@@ -215,6 +216,7 @@ class Handoff(Op[TaskResult], frozen=True):
     verb = "handoff"
     access = "member"
     writes = True
+    tool = AsTool("handoff", "room role message next_role task_id allow_secret files", by_role=True)
 
     room: RoomRef
     role: Role

@@ -1,12 +1,13 @@
-"""The tools for finding agents and asking them."""
+"""The tool that shows a room, or else the agents and the rooms."""
 
 from typing import Any
 
 from natsbus.client.bus import Bus
-from natsbus.mcp.native import expose, pick, tool
+from natsbus.mcp.native import pick, tool
 from natsbus.protocol.fields import Field
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Result, agents, overview
+from natsbus.protocol.views import AsTool
 from natsbus.workflows.overview import from_sites, linked_sites
 
 
@@ -20,7 +21,13 @@ class Overview(Result):
     more: bool
 
 
+@tool(
+    AsTool("status", effect="reads", needs_directory=True),
+    *pick(overview.Status, "room?"),
+    Field("about", help="Set the line on what you know or do."),
+)
 async def _status(bus: Bus, given: dict[str, Any]) -> Result:
+    """Show a room's state, ballots and members. With no room: the agents that you can ask, and the rooms."""
     status = await bus.status(given["room"]) if "room" in given else None  # first, since it may be refused
     if "about" in given:
         await bus.describe(given["about"])
@@ -53,13 +60,3 @@ async def _overview(bus: Bus) -> Overview:
         more=who.more or any(each.more for each in directories) or any(each.more for each in room_lists),
         next=step,
     )
-
-
-expose("ask", agents.Ask, "to body room seen timeout key allow_secret files")
-tool(
-    "status",
-    "Show a room's state, ballots and members. With no room: the agents that you can ask, and the rooms.",
-    [*pick(overview.Status, "room?"), Field("about", help="Set the line on what you know or do.")],
-    _status,
-    "reads",
-)
