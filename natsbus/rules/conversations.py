@@ -39,6 +39,11 @@ def opening(room_id: str, asker: Actor, agent: Actor, command_id: str, now: date
     return RoomOpened(room_id, f"{asker.name} and {agent.name}", KIND, command_id, now)
 
 
+def is_with(room: Room, agent: str) -> bool:
+    """Whether a room is one of an agent's conversations. The subject names it even after it has left."""
+    return room.kind.ends_when_quiet and (agent in room.members or room.subject.endswith(f" and {agent}"))
+
+
 def ask(decision: Decision, op: Ask, agent: Actor, new_token: str, seen: int) -> Posted:
     """Seat an agent and post a question to it. The asker has joined."""
     room = decision.room

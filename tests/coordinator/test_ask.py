@@ -282,6 +282,7 @@ async def test_a_linked_site_lists_and_asks_only_the_agents_that_are_shared_with
     assert [row.room for row in (await front.inbox()).rooms] == [asked.room]
     answered, _ = await asyncio.gather(front.ask("back@home", "TLS?"), answer(back, "Yes"))
     assert bodies(answered) == ["8080", "Yes"]
+    await back.leave(asked.room)
     await home.bus().share_agent("back", "lab", stop=True)
     with refused("invalid"):
         await front.ask("back@home", "Again?")

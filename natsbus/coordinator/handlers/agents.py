@@ -85,7 +85,7 @@ async def share_agent(call: Call, op: ops.ShareAgent) -> ops.AgentShared:
     if op.stop:
         for access in call.visible_rooms():
             room = access.room
-            if room.kind.ends_when_quiet and site in room.shared_with and agent.name in room.members:
+            if site in room.shared_with and conversations.is_with(room, agent.name):
                 await access.commit(members.share, Share(room.id, site, stop=True))
         step = "That site no longer sees it, or its conversations."
     return ops.AgentShared(agent.name, list(agent.listing.shared_with), next=step)
