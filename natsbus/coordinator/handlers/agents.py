@@ -5,13 +5,7 @@ from msgspec.structs import asdict
 from natsbus.coordinator.handlers.waiting import status_of
 from natsbus.coordinator.replies import next_steps, paging
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
-from natsbus.coordinator.rooms.agents import (
-    agent_row,
-    find_agent,
-    member_state,
-    state_of,
-    visible_agents,
-)
+from natsbus.coordinator.rooms.agents import agent_row, find_agent, visible_agents
 from natsbus.coordinator.rooms.conversations import conversation_for
 from natsbus.coordinator.rooms.directory import ListedAgent
 from natsbus.coordinator.rooms.room_access import new_token
@@ -30,7 +24,7 @@ from natsbus.rules.secrets import refuse_secrets
 @handler
 async def agents(call: Call, op: ops.Agents) -> ops.AgentList:
     listed = visible_agents(call)[op.skip :]
-    rows, more = paging.fitting(call, (agent_row(call, agent, state_of(call, agent)) for agent in listed))
+    rows, more = paging.fitting(call, (agent_row(call, agent) for agent in listed))
     step = "An agent is listed once its host has started with natsbus installed."
     if rows:
         step = f"Ask one with {call.hint.ask('AGENT')}."
@@ -124,7 +118,7 @@ async def ask(call: Call, op: ops.Ask) -> ops.Answer:
 async def _await_answer(access: RoomAccess, agent: str, question: int) -> tuple[WaitStatus, paging.Page]:
     """Wait for what follows the question. Older unread entries come with it, and never in its place."""
     call = access.call
-    offline = agent in access.seats and member_state(access, agent) == "offline"
+    offline = access.agent_state(agent) == "offline"
     if call.person:
         return "offline" if offline else "timeout", paging.Page([], access.room.head, more=False)
     cursor = access.cursor

@@ -8,7 +8,6 @@ from msgspec.structs import asdict, replace
 
 from natsbus.coordinator.replies import next_steps, paging
 from natsbus.coordinator.rooms.access import RoomAccess, handler
-from natsbus.coordinator.rooms.agents import member_state
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.rooms import Changed, Signal, Vote, Voted
 from natsbus.protocol.ops.talk import Recipient, Say, Send, Sent
@@ -55,7 +54,7 @@ async def send(access: RoomAccess, op: Send) -> Sent:
         posted = await access.commit(messages.send, op, proved)
     others = (name for name in access.seats if name != access.name and op.to in ("", name))
     recipients = [
-        Recipient(access.call.shown(name), access.presence(name), member_state(access, name))
+        Recipient(access.call.shown(name), access.presence(name), access.agent_state(name))
         for name in islice(others, RECIPIENTS_SHOWN)
     ]
     seen = _seen_now(access, proved)

@@ -2,7 +2,6 @@
 
 from natsbus.coordinator.replies.paging import Page
 from natsbus.coordinator.rooms.access import Call, RoomAccess
-from natsbus.coordinator.rooms.agents import member_state
 from natsbus.coordinator.rooms.task_queries import task_for
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.hints import Hints
@@ -133,7 +132,7 @@ def after_ask(access: RoomAccess, result: Delivery, agent: str, question: int) -
     if result.status == "superseded":
         return "Your question is stored. A newer call under this name took over, and gets the answer."
     if not result.entries:
-        unreachable = agent in access.seats and member_state(access, agent) == "unreachable"
+        unreachable = access.agent_state(agent) == "unreachable"
         why = " It cannot be woken now, and gets your question with its next prompt." if unreachable else ""
         return f"No answer yet.{why} Do not ask again: go on with other work, or {wait}."
     steps = rest_of(access, result.entries)

@@ -4,7 +4,6 @@ import unicodedata
 
 from natsbus.coordinator.rooms.call import Call
 from natsbus.coordinator.rooms.directory import ListedAgent
-from natsbus.coordinator.rooms.room_access import RoomAccess
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.agents import Agent, AgentState
 from natsbus.protocol.text import one_line
@@ -20,26 +19,12 @@ def visible_agents(call: Call) -> list[ListedAgent]:
     return sorted(found, key=lambda agent: (not agent.running, agent.name))
 
 
-def state_of(call: Call, agent: ListedAgent) -> AgentState:
-    """`waiting` goes first: whatever its server says, an agent with an open wait gets mail at once."""
+def _state(call: Call, agent: ListedAgent) -> AgentState:
     rooms = call.rooms.memberships.of(agent.listing.machine, agent.name)
-    if any(live.seats[agent.name].waits for live in rooms):
-        return "waiting"
-    return agent.reported if agent.running else "offline"
+    return agent.state(waits=any(live.seats[agent.name].waits for live in rooms))
 
 
-def member_state(access: RoomAccess, name: str) -> str:
-    """A member's state in the directory, or "" where the caller sees no listing of it."""
-    call, seat = access.call, access.seats[name]
-    agent = call.rooms.directory.on_machine(seat.machine, access.room.members[name].agent or name)
-    if not (agent and call.may_see_agent(agent)):
-        return ""
-    if seat.waits:
-        return "waiting"
-    return agent.reported if agent.running else "offline"
-
-
-def agent_row(call: Call, agent: ListedAgent, state: str) -> Agent:
+def agent_row(call: Call, agent: ListedAgent) -> Agent:
     listed = agent.listing
     return Agent(
         name=call.shown(listed.name),
@@ -48,7 +33,7 @@ def agent_row(call: Call, agent: ListedAgent, state: str) -> Agent:
         repository=listed.repository,
         branch=listed.branch,
         about=listed.about,
-        state=state,
+        state=_state(call, agent),
     )
 
 
@@ -100,6 +85,6 @@ def _refusal(
     if not candidates:
         fix = "An agent is listed once its host has started with natsbus installed."
         return BusError("invalid", f"{problem} No other agent is listed.", fix, agents=[])
-    rows = [agent_row(call, agent, state_of(call, agent)) for agent in candidates[:NAMED_IN_A_REFUSAL]]
+    rows = [agent_row(call, agent) for agent in candidates[:NAMED_IN_A_REFUSAL]]
     names = listing((one_line(call.shown(agent.name)) for agent in candidates), NAMED_IN_A_REFUSAL)
     return BusError("invalid", f"{problem} Agents: {names}.", "Ask one of them by its name.", agents=rows)

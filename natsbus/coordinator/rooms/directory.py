@@ -24,7 +24,7 @@ FORGET_AFTER = timedelta(days=14)
 
 class ListedAgent:
     def __init__(self, listing: Listing) -> None:
-        self.reported: AgentState = "unreachable"  # what it last said of itself
+        self._reported: AgentState = "unreachable"  # what it last said of itself
         self.announcing: Waiter | None = None  # its open call
         self.running_until = monotonic() + (0 if listing.offline_since else GRACE)  # with no such call
         self.update(listing)
@@ -46,11 +46,17 @@ class ListedAgent:
     def running(self) -> bool:
         return not self.offline_seconds
 
+    def state(self, *, waits: bool) -> AgentState:
+        """Whatever its server says, an agent with an open wait gets mail at once."""
+        if waits:
+            return "waiting"
+        return self._reported if self.running else "offline"
+
     def announce(self, waiter: Waiter, state: AgentState) -> None:
         if self.announcing:
             self.announcing.end("superseded")
         self.announcing = waiter
-        self.reported = state
+        self._reported = state
 
     def end_announcement(self, waiter: Waiter) -> None:
         if self.announcing is waiter:

@@ -183,6 +183,13 @@ class RoomAccess:
         presence = self.seats[name].presence
         return "live" if presence == "stale" and questions.asked_by(self.room, name) else presence
 
+    def agent_state(self, name: str) -> str:
+        """A member's state in the directory, or "" where the caller sees no listing of it."""
+        agent = self._live.listed_agent(name)
+        if not (agent and self.call.may_see_agent(agent)):
+            return ""
+        return agent.state(waits=bool(self.seats[name].waits))
+
     async def fact(self, key: str) -> Any:
         return await self._live.log.facts.get(key)
 
