@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from natsbus.protocol.entries import PERSON, Entry
+from natsbus.rules import questions
 from natsbus.rules.state import Room
 
 
 def counted(room: Room, entry: Entry) -> Room:
     """Count toward the soft cap, or start again where a person is involved."""
-    asks = entry.kind == "signal" and entry.type == "waiting_user"
     hands_over = entry.kind == "task" and entry.to == PERSON
-    if entry.person or entry.human or asks or hands_over:
+    if entry.person or entry.human or questions.asks(entry) or hands_over:
         return replace(room, unattended=0, surface_from=0)
     team = bool(room.kind.roles)
     counts = (entry.kind, entry.type) == ("task", "handoff") if team else entry.kind == "message"

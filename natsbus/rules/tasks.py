@@ -147,16 +147,8 @@ def handoff(decision: Decision, op: teams.Handoff) -> Posted:
     member = decision.member()
     content = digest(next_role, op.message, *attachments.identity(op.upload.files if op.upload else ()))
     task = find(decision, op.task_id) if op.task_id else held_by(decision.room, member.name)
-    if not task or task.status == "done":
-        made = task.successor if task else member.last_handoff
-        earlier = find(decision, made) if made else None
-        if earlier and (earlier.sender, earlier.digest) == (member.name, content):
-            return Posted(earlier.seq, duplicate=True)
-        if task and earlier:
-            problem = f"{task.id} was handed on already, as {earlier.id}. This handoff was not stored."
-            raise BusError(
-                "conflict", problem, f"Say what is new with {decision.hint('send', 'BODY', seen=0)}."
-            )
+    if earlier := _same_handoff(decision, task, content):
+        return Posted(earlier.seq, duplicate=True)
     task = _require_held(decision, task, role)
     if task.waits_for:
         problem = f"{task.id} has unfinished parts: {listing(task.waits_for)}."
@@ -179,10 +171,28 @@ def handoff(decision: Decision, op: teams.Handoff) -> Posted:
     )
     successor = succeed(decision, task, successor)
     decision.emit(MemberJoined(replace(decision.member(), last_handoff=successor.id)))
-    (start if successor.status == "pending" else move)(decision, successor)
+    if successor.status == "pending":
+        start(decision, successor)
+    else:
+        move(decision, successor)
     if successor.ends_chain:
         end_chains(decision, task.chain)
     return Posted(seq)
+
+
+def _same_handoff(decision: Decision, task: Task | None, content: str) -> Task | None:
+    """The task that this very handoff has made already. Refuse a task that was handed on in other words."""
+    if task and task.status != "done":
+        return None
+    member = decision.member()
+    made = task.successor if task else member.last_handoff
+    earlier = find(decision, made) if made else None
+    if earlier and (earlier.sender, earlier.digest) == (member.name, content):
+        return earlier
+    if task and earlier:
+        problem = f"{task.id} was handed on already, as {earlier.id}. This handoff was not stored."
+        raise BusError("conflict", problem, f"Say what is new with {decision.hint('send', 'BODY', seen=0)}.")
+    return None
 
 
 def _require_held(decision: Decision, task: Task | None, role: str) -> Task:

@@ -38,19 +38,36 @@ from natsbus.web.files import download, received
 from natsbus.web.render import with_html
 from natsbus.workflows.export import Format, export
 
-LOOKING: list[type[Op[Any]]] = [
-    *(person.Changes, person.Kinds, talk.Recap, search.Search),
-    *(overview.Ping, overview.Rooms, overview.Status, overview.Who, machines.Machines),
-    *(teams.Board, claim_ops.Claims, teams.SystemPrompt, agents.Agents),
+READS: list[type[Op[Any]]] = [
+    agents.Agents,
+    claim_ops.Claims,
+    machines.Machines,
+    overview.Ping,
+    overview.Rooms,
+    overview.Status,
+    overview.Who,
+    person.Changes,
+    person.Kinds,
+    search.Search,
+    talk.Recap,
+    teams.Board,
+    teams.SystemPrompt,
 ]
-ACTING: dict[type[Op[Any]], dict[str, Any]] = {  # with the arguments that make it the person's act
-    **{op: {} for op in (talk.Say, rooms.Open, teams.GiveTask, teams.Complete, erasing.Redact)},
-    **{op: {"person": True} for op in (rooms.Signal, rooms.Prune, teams.Backlog, agents.Ask)},
-    **{op: {"role": ""} for op in (teams.Dismiss, teams.Reassign)},
+WRITES: dict[type[Op[Any]], dict[str, Any]] = {  # with the arguments that make it the person's act
+    agents.Ask: {"person": True},
+    erasing.Redact: {},
+    rooms.Open: {},
+    rooms.Prune: {"person": True},
+    rooms.Signal: {"person": True},
     rooms.Vote: {"force": True},
+    talk.Say: {},
+    teams.Backlog: {"person": True},
+    teams.Complete: {},
+    teams.Dismiss: {"role": ""},
+    teams.GiveTask: {},
+    teams.Reassign: {"role": ""},
 }
-OPERATIONS = {op.verb: op for op in (*LOOKING, *ACTING)}
-
+OPERATIONS = {op.verb: op for op in (*READS, *WRITES)}
 EXPORTS: dict[str, tuple[Format, str]] = {
     "md": ("markdown", "text/markdown"),
     "json": ("json", "application/json"),
@@ -105,11 +122,11 @@ async def _call(request: Request, arguments: dict[str, Any]) -> Response:
     declared = OPERATIONS[verb]
     site = split_room(str(arguments.get("room", "")))[1] or await _site(request)
     listing = declared is teams.Backlog and arguments.get("action", "list") == "list"
-    if declared in ACTING and not listing:
+    if declared in WRITES and not listing:
         if not _owns(bus, site):
             problem = f"This console is read-only: the machine lacks the owner's credential of site {site}."
             raise BusError("forbidden", problem, "Run it on the hub, or on a machine invited with --owner.")
-        arguments |= ACTING[declared]
+        arguments |= WRITES[declared]
         # An upload needs a name. A random one is no member's, so it is nobody's presence.
         bus = bus.named(f"console-{uuid4().hex}" if arguments.get("files") else "")
         bus.patience = PATIENCE  # an act is worth waiting out a failover for

@@ -1,13 +1,12 @@
-"""What uploads and downloads share: keeping several chunks under way, and reporting progress."""
+"""What uploads and downloads share: keeping several chunks under way."""
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-Progress = Callable[[str, int, int], None]  # a file's name, the bytes done and its size
 
 IN_FLIGHT = 4  # chunks: enough to hide a round trip, and few enough not to hold up a wake behind them
 

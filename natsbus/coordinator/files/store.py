@@ -191,11 +191,10 @@ class FileStore:
     async def run(self) -> None:
         await self._load()
         while await self._work.wait():
-            self._work.clear()
-            for incoming in list(self._incoming.values()):
+            for incoming in self._incoming.values():
                 if incoming.ended or monotonic() - incoming.active > IDLE_SECONDS:
-                    incoming.ended = True
-                    self._unsettled.add(incoming.id)
+                    self._stop_receiving(incoming)
+            self._work.clear()
             for upload in list(self._unsettled):
                 try:
                     await self._settle(upload)

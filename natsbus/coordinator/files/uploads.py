@@ -47,7 +47,8 @@ class IncomingUpload:
         self.id = upload_id
         self.machine = machine
         # All of a linked site's machines count as one, and so do all of a token's jobs.
-        self.sender = without_job(machine[max(0, machine.find("@")) :])
+        _, at, site = machine.partition("@")
+        self.sender = at + site if site else without_job(machine)
         self.outsider = outsider
         self.files = [IncomingFile(object_name(upload_id, n), size) for n, size in enumerate(sizes)]
         self.room = ""  # where an entry may have attached it

@@ -16,7 +16,6 @@ from natsbus.coordinator.rooms.seats import Seat, WaitKind
 from natsbus.protocol.entries import Entry, Presence
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
-from natsbus.protocol.ops import Op
 from natsbus.protocol.ops.files import Upload
 from natsbus.rules import members, questions
 from natsbus.rules.decision import Attendance, Decision, member_of, require_own_name
@@ -260,13 +259,15 @@ class RoomAccess:
             self.touch()
             if not was_member:
                 await cursor.recount()
-        outcome: T = done.outcome
-        if done.replayed:  # it was stored as plain JSON
-            outcome = msgspec.convert(msgspec.to_builtins(outcome), get_type_hints(rule)["return"])
-            if isinstance(outcome, Posted) and self._has_retry_key():
-                assert isinstance(args[0], Op)
-                require_same_content(args[0], await self.entry(outcome.seq))
-                outcome = replace(outcome, duplicate=True)
+        outcome: T = await self._replayed(done.outcome, rule, args) if done.replayed else done.outcome
+        return outcome
+
+    async def _replayed(self, stored: object, rule: Callable[..., object], args: tuple[Any, ...]) -> Any:
+        """The outcome that an earlier try stored as plain JSON, in the type that its rule returns."""
+        outcome = msgspec.convert(msgspec.to_builtins(stored), get_type_hints(rule)["return"])
+        if isinstance(outcome, Posted) and self._has_retry_key():
+            require_same_content(args[0], await self.entry(outcome.seq))
+            return replace(outcome, duplicate=True)
         return outcome
 
     def _has_retry_key(self) -> bool:
