@@ -26,6 +26,8 @@ _ROUTE = re.compile(r"[\w.-]*+(\[++[\w.=-]++\]++[\w.-]*+)++")  # web frameworks 
 def covers(glob: str, path: str) -> bool:
     """Whether a glob matches a file, whose own name is taken literally."""
     path = path.lower()
+    if _is_under(path, glob):
+        return True
     return path.startswith(_fixed_start(glob)) and bool(_regex(glob).fullmatch(f"{path}/"))
 
 
@@ -33,11 +35,18 @@ def overlap(one: str, other: str) -> bool:
     start, other_start = _fixed_start(one), _fixed_start(other)
     if not (start.startswith(other_start) or other_start.startswith(start)):  # as most pairs do
         return False
+    if _is_under(one, other) or _is_under(other, one):
+        return True
     if _is_one_file(other):
         return covers(one, other)
     if _is_one_file(one):
         return covers(other, one)
     return _meet(_pattern(one), _pattern(other), _names_meet)
+
+
+def _is_under(text: str, glob: str) -> bool:
+    """What looks like one file, such as `v1.2`, is a folder where something is spelled as lying under it."""
+    return _is_one_file(glob) and text.lower().startswith(f"{glob.lower()}/")
 
 
 @lru_cache(4096)

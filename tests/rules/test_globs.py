@@ -61,6 +61,9 @@ def test_globs_match_as_fnmatch_does_and_any_shared_path_is_an_overlap(one, othe
         ("src/*.py", "src/deep/a.py", False),
         ("src/[a-m]*.py", "src/[!a-m]*.py", False),
         ("src", "srcs/a.py", False),
+        ("docs/v1.2", "docs/V1.2/a.py", True),
+        ("docs/v1.2/**", "docs/v1.2", True),
+        ("docs/v1.2", "docs/v1.20/a.py", False),
         ("app/[id]/page.tsx", "app/[id]/page.tsx", True),
         ("app/[id]/page.tsx", "app/????/page.tsx", True),
         ("src/**/*.{ts,tsx}", "src/app.ts", True),
@@ -73,6 +76,10 @@ def test_globs_match_as_fnmatch_does_and_any_shared_path_is_an_overlap(one, othe
 )
 def test_overlap(one, other, expected):
     assert overlap(clean(one), clean(other)) == expected
+
+
+def test_a_folder_with_a_dot_in_its_name_covers_the_files_under_it():
+    assert covers("docs/v1.2", "docs/v1.2/guide/a.md")
 
 
 def test_a_name_with_brackets_is_covered_by_a_claim_that_spells_it():
