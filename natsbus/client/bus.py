@@ -14,7 +14,7 @@ from natsbus.protocol.ops import links as link_ops
 from natsbus.protocol.ops import machines as machine_ops
 from natsbus.protocol.ops import rooms as room_ops
 from natsbus.protocol.ops.checkup import Checkup
-from natsbus.protocol.ops.erasing import Erasing, Redact
+from natsbus.protocol.ops.erasing import Erasing, Redact, Redacted
 from natsbus.protocol.ops.files import Fetch
 from natsbus.protocol.ops.search import Search
 
@@ -39,7 +39,7 @@ class Bus(Caller):
     on_progress: Callable[[str, int, int], None] | None = None  # told a file's name, bytes done and size
 
     async def call(self, op: Op[R], site: str = "") -> R:
-        """Call any operation. The files that one attaches or fetches are transferred around it."""
+        """Call any operation, and do its part on this machine's disk: files, and the paths of claims."""
         if getattr(op, "files", None):
             from natsbus.client.files.upload import call_with_files
 
@@ -52,7 +52,12 @@ class Bus(Caller):
             from natsbus.client.files.download import save_files
 
             return cast(R, await save_files(self, await super().call(Fetch(op.room, op.seq), site), op.into))
-        return await super().call(op, site)
+        result = await super().call(op, site)
+        if isinstance(result, room_ops.Deleted | Redacted):
+            from natsbus.client.files.download import remove_fetched
+
+            await remove_fetched(self, result)
+        return result
 
     ping = method(overview.Ping)
     open = method(room_ops.Open)

@@ -157,3 +157,16 @@ async def test_a_terminal_shows_progress_and_ctrl_c_leaves_nothing_behind(hub, m
         assert (await hub.store.api(f"STREAM.INFO.{FILES_STREAM}"))["state"]["messages"] == 0
     else:
         assert list((hub.cwd / "out").iterdir()) == []
+
+
+async def test_erasing_removes_the_copies_that_this_machine_fetched_into_its_home(hub):
+    room, a = await gather_in(hub, "a", kind="topic", subject="logs")
+    (file := hub.cwd / "build.log").write_text("failed")
+    copies = []
+    for into in ("", "", hub.cwd / "kept"):
+        sent = await a.send(room, "See this", files=[file])
+        copies.append(Path((await a.fetch("logs", sent.seq, into)).files[0].path))
+    await a.redact("logs", 1)
+    assert [copy.exists() for copy in copies] == [False, True, True]
+    await a.delete("logs")
+    assert [copy.exists() for copy in copies] == [False, False, True]

@@ -3,10 +3,11 @@
 import asyncio
 import hashlib
 import re
+import shutil
 import tempfile
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 from unicodedata import category
@@ -14,7 +15,9 @@ from unicodedata import category
 from natsbus.client.files.transfer import pipelined
 from natsbus.files import file_error, private_folder
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.ops.erasing import Redacted
 from natsbus.protocol.ops.files import Fetched, FetchedFile, GetChunk, chunks_in
+from natsbus.protocol.ops.rooms import Deleted
 
 if TYPE_CHECKING:
     from natsbus.client.bus import Bus
@@ -24,7 +27,7 @@ NAME_BYTES = 200  # file systems allow 255, and a number may be added
 
 async def save_files(bus: "Bus", listed: Fetched, into: str) -> Fetched:
     """Save each listed file, and fill in its path."""
-    default = bus.settings.home / "files" / safe_name(listed.room) / str(listed.seq)
+    default = _room_folder(bus, listed.room) / str(listed.seq)
     try:
         folder = private_folder(Path(into).absolute() if into else default)
         for number, file in enumerate(listed.files):
@@ -32,6 +35,20 @@ async def save_files(bus: "Bus", listed: Fetched, into: str) -> Fetched:
     except OSError as fault:
         raise file_error(fault) from None
     return listed
+
+
+async def remove_fetched(bus: "Bus", erased: Deleted | Redacted) -> None:
+    """Remove this machine's copies of erased files from the natsbus home, under both names of their room."""
+    rooms = [erased.room]
+    if "@" not in erased.room:
+        rooms.append(f"{erased.room}@{(await bus.site()).name}")
+    seqs = map(str, erased.seqs) if isinstance(erased, Redacted) else [""]
+    for seq, room in product(seqs, rooms):
+        await asyncio.to_thread(shutil.rmtree, _room_folder(bus, room) / seq, ignore_errors=True)
+
+
+def _room_folder(bus: "Bus", room: str) -> Path:
+    return bus.settings.home / "files" / safe_name(room)
 
 
 async def read_file(bus: "Bus", listed: Fetched, number: int) -> AsyncGenerator[bytes]:
