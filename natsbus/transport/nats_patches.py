@@ -5,6 +5,7 @@ Each patch has a test that fails once nats-py no longer needs it.
 
 import asyncio
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from nats import errors
@@ -58,10 +59,11 @@ class PatchedClient(Client):
 
 def abort_socket(connection: Client) -> None:
     """Drop the socket at once. nats-py leaves it open after a failed connect, and waits on a dead link."""
-    if websocket := getattr(connection, "websocket", None):
-        websocket.socket.transport.abort()
-    elif writer := getattr(connection._transport, "_io_writer", None):
-        writer.transport.abort()
+    with suppress(AttributeError):  # Debian's Python 3.11.2 cannot abort a TLS transport that has closed
+        if websocket := getattr(connection, "websocket", None):
+            websocket.socket.transport.abort()
+        elif writer := getattr(connection._transport, "_io_writer", None):
+            writer.transport.abort()
 
 
 def is_clustered(connection: Client) -> bool:

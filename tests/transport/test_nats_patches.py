@@ -84,6 +84,18 @@ async def test_a_refused_connect_leaves_its_socket_open():
             assert await reader.read() == b""
 
 
+async def test_a_socket_that_has_closed_may_be_aborted(monkeypatch):
+    def abort_as_python_3_11_2_does():
+        raise AttributeError("'NoneType' object has no attribute '_abort'")
+
+    client = Client()
+    async with scripted(client):
+        await client.close()
+        monkeypatch.setattr(client._transport._io_writer.transport, "abort", abort_as_python_3_11_2_does)
+        patches.abort_socket(client)
+    assert client.is_closed
+
+
 async def test_the_cluster_and_a_partial_message_are_not_exposed():
     client = Client()
     async with scripted(client) as (_, writer):
