@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from natsbus.hosts.forwarding import BUS_VARIABLES
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Setup
 from natsbus.hosts.merge import Added, Default, Extended, Tree
 from natsbus.hosts.processes import arguments_of
 from natsbus.jobs import JOB_VARIABLES
 
-# It gives a server only the variables that are named: here, to reach its daemon, a job's token and a proxy.
-PASSED_ON = ["CODEX_HOME", "NATSBUS_TOKEN", "NATSBUS_JOB", *JOB_VARIABLES, "SSL_CERT_FILE"]
-PASSED_ON += ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"]
+# It gives a server only the variables that are named: here, to reach its daemon and the bus.
+PASSED_ON = ["CODEX_HOME", *BUS_VARIABLES, "NATSBUS_JOB", *JOB_VARIABLES]
 HOOK_TOOL = "hook"  # an unlisted tool of the MCP server, which Codex calls in place of a command
 EVENTS = {
     "SessionStart": "start",
@@ -48,10 +48,11 @@ class Codex(Host):
             "omit_tools_from": Default(["code_mode", "deferred"]),
             **({"default_tools_approval_mode": "approve"} if setup.approve else {}),
         }
-        settings: Tree = {"mcp_servers": {"natsbus": self.server(setup) | server}}
-        if not setup.project:
+        settings: Tree = {
+            "mcp_servers": {"natsbus": self.server(setup) | server},
             # Or else the thread of a closed window runs on for a minute, and could be woken unseen.
-            settings["thread_unload_delay_secs"] = Added(0)
+            "thread_unload_delay_secs": Added(0),
+        }
         hooks = {theirs: [{"hooks": [_hook(theirs, ours)]}] for theirs, ours in EVENTS.items()}
         return [
             File(self.folder(setup) / "config.toml", "MCP server", settings),

@@ -11,6 +11,7 @@ from natsbus.hosts.host import HOOK_SECONDS, File, Host, Payload, Setup
 from natsbus.hosts.jsonc import setting
 from natsbus.hosts.merge import Chosen, Default, Tree
 from natsbus.hosts.processes import arguments_of, has_window
+from natsbus.protocol.wire import digest
 
 WAKE_VARIABLE = "NATSBUS_WAKE_COMMAND"
 WAKE_POLICY = """\
@@ -56,7 +57,9 @@ class Gemini(Host):
             policy = WAKE_POLICY.format(
                 command=json.dumps(self.hook_command(setup, "wake"), ensure_ascii=False)
             )
-            files.append(File(self.folder(setup) / "policies" / "natsbus.toml", "waking", policy))
+            # It reads no policies in a project's folder, so a project's goes among the user's.
+            stem = f"natsbus-{digest(setup.project, length=8)}" if setup.project else "natsbus"
+            files.append(File(self.user_folder() / "policies" / f"{stem}.toml", "waking", policy))
         return files
 
     def environment(self, setup: Setup) -> Tree:
@@ -96,7 +99,8 @@ class Gemini(Host):
         always = os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true"
         if always or self._setting("security.folderTrust.enabled") is False:
             return True
-        rules = setting(self.user_folder() / "trustedFolders.json") or {}
+        moved = os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
+        rules = setting(Path(moved or self.user_folder() / "trustedFolders.json")) or {}
         verdicts = {
             Path(path).parent if rule == "TRUST_PARENT" else Path(path): rule != "DO_NOT_TRUST"
             for path, rule in rules.items()

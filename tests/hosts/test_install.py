@@ -110,6 +110,21 @@ def test_every_host_installs_the_same_twice_and_leaves_nothing(machine, installe
     assert not any(root.iterdir())
 
 
+def test_a_projects_gemini_policy_goes_where_it_is_read(machine, installer, user):
+    installer(project=machine.cwd).install([HOSTS["gemini"]], experimental=EVERY)
+    (policy,) = snapshot(user)
+    assert policy.parent == user / ".gemini/policies" and "hook wake --host gemini" in policy.read_text()
+    installer(project=machine.cwd).uninstall(EVERY)
+    assert not any(user.iterdir())
+
+
+def test_geminis_list_of_trusted_folders_may_be_moved(machine, user, monkeypatch):
+    moved = put(user / "trusted.json", json.dumps({str(machine.cwd): "TRUST_FOLDER"}))
+    assert list(HOSTS["gemini"].obstacles(Setup()))
+    monkeypatch.setenv("GEMINI_CLI_TRUSTED_FOLDERS_PATH", str(moved))
+    assert not list(HOSTS["gemini"].obstacles(Setup()))
+
+
 def test_a_folder_that_was_there_before_stays_though_it_is_empty(user, installer):
     for name in (".config", ".cursor", ".claude/skills"):
         (user / name).mkdir(parents=True)

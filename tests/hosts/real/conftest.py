@@ -24,9 +24,9 @@ async def desks(tmp_path, machines):
     """`await desks(machine, program)` installs natsbus for a host. A test that fails shows what each saw."""
     made = []
 
-    async def make(machine, program):
+    async def make(machine, program, *options):
         made.append(desk := Desk(machine, program))
-        await desk.install()
+        await desk.install(*options)
         return desk
 
     yield make

@@ -61,9 +61,9 @@ class Desk:
     async def tmux(self, *words):
         return await self.run("tmux", "-S", self.user / "tmux", *words)
 
-    async def install(self):
+    async def install(self, *options):
         await self.run("git", "init", "--quiet", "--initial-branch", "main")
-        await self.run("natsbus", "install", self.program.name, "--approve", "--experimental")
+        await self.run("natsbus", "install", self.program.name, "--approve", "--experimental", *options)
         self._asks_for_trust = self.program.name == "codex"
 
     async def open(self, *command):
@@ -211,15 +211,12 @@ class Window:
         async def cleared():
             return "Finished" not in await self.screen()
 
-        before = self.desk.servers()
         await self.enter(self.desk.program.new, cleared)
-        if self.desk.program.name == "copilot":  # which clears its screen before it ends the old session
-            await until(lambda: before - self.desk.servers(), PATIENCE)
+
+    async def has_closed(self):
+        return EXITED in await self.screen()
 
     async def quit(self):
-        async def closed():
-            return EXITED in await self.screen()
-
         before = self.desk.servers()
-        await self.enter(self.desk.program.quit, closed)
+        await self.enter(self.desk.program.quit, self.has_closed)
         await until(lambda: before - self.desk.servers(), PATIENCE)

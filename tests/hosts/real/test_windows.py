@@ -3,8 +3,11 @@
 import asyncio
 import threading
 
+import pytest
+
 from tests.hosts.real.desk import PATIENCE
 from tests.hosts.real.model import Fail, Shell, Use, obey, suggested
+from tests.hosts.real.programs import PROGRAMS
 from tests.hosts.real.scene import Peer, stays_silent
 from tests.support.agents import until_state
 from tests.support.rooms import bodies, member
@@ -144,3 +147,26 @@ async def test_two_windows_in_one_folder_keep_their_own_mail_also_when_resumed(d
     assert not told.holds(one.room)
     await stays_silent(desk)
     assert await one.unread() == 1
+
+
+async def test_mail_in_the_moment_after_a_clear_goes_to_copilots_new_session(hub, desks):
+    desk = await desks(hub, PROGRAMS["copilot"])
+    window = await desk.open()
+    peer = await Peer.of(desk, window)
+    await peer.wakes(window)
+    await window.turn()
+    await window.clear()
+    told = await peer.read_in(window, *await peer.write())
+    assert not told.holds("Finished")
+
+
+@pytest.mark.parametrize("name", ["codex", "gemini"])
+async def test_an_installation_for_one_project_wakes_an_open_window_and_no_closed_one(hub, desks, name):
+    desk = await desks(hub, PROGRAMS[name], "--project")
+    window = await desk.open()
+    peer = await Peer.of(desk, window)
+    await peer.wakes(window)
+    await window.enter(desk.program.quit, window.has_closed)
+    await peer.write()
+    await stays_silent(desk)
+    assert await peer.unread() == 1

@@ -1,0 +1,34 @@
+"""The variables that say which bus to use and how to reach it, which some hosts keep from an MCP server.
+
+Without them a job's agent would start a hub of its own, and be alone there.
+"""
+
+import os
+
+BUS_VARIABLES = (
+    "NATSBUS_TOKEN",
+    "NATSBUS_SITE",
+    "NATSBUS_URL",
+    "NATSBUS_CREDS",
+    "NATSBUS_CA",
+    "NATSBUS_MACHINE",
+    "SSL_CERT_FILE",
+    "HTTPS_PROXY",
+    "https_proxy",
+    "NO_PROXY",
+    "no_proxy",
+)
+PREFIX = "FORWARDED_"
+
+
+def forwarded() -> dict[str, str]:
+    """Settings for a host that expands variables. One that is not set becomes empty, so they are renamed."""
+    return {PREFIX + name: f"${{{name}:-}}" for name in BUS_VARIABLES}
+
+
+def restore_forwarded() -> None:
+    """Give those that were set their own names back."""
+    for name in BUS_VARIABLES:
+        value = os.environ.pop(PREFIX + name, "")
+        if value and not value.startswith("${"):  # which the host has not expanded
+            os.environ.setdefault(name, value)
