@@ -62,16 +62,19 @@ async def coordinate(endpoints: Endpoints, settings: Settings) -> None:
             await asyncio.wait([term])
         finally:
             await end(term, 2 * FLUSH_SECONDS)
+        fatal = None
         try:
             term.result()
-        except* (NewerFormat, ServerTooOld) as fatal:
-            raise fatal.exceptions[0] from None
+        except* (NewerFormat, ServerTooOld) as refusals:
+            fatal = refusals.exceptions[0]  # raised below, since early Python 3.11 would wrap it in a group
         except* Exception as failures:
             failure = failures.exceptions[0]
             if str(failure) != complaint:
                 expected = isinstance(failure, BusError | StoreError | errors.Error | OSError)
                 log.warning("not serving", why=str(failure), exc_info=None if expected else failure)
             complaint = str(failure)
+        if fatal:
+            raise fatal from None
         await asyncio.sleep(0.1)
 
 
