@@ -18,6 +18,7 @@ class Reserve(NamedTuple):
         return disk.free - after_writing >= min(self.size, disk.total * self.share)
 
 
+ERASING = Reserve(16 * 2**20, share=1)  # nats-server 2.15 copies a block of 8 MB, and stops if that fails
 LOG = Reserve(64 * 2**20, share=1 / 4)
 FILES = Reserve(128 * 2**20, share=1 / 3)
 INDEX = Reserve(256 * 2**20, share=1 / 2)

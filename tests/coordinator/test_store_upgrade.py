@@ -90,7 +90,7 @@ async def test_where_it_is_not_safe_redact_refuses_and_delete_says_what_stays(ol
     elif obstacle == "last try failed":
         monkeypatch.setattr(snapshots, "load", forbidden)
     else:
-        monkeypatch.setattr(upgrade, "DISK_RESERVE", shutil.disk_usage(old.home).total)
+        monkeypatch.setattr(upgrade, "SPARE_BYTES", shutil.disk_usage(old.home).total)
     with refused("conflict", obstacle):
         await a.redact(room, 1)
     assert bodies(await a.recap(room))[0] == "read"

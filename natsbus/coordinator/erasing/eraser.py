@@ -1,23 +1,21 @@
 """Seeing each erasure through in the background, whatever becomes of the request or the term."""
 
 import asyncio
-import shutil
 from collections import defaultdict
 from contextlib import suppress
 
+from natsbus import disk
 from natsbus.coordinator.erasing import steps, upgrade
 from natsbus.coordinator.rooms.access import service
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.service import indexing
 from natsbus.coordinator.service.supervision import attempt
-from natsbus.coordinator.storage.errors import StoreError
 from natsbus.coordinator.storage.layout import STREAM, room_subject
 from natsbus.protocol.errors import BusError
 
 RETRY_SECONDS = 1
 ROOMS_AT_ONCE = 8
-WORKING_SPACE = 16 * 2**20  # nats-server 2.15 erases by copying a block of 8 MB, and stops if that fails
 
 
 class Eraser:
@@ -63,8 +61,8 @@ class Eraser:
         raise AssertionError("the term has ended")
 
     def lacks_space(self) -> bool:
-        disk = self._rooms.disk
-        return disk is not None and shutil.disk_usage(disk).free < WORKING_SPACE
+        folder = self._rooms.disk
+        return folder is not None and not disk.ERASING.is_kept(folder)
 
     async def drop_records(self, room: str) -> None:
         """Free the space of a deleted room's records, where the store cannot erase. Their bytes may stay."""
@@ -119,20 +117,8 @@ class Eraser:
         await indexing.purge(self._rooms)
 
 
-_ERASERS: dict[RoomRegistry, Eraser] = {}
-
-
-def eraser_of(rooms: RoomRegistry) -> Eraser:
-    if rooms not in _ERASERS:
-        raise StoreError("the eraser is being started again")
-    return _ERASERS[rooms]
-
-
 @service
 async def keep_erasing(rooms: RoomRegistry) -> None:
-    try:
-        async with asyncio.TaskGroup() as group:
-            eraser = _ERASERS[rooms] = Eraser(rooms, group)
+    async with asyncio.TaskGroup() as group:
+        with rooms.services.running(Eraser(rooms, group)) as eraser:
             await eraser.run()
-    finally:
-        del _ERASERS[rooms]

@@ -1,22 +1,19 @@
 """The steps that erase a room or an entry from the store. Each may be interrupted and done again."""
 
-import os
 from collections.abc import Collection
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
-from natsbus.coordinator.files.store import FILE_STORES, FileStore
+from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
-from natsbus.coordinator.storage.errors import StoreError
 from natsbus.coordinator.storage.layout import DELETING, STREAM, copy_subject, room_subject
 from natsbus.coordinator.storage.log_reader import copy_of, original_at, read_records
 from natsbus.coordinator.storage.records import Record
 from natsbus.protocol.errors import BusError
 from natsbus.rules import attachments, redaction
-from natsbus.rules.decision import Actor
 
 
 async def erase_room(rooms: RoomRegistry, live: LiveRoom) -> None:
@@ -26,7 +23,7 @@ async def erase_room(rooms: RoomRegistry, live: LiveRoom) -> None:
     await _write_copy(rooms, live, DELETING, b"")
     await live.log.erase_earlier_values()
     await store.erase_all(STREAM, room_subject(live.id), before=live.log.end.position)
-    await _files(rooms).erase_room(live.id)
+    await rooms.services[FileStore].erase_room(live.id)
     for position in sorted(rooms.copies[live.id], reverse=True):
         await store.erase_all(STREAM, copy_subject(live.id, position))
     del rooms.copies[live.id]
@@ -90,16 +87,12 @@ async def _commit(rooms: RoomRegistry, live: LiveRoom, seqs: list[int], reasons:
 
     This also makes sure that the record is not the log's last, which no reader could find once erased.
     """
-    files = _files(rooms)
+    files = rooms.services[FileStore]
     uploads = [upload for seq in seqs if (upload := await live.log.facts.get(attachments.upload_of(seq)))]
     for upload in uploads:
         await files.unsettle(upload)
-    rule = partial(redaction.note_redaction, seqs=seqs, reasons=reasons)
     try:
-        await live.log.commit(os.urandom(8).hex(), live.decider(Actor(), rule))
-    except BusError:
-        if not live.room.deleted:
-            raise
+        await live.apply(partial(redaction.note_redaction, seqs=seqs, reasons=reasons))
     finally:
         await files.erase_detached(*uploads)
 
@@ -140,9 +133,3 @@ async def _erase_replaced(rooms: RoomRegistry, live: LiveRoom, position: int) ->
         if await original_at(store, live.id, position):
             await store.erase(STREAM, position)
         await store.erase_all(STREAM, subject, before=latest.position)
-
-
-def _files(rooms: RoomRegistry) -> FileStore:
-    if rooms not in FILE_STORES:
-        raise StoreError("the file store is being started again")
-    return FILE_STORES[rooms]

@@ -28,7 +28,7 @@ COPY = "natsbus_upgrade"
 CHUNKS = "natsbus.upgrade.chunk"
 MANIFEST = "natsbus.upgrade.manifest"
 COPIES_AT_PEAK = 4  # of the log, on top of itself: a file here, the stream COPY, and the server's own two
-DISK_RESERVE = 128 * 2**20
+SPARE_BYTES = 128 * 2**20
 WRITEBACK_SECONDS = 40  # Linux writes a dirty page within 35
 REMEMBER_FAILURE = 60  # seconds before another try, since each one interrupts the site
 WRITES_AT_ONCE = 64
@@ -63,7 +63,7 @@ async def obstacle(rooms: RoomRegistry) -> Obstacle | None:
         return Obstacle("a node of the cluster is away")
     if not info["config"].get("deny_delete"):
         return None
-    needed = COPIES_AT_PEAK * info["state"]["bytes"] + DISK_RESERVE
+    needed = COPIES_AT_PEAK * info["state"]["bytes"] + SPARE_BYTES
     if shutil.disk_usage(rooms.disk or rooms.settings.home).free < needed:
         return Obstacle(f"that needs {needed / 1e6:,.0f} MB free on the hub's disk", lacks_space=True)
     return await _damage(rooms)

@@ -3,7 +3,7 @@
 from functools import partial
 from time import monotonic
 
-from natsbus.coordinator.erasing.eraser import eraser_of
+from natsbus.coordinator.erasing.eraser import Eraser
 from natsbus.coordinator.erasing.upgrade import Obstacle
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, if_gone
 from natsbus.coordinator.service import indexing
@@ -15,6 +15,7 @@ from natsbus.rules import lifecycle
 
 ANSWER_SECONDS = 10  # after which a result says that the erasing goes on, since a client gives up at 17
 NOT_ERASED = "It is deleted, but its text may stay in the hub's files."
+ID_STAYS = "So does the room's id, which may hold the start of its subject."
 DISK_TOO_FULL = "The hub's disk is too full to erase."
 OUT_OF_REACH = (
     "Copies that are out of the hub's reach stay: in earlier backups, fetched files, packets in "
@@ -26,7 +27,7 @@ OUT_OF_REACH = (
 async def delete(access: RoomAccess, op: Delete) -> Deleted:
     """A store that cannot erase still deletes, since that is how a full disk is freed."""
     call = access.call
-    eraser = eraser_of(call.rooms)
+    eraser = call.rooms.services[Eraser]
     obstacle = await eraser.obstacle()
     lacks_space = eraser.lacks_space() or bool(obstacle and obstacle.lacks_space)
     await access.commit(partial(lifecycle.delete, unerased=lacks_space))
@@ -48,15 +49,17 @@ async def deleted_already(call: Call, op: Delete) -> Deleted:
     name, _ = split_room(op.room)
     live = call.rooms.deleted.get(name)
     if live and live.room.unerased:
-        await eraser_of(call.rooms).drop_records(live.id)  # the first try may have ended before it did this
+        await call.rooms.services[Eraser].drop_records(
+            live.id
+        )  # the first try may have ended before it did this
     elif call.rooms.store.erasable:
         return await _deleted(call, live.id if live else "", op.room)
     return Deleted(op.room, erased=False, next=NOT_ERASED)
 
 
 async def _deleted(call: Call, room: str, ref: str) -> Deleted:
-    erased = not await eraser_of(call.rooms).wait(ANSWER_SECONDS, room)
-    return Deleted(ref, erased=erased, pending=not erased, next=_outcome(call, erased=erased))
+    erased = not await call.rooms.services[Eraser].wait(ANSWER_SECONDS, room)
+    return Deleted(ref, erased=erased, pending=not erased, next=f"{_outcome(call, erased=erased)} {ID_STAYS}")
 
 
 @handler
@@ -64,7 +67,7 @@ async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
     call, head = access.call, access.room.head
     if op.seq > head:
         raise BusError("invalid", f"There is no entry {op.seq}.", f"{access.hint('recap')} shows the seqs.")
-    eraser = eraser_of(call.rooms)
+    eraser = call.rooms.services[Eraser]
     if obstacle := await eraser.obstacle():
         raise BusError("conflict", _cannot_erase(obstacle), "Nothing was changed.", cause="not_erasable")
     if eraser.lacks_space():
@@ -79,7 +82,7 @@ async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
 
 @handler
 async def erasing(call: Call, op: ops.Erasing) -> ops.Erasures:
-    eraser = eraser_of(call.rooms)
+    eraser = call.rooms.services[Eraser]
     while True:
         pending = await eraser.wait(min(1, call.deadline - monotonic()))
         if not pending or call.waiter.ended or monotonic() >= call.deadline:
