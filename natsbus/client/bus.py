@@ -13,10 +13,12 @@ from natsbus.protocol.ops import claims as claim_ops
 from natsbus.protocol.ops import links as link_ops
 from natsbus.protocol.ops import machines as machine_ops
 from natsbus.protocol.ops import rooms as room_ops
+from natsbus.protocol.ops.board import Backlog, Board
 from natsbus.protocol.ops.checkup import Checkup
 from natsbus.protocol.ops.erasing import Erasing, Redact, Redacted
 from natsbus.protocol.ops.files import Fetch
 from natsbus.protocol.ops.search import Search
+from natsbus.protocol.ops.steering import Assign, Complete, Dismiss, Reassign
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=Result)
@@ -96,12 +98,12 @@ class Bus(Caller):
     next_task = method(teams.NextTask)
     delegate = method(teams.Delegate)
     handoff = method(teams.Handoff)
-    assign = method(teams.Assign)
-    reassign = method(teams.Reassign)
-    dismiss = method(teams.Dismiss)
-    backlog = method(teams.Backlog)
-    board = method(teams.Board)
-    complete = method(teams.Complete)
+    assign = method(Assign)
+    reassign = method(Reassign)
+    dismiss = method(Dismiss)
+    backlog = method(Backlog)
+    board = method(Board)
+    complete = method(Complete)
     system_prompt = method(teams.SystemPrompt)
     claim = method(claim_ops.Claim)
     release = method(claim_ops.Release)

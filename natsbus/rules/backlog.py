@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.ops.teams import Backlog
+from natsbus.protocol.ops.board import Backlog
 from natsbus.rules.decision import Decision
 from natsbus.rules.keys import Posted, entry_with_key, record_key
 from natsbus.rules.secrets import refuse_secrets

@@ -4,14 +4,15 @@ from msgspec.structs import replace
 
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
-from natsbus.protocol.ops import Joining, teams
+from natsbus.protocol.ops import Joining
+from natsbus.protocol.ops.steering import Dismiss, Reassign
 from natsbus.rules import claims, members, role_seats, stuck, tasks
 from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.task_moves import end_chains, find, latest, move, vacate
 from natsbus.rules.team_state import Task
 
 
-def dismiss(decision: Decision, op: teams.Dismiss) -> int:
+def dismiss(decision: Decision, op: Dismiss) -> int:
     """Accept a task that is with the person, or drop one that is unfinished, with its parts."""
     task = _not_handed_on(decision, op.task_id)
     if task.status in ("done", "dropped"):
@@ -48,7 +49,7 @@ def _drop(decision: Decision, task: Task) -> None:
     move(decision, replace(task, status="dropped", holder="", waits_for=(), dropped_at=seq), task.status)
 
 
-def reassign(decision: Decision, op: teams.Reassign, agent: Actor | None, new_token: str) -> int:
+def reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: str) -> int:
     """Take a task from its holder, and keep it for an agent or for anyone in its role. Claims go with it."""
     decision.require_not_ended()
     task = _not_handed_on(decision, op.task_id)

@@ -20,6 +20,7 @@ from natsbus.protocol.fields import build
 from natsbus.protocol.ops import (
     Op,
     agents,
+    board,
     checking,
     erasing,
     machines,
@@ -27,6 +28,7 @@ from natsbus.protocol.ops import (
     person,
     rooms,
     search,
+    steering,
     talk,
     teams,
 )
@@ -40,6 +42,7 @@ from natsbus.workflows.export import Format, export
 
 READS: list[type[Op[Any]]] = [
     agents.Agents,
+    board.Board,
     claim_ops.Claims,
     machines.Machines,
     overview.Ping,
@@ -50,22 +53,21 @@ READS: list[type[Op[Any]]] = [
     person.Kinds,
     search.Search,
     talk.Recap,
-    teams.Board,
     teams.SystemPrompt,
 ]
 WRITES: dict[type[Op[Any]], dict[str, Any]] = {  # with the arguments that make it the person's act
     agents.Ask: {"person": True},
+    board.Backlog: {"person": True},
     erasing.Redact: {},
     rooms.Open: {},
     rooms.Prune: {"person": True},
     rooms.Signal: {"person": True},
     rooms.Vote: {"force": True},
+    steering.Complete: {},
+    steering.Dismiss: {"role": ""},
+    steering.Reassign: {"role": ""},
     talk.Say: {},
-    teams.Backlog: {"person": True},
-    teams.Complete: {},
-    teams.Dismiss: {"role": ""},
     teams.GiveTask: {},
-    teams.Reassign: {"role": ""},
 }
 OPERATIONS = {op.verb: op for op in (*READS, *WRITES)}
 EXPORTS: dict[str, tuple[Format, str]] = {
@@ -121,7 +123,7 @@ async def _call(request: Request, arguments: dict[str, Any]) -> Response:
         raise BusError("invalid", f"The console has no operation {verb!r}.", "Use the command line.")
     declared = OPERATIONS[verb]
     site = split_room(str(arguments.get("room", "")))[1] or await _site(request)
-    listing = declared is teams.Backlog and arguments.get("action", "list") == "list"
+    listing = declared is board.Backlog and arguments.get("action", "list") == "list"
     if declared in WRITES and not listing:
         if not _owns(bus, site):
             problem = f"This console is read-only: the machine lacks the owner's credential of site {site}."

@@ -10,6 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import teams
+from natsbus.protocol.ops.steering import Dismiss, Reassign
 from natsbus.rules import members, steering, stuck, tasks
 from natsbus.rules.decision import Actor
 from natsbus.rules.needs import needs
@@ -151,7 +152,7 @@ class Graphs(RuleBasedStateMachine):
     @rule(data=st.data())
     def drop(self, data):
         task_id = self.some(data, *UNFINISHED)
-        self.do("user", steering.dismiss, teams.Dismiss("room", task_id))
+        self.do("user", steering.dismiss, Dismiss("room", task_id))
         assert task_id not in self.tasks or self.chain_of[task_id] in self.ended
 
     @rule(data=st.data())
@@ -160,7 +161,7 @@ class Graphs(RuleBasedStateMachine):
 
     @rule(data=st.data(), name=st.none() | NAMES)
     def reassign(self, data, name):
-        op = teams.Reassign("room", self.some(data, "pending", "working"))
+        op = Reassign("room", self.some(data, "pending", "working"))
         heir = Actor(name, "desk") if name in self.world.room.members else None
         self.do("user", steering.reassign, op, heir, "token")
 
@@ -213,7 +214,7 @@ class Graphs(RuleBasedStateMachine):
             found = needs(world.room, handed, world.attendance, world.now, Hints())
             about = [need.task_id for need in found if need.task_id]
             assert about, f"these hang with no need: {left}"
-            self.do("user", steering.dismiss, teams.Dismiss("room", about[0]))
+            self.do("user", steering.dismiss, Dismiss("room", about[0]))
         world.check_replay()
 
 

@@ -9,6 +9,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import claims as claim_ops
 from natsbus.protocol.ops import teams
+from natsbus.protocol.ops.board import Backlog
+from natsbus.protocol.ops.steering import Dismiss
 from natsbus.rules import backlog, claims, globs, members, steering, tasks
 from natsbus.rules.team_events import TaskMoved
 from tests.rules.world import World
@@ -45,7 +47,7 @@ class Teamwork(RuleBasedStateMachine):
             chosen = data.draw(st.sampled_from(open_tasks))
             reply, dismissal = (
                 teams.GiveTask("room", "answer", reply_to=chosen),
-                teams.Dismiss("room", chosen),
+                Dismiss("room", chosen),
             )
             outcome = self.world.do(
                 "user", *((tasks.give, reply) if answer else (steering.dismiss, dismissal))
@@ -54,8 +56,8 @@ class Teamwork(RuleBasedStateMachine):
 
     @rule()
     def promote(self):
-        seq = self.world.do("r", backlog.change, teams.Backlog("room", "add", content="later")).seq
-        self.world.do("r", backlog.change, teams.Backlog("room", "promote", task_id=f"t{seq}"))
+        seq = self.world.do("r", backlog.change, Backlog("room", "add", content="later")).seq
+        self.world.do("r", backlog.change, Backlog("room", "promote", task_id=f"t{seq}"))
 
     @rule(name=NAMES)
     def take(self, name):

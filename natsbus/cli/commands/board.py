@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 from natsbus.cli import output
 from natsbus.cli.declare import expose
 from natsbus.protocol.ops import teams as ops
+from natsbus.protocol.ops.board import Board, BoardResult
 from natsbus.protocol.text import one_line, quoted
 
 TEXT_CHARS = 60
 
-expose("board", ops.Board, "Teams", "board ROOM", options="task_id", team=True)
+expose("board", Board, "Teams", "board ROOM", options="task_id", team=True)
 
 
 def task_lines(title: str, task: ops.TaskView) -> Iterable[str]:
@@ -55,7 +56,7 @@ def stuck_lines(tasks: Iterable[ops.TaskView]) -> Iterable[str]:
 
 
 @output.lines.register
-def _(result: ops.BoardResult) -> Iterable[str]:
+def _(result: BoardResult) -> Iterable[str]:
     drawn = {part.current for part in result.parts}
     tops = [task for task in (*result.active, *result.blocked, *result.queued) if task.id not in drawn]
     ids = drawn | {task.id for task in tops}

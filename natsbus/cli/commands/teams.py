@@ -11,15 +11,17 @@ from natsbus.cli.session import Session
 from natsbus.protocol.limits import WAIT_MAX
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import teams as ops
+from natsbus.protocol.ops.board import Backlog, BacklogResult
+from natsbus.protocol.ops.steering import Assign, Complete, Dismiss, Reassign, RoleOp
 from natsbus.protocol.text import escape_controls, one_line
 
 
-async def _complete(session: Session, op: ops.Complete) -> Result:
+async def _complete(session: Session, op: Complete) -> Result:
     session.confirm(f"end {op.room}", only_on_a_terminal=True)
     return await session.call(op)
 
 
-async def _by_role(session: Session, op: ops.RoleOp) -> Result:
+async def _by_role(session: Session, op: RoleOp) -> Result:
     """With no name given, the coordinator finds or makes the caller's seat for the role."""
     return await session.call(replace(op, unnamed=not session.settings.name))
 
@@ -73,10 +75,10 @@ expose(
     team=True,
     action=_by_role,
 )
-expose("assign", ops.Assign, "Teams", "assign ROOM builder backend", arguments="room role agent")
+expose("assign", Assign, "Teams", "assign ROOM builder backend", arguments="room role agent")
 expose(
     "reassign",
-    ops.Reassign,
+    Reassign,
     "Teams",
     "reassign ROOM t12 --agent builder-2",
     arguments="room task_id",
@@ -86,7 +88,7 @@ expose(
 )
 expose(
     "dismiss",
-    ops.Dismiss,
+    Dismiss,
     "Teams",
     "dismiss ROOM t12",
     arguments="room task_id",
@@ -94,7 +96,7 @@ expose(
     team=True,
     action=_by_role,
 )
-expose("complete", ops.Complete, "Teams", "complete ROOM", team=True, asks=True, action=_complete)
+expose("complete", Complete, "Teams", "complete ROOM", team=True, asks=True, action=_complete)
 
 GROUPS["backlog"] = "Keep a team's work for later."
 for action, text, options, example in (
@@ -106,7 +108,7 @@ for action, text, options, example in (
 ):
     expose(
         f"backlog {action}",
-        ops.Backlog,
+        Backlog,
         "Teams",
         f"backlog {action} ROOM --role builder{example}",
         help=text,
@@ -158,7 +160,7 @@ def _(result: ops.TaskResult) -> Iterable[str]:
 
 
 @output.lines.register
-def _(result: ops.BacklogResult) -> Iterable[str]:
+def _(result: BacklogResult) -> Iterable[str]:
     return task_table(("", task) for task in ([result.task] if result.task else result.tasks))
 
 

@@ -9,6 +9,7 @@ from natsbus.coordinator.rooms import task_queries as queries
 from natsbus.coordinator.rooms.access import RoomAccess, handler, now
 from natsbus.coordinator.rooms.task_queries import EXCERPT, LISTED, LONG_EXCERPT, find, view
 from natsbus.protocol.ops import teams as ops
+from natsbus.protocol.ops.board import Backlog, BacklogResult, Board, BoardResult
 from natsbus.rules import backlog, stuck, tasks
 from natsbus.rules.keys import Posted
 from natsbus.rules.team_state import Task
@@ -17,7 +18,7 @@ PARTS_SHOWN = 300
 
 
 @handler
-async def keep_backlog(access: RoomAccess, op: ops.Backlog) -> ops.BacklogResult:
+async def keep_backlog(access: RoomAccess, op: Backlog) -> BacklogResult:
     tasks.role_in(access.room, op.role or access.room.kind.entry)
     if op.action == "list":
         return await _backlog_page(access, op)
@@ -25,10 +26,10 @@ async def keep_backlog(access: RoomAccess, op: ops.Backlog) -> ops.BacklogResult
     landed = changed if isinstance(changed, Posted) else Posted(changed)
     item = await find(access, f"t{landed.seq}")
     step = _promote(access, item.id) if item.status == "backlog" else f"{item.id} is {item.status}."
-    return ops.BacklogResult(access.ref, [], await view(access, item), duplicate=landed.duplicate, next=step)
+    return BacklogResult(access.ref, [], await view(access, item), duplicate=landed.duplicate, next=step)
 
 
-async def _backlog_page(access: RoomAccess, op: ops.Backlog) -> ops.BacklogResult:
+async def _backlog_page(access: RoomAccess, op: Backlog) -> BacklogResult:
     rows = paging.Rows[ops.TaskView](access.call)
     items = (
         queries.finished_items(access, op.skip) if op.done else queries.in_list(access, "backlog", op.skip)
@@ -36,9 +37,9 @@ async def _backlog_page(access: RoomAccess, op: ops.Backlog) -> ops.BacklogResul
     async for item in items:
         if not rows.take(await view(access, item)):
             step = f"There is more: skip {op.skip + len(rows.taken)}."
-            return ops.BacklogResult(access.ref, rows.taken, more=True, next=step)
+            return BacklogResult(access.ref, rows.taken, more=True, next=step)
     step = "Each can be reopened." if op.done else _promote(access, "ID")
-    return ops.BacklogResult(access.ref, rows.taken, next=step if rows.taken else "It is empty.")
+    return BacklogResult(access.ref, rows.taken, next=step if rows.taken else "It is empty.")
 
 
 def _promote(access: RoomAccess, task_id: str) -> str:
@@ -46,7 +47,7 @@ def _promote(access: RoomAccess, task_id: str) -> str:
 
 
 @handler
-async def board(access: RoomAccess, op: ops.Board) -> ops.BoardResult:
+async def board(access: RoomAccess, op: Board) -> BoardResult:
     tasks.role_in(access.room, access.room.kind.entry)
     work = access.room.work
     causes = {key: each.cause for key, each in stuck.find_all(access.room, access.attendance, now()).items()}
@@ -57,7 +58,7 @@ async def board(access: RoomAccess, op: ops.Board) -> ops.BoardResult:
     last_id = op.task_id or work.latest
     last = await find(access, last_id) if last_id else None
     wholes = [*([last] if last and op.task_id else []), *work.active.values()]
-    shown = ops.BoardResult(
+    shown = BoardResult(
         room=access.ref,
         active=await column(work.active.values()),
         blocked=await column(work.blocked.values()),

@@ -9,6 +9,7 @@ from natsbus.coordinator.rooms.task_queries import LONG_EXCERPT, find, view
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.ops.rooms import Changed, Vote
+from natsbus.protocol.ops.steering import Assign, Assigned, Complete, Dismiss, Reassign
 from natsbus.rules import ballots, prompts, role_seats, steering, stuck, tasks
 from natsbus.rules.decision import Actor
 from natsbus.rules.keys import Posted
@@ -69,12 +70,12 @@ async def handoff(access: RoomAccess, op: ops.Handoff) -> ops.TaskResult:
 
 
 @handler
-async def dismiss(access: RoomAccess, op: ops.Dismiss) -> ops.TaskResult:
+async def dismiss(access: RoomAccess, op: Dismiss) -> ops.TaskResult:
     return await _result(access, Posted(await access.commit(steering.dismiss, op)), "It needs nothing more.")
 
 
 @handler
-async def reassign(access: RoomAccess, op: ops.Reassign) -> ops.TaskResult:
+async def reassign(access: RoomAccess, op: Reassign) -> ops.TaskResult:
     tasks.role_in(access.room, op.role or access.room.kind.entry)
     agent = _agent(access, op.agent) if op.agent.strip() else None
     seq = await access.commit(steering.reassign, op, agent, new_token())
@@ -84,14 +85,14 @@ async def reassign(access: RoomAccess, op: ops.Reassign) -> ops.TaskResult:
 
 
 @handler
-async def assign(access: RoomAccess, op: ops.Assign) -> ops.Assigned:
+async def assign(access: RoomAccess, op: Assign) -> Assigned:
     role = tasks.role_in(access.room, op.role)
     agent = _agent(access, op.agent)
     await access.commit(steering.assign, role, agent, new_token())
     step = f"Give work with {access.hint('task', 'BODY')}."
     if access.attendance.offline(agent.name):
         step = f"It is offline, and hears of its role when it starts. {step}"
-    return ops.Assigned(access.ref, agent.name, role, next=step)
+    return Assigned(access.ref, agent.name, role, next=step)
 
 
 def _agent(access: RoomAccess, written: str) -> Actor:
@@ -103,7 +104,7 @@ def _agent(access: RoomAccess, written: str) -> Actor:
 
 
 @handler
-async def complete(access: RoomAccess, op: ops.Complete) -> Changed:
+async def complete(access: RoomAccess, op: Complete) -> Changed:
     await access.commit(ballots.vote, Vote(op.room, "close", force=True), 0)
     return Changed(access.ref, access.room.state, next="The team's agents stop at their next call.")
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from natsbus.coordinator.rooms.room_access import RoomAccess
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import teams as ops
+from natsbus.protocol.ops.steering import RoleOp
 from natsbus.rules import role_seats
 from natsbus.rules.decision import Actor
 
@@ -19,7 +20,7 @@ def use_own_seat(access: RoomAccess) -> None:
     call, op, room = access.call, access.call.op, access.room
     if not room.kind.roles or call.person or not call.request.name:
         return
-    if not (isinstance(op, ops.RoleOp) and op.unnamed):
+    if not (isinstance(op, RoleOp) and op.unnamed):
         seat = role_seats.seat_of(room, call.actor)
     elif isinstance(op, ops.NextTask):  # `take_up` chooses
         return

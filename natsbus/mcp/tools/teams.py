@@ -8,6 +8,8 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import Field, build
 from natsbus.protocol.ops import Result, teams
 from natsbus.protocol.ops import claims as claim_ops
+from natsbus.protocol.ops.board import Backlog
+from natsbus.protocol.ops.steering import Dismiss, Reassign
 from natsbus.protocol.views import AsTool
 
 
@@ -35,9 +37,9 @@ async def _delegate(bus: Bus, given: dict[str, Any]) -> Result:
     """Give next_role a part of your task, to run beside others. Or reassign or drop task_id."""
     action = given.pop("action", "reassign" if "task_id" in given and "message" not in given else "add")
     if action == "reassign":
-        return await bus.call(build(teams.Reassign, _only(given, "room role task_id agent unnamed")))
+        return await bus.call(build(Reassign, _only(given, "room role task_id agent unnamed")))
     if action == "drop":
-        return await bus.call(build(teams.Dismiss, _only(given, "room role task_id unnamed")))
+        return await bus.call(build(Dismiss, _only(given, "room role task_id unnamed")))
     if "agent" in given:
         raise BusError(
             "invalid", "A new part goes to a role.", "Give `next_role`, and then reassign the part."
@@ -52,12 +54,12 @@ def _only(given: dict[str, Any], names: str) -> dict[str, Any]:
 
 @tool(
     AsTool("backlog"),
-    *pick(teams.Backlog, "room action role content task_id priority skip allow_secret"),
+    *pick(Backlog, "room action role content task_id priority skip allow_secret"),
     Field("key"),
 )
 async def _backlog(bus: Bus, given: dict[str, Any]) -> Result:
     """Keep a team's work for later. `promote` makes an item a task."""
-    return await bus.call(build(teams.Backlog, given))
+    return await bus.call(build(Backlog, given))
 
 
 @tool(

@@ -1,4 +1,4 @@
-"""Tasks and the backlog."""
+"""Giving, taking, delegating and handing off a team's tasks."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -8,9 +8,8 @@ from msgspec import Meta, Struct
 from natsbus.protocol import limits
 from natsbus.protocol.entries import AttachedFile
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.ops import AllowSecret, Joining, Line, Op, Result, RoomRef, Seq, Timeout, check_body
+from natsbus.protocol.ops import AllowSecret, Joining, Line, Op, Result, RoomRef, Timeout, check_body
 from natsbus.protocol.ops.files import Paths, Upload
-from natsbus.protocol.ops.rooms import Changed
 from natsbus.protocol.ops.talk import Key, WaitStatus
 from natsbus.protocol.views import AsTool
 
@@ -23,7 +22,6 @@ After = Annotated[list[TaskId], Meta(max_length=limits.PARTS, description="Tasks
 Unnamed = Annotated[
     bool, Meta(description="Your name is only a default, so go by your role: builder, builder-2 and so on.")
 ]
-GiversRole = Annotated[Line, Meta(description="Your role, to act as the agent that gave the task.")]
 
 
 class TaskView(Struct, kw_only=True, omit_defaults=True):
@@ -94,59 +92,6 @@ class GiveTask(Op[TaskResult], frozen=True):
             raise BusError(
                 "invalid", "An answer goes back at once, and waits for no task.", "Give one of the two."
             )
-
-
-class Dismiss(Op[TaskResult], frozen=True):
-    """Accept what a team handed to you with no reply, or drop a task that is not finished."""
-
-    verb = "dismiss"
-    access = "member"
-    writes = True
-
-    room: RoomRef
-    task_id: TaskId
-    role: GiversRole = ""
-    unnamed: Unnamed = False
-
-    @property
-    def as_owner(self) -> bool:
-        return not self.role
-
-
-class Reassign(Op[TaskResult], frozen=True):
-    """Give a task to another agent, with its holder's claims."""
-
-    verb = "reassign"
-    access = "member"
-    writes = True
-
-    room: RoomRef
-    task_id: TaskId
-    agent: Annotated[Line, Meta(description="A member or a listed agent. Default: anyone in its role.")] = ""
-    role: GiversRole = ""
-    unnamed: Unnamed = False
-
-    @property
-    def as_owner(self) -> bool:
-        return not self.role
-
-
-class Assigned(Result):
-    room: str
-    agent: str
-    role: str
-
-
-class Assign(Op[Assigned], frozen=True):
-    """Seat a listed agent in a role and wake it, with no prompt to paste."""
-
-    verb = "assign"
-    access = "owner"
-    writes = True
-
-    room: RoomRef
-    role: Annotated[Line, Meta(description="A role of the team.")]
-    agent: Annotated[Line, Meta(description="A name that `natsbus agents` lists, or its repository.")]
 
 
 class Assignment(Result):
@@ -232,82 +177,6 @@ class Handoff(Op[TaskResult], frozen=True):
         check_body(self.message, "message")
 
 
-class BacklogResult(Result):
-    room: str
-    tasks: list[TaskView]
-    task: TaskView | None = None
-    more: bool = False
-    duplicate: bool = False
-
-
-class Backlog(Op[BacklogResult], frozen=True):
-    """Keep work for later: list, add, complete or reopen an item, or promote it to a task."""
-
-    verb = "backlog"
-    access = "reader"
-    writes = keyed = True
-
-    room: RoomRef
-    action: Literal["list", "add", "complete", "reopen", "promote"] = "list"
-    role: Role = ""
-    content: Annotated[str, Meta(description="The item to add.")] = ""
-    task_id: TaskId = ""
-    priority: Annotated[int, Meta(ge=-1000, le=1000, description="Higher is listed first.")] = 0
-    skip: Annotated[Seq, Meta(description="Leave out this many from the list's start.")] = 0
-    allow_secret: AllowSecret = False
-    person: bool = False
-    key: Key = ""
-    done: Annotated[bool, Meta(description="List the finished items, the newest first.")] = False
-
-    def __post_init__(self) -> None:
-        if self.action == "add":
-            check_body(self.content, "content")
-
-    @property
-    def as_owner(self) -> bool:
-        return self.person
-
-    @property
-    def is_write(self) -> bool:
-        return self.action != "list"
-
-    @property
-    def keyed_text(self) -> str:
-        return self.content
-
-
-class BoardResult(Result):
-    room: str
-    active: list[TaskView]
-    queued: list[TaskView]
-    needs_user: list[TaskView]
-    chain: list[TaskView]  # the latest task, after those that led to it
-    blocked: list[TaskView] = []  # noqa: RUF012
-    parts: list[TaskView] = []  # noqa: RUF012 - of the active tasks and the one asked for, finished ones too
-    state: str = "open"  # the room's
-    in_queue: int = 0  # `queued` holds only the first of them
-
-
-class Board(Op[BoardResult], frozen=True):
-    """Show a team's tasks: their parts, holders and ages, what is stuck, and what was handed to you."""
-
-    verb = "board"
-    access = "reader"
-
-    room: RoomRef
-    task_id: Annotated[Line, Meta(description="Show this task's parts, and the chain that led to it.")] = ""
-
-
-class Complete(Op[Changed], frozen=True):
-    """End a team's room."""
-
-    verb = "complete"
-    access = "owner"
-    writes = destroys = True
-
-    room: RoomRef
-
-
 class Prompt(Result):
     room: str
     prompt: str
@@ -322,6 +191,3 @@ class SystemPrompt(Op[Prompt], frozen=True):
     room: RoomRef
     role: Role
     unnamed: Unnamed = False
-
-
-RoleOp = NextTask | Delegate | Handoff | Dismiss | Reassign | SystemPrompt  # those that take `unnamed`

@@ -1,0 +1,85 @@
+"""Stepping into a team's work: dropping or reassigning a task, giving an agent a role, and ending it all."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from natsbus.protocol.ops import Line, Op, Result, RoomRef
+from natsbus.protocol.ops.rooms import Changed
+from natsbus.protocol.ops.teams import (
+    Delegate,
+    Handoff,
+    NextTask,
+    SystemPrompt,
+    TaskId,
+    TaskResult,
+    Unnamed,
+)
+
+GiversRole = Annotated[Line, Meta(description="Your role, to act as the agent that gave the task.")]
+
+
+class Dismiss(Op[TaskResult], frozen=True):
+    """Accept what a team handed to you with no reply, or drop a task that is not finished."""
+
+    verb = "dismiss"
+    access = "member"
+    writes = True
+
+    room: RoomRef
+    task_id: TaskId
+    role: GiversRole = ""
+    unnamed: Unnamed = False
+
+    @property
+    def as_owner(self) -> bool:
+        return not self.role
+
+
+class Reassign(Op[TaskResult], frozen=True):
+    """Give a task to another agent, with its holder's claims."""
+
+    verb = "reassign"
+    access = "member"
+    writes = True
+
+    room: RoomRef
+    task_id: TaskId
+    agent: Annotated[Line, Meta(description="A member or a listed agent. Default: anyone in its role.")] = ""
+    role: GiversRole = ""
+    unnamed: Unnamed = False
+
+    @property
+    def as_owner(self) -> bool:
+        return not self.role
+
+
+class Assigned(Result):
+    room: str
+    agent: str
+    role: str
+
+
+class Assign(Op[Assigned], frozen=True):
+    """Seat a listed agent in a role and wake it, with no prompt to paste."""
+
+    verb = "assign"
+    access = "owner"
+    writes = True
+
+    room: RoomRef
+    role: Annotated[Line, Meta(description="A role of the team.")]
+    agent: Annotated[Line, Meta(description="A name that `natsbus agents` lists, or its repository.")]
+
+
+class Complete(Op[Changed], frozen=True):
+    """End a team's room."""
+
+    verb = "complete"
+    access = "owner"
+    writes = destroys = True
+
+    room: RoomRef
+
+
+RoleOp = NextTask | Delegate | Handoff | Dismiss | Reassign | SystemPrompt  # those that take `unnamed`
