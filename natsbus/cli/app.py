@@ -6,10 +6,11 @@ import typer
 
 from natsbus import __version__
 from natsbus.cli import output
-from natsbus.cli.declare import COMMANDS, GROUPS, PANELS, Command
+from natsbus.cli.declare import COMMANDS, GROUPS, PANELS, Command, expose_declared
 from natsbus.cli.values import patch_typer
 from natsbus.files import file_error, import_all
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.ops import all_operations
 
 EPILOG = (
     "Start with `natsbus demo`. Each command's `--help` has an example, and each takes `--json`. "
@@ -24,6 +25,10 @@ FOREIGN_COMMANDS = {  # commands that people bring from other tools
 }
 
 import_all("natsbus.cli.commands")
+for op in all_operations():
+    if op.command:
+        expose_declared(op, op.command)
+COMMANDS.sort(key=lambda command: (PANELS.index(command.panel), command.words))
 
 
 def application(first_word: str = "") -> typer.Typer:
@@ -33,7 +38,7 @@ def application(first_word: str = "") -> typer.Typer:
     app = typer.Typer(name="natsbus", add_completion=not chosen, rich_markup_mode="markdown", epilog=EPILOG)
     app.callback(invoke_without_command=True, context_settings={"help_option_names": ["--help", "-h"]})(_root)
     groups: dict[str, typer.Typer] = {}
-    for command in sorted(chosen or COMMANDS, key=lambda command: PANELS.index(command.panel)):
+    for command in chosen or COMMANDS:
         _add(app, groups, command)
     return app
 

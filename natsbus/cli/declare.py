@@ -1,4 +1,4 @@
-"""Two ways to add a command: `expose` an operation as it is declared, or write a `command`."""
+"""Making commands: `expose` an operation, with an action around it if need be, or write a `command`."""
 
 import inspect
 import os
@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 
@@ -14,10 +14,8 @@ from natsbus.cli.session import Session, read_text
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import Field, build, fields_of
 from natsbus.protocol.ops import Op, Result
+from natsbus.protocol.views import AsCommand, Panel
 
-Panel = Literal[
-    "Start", "Rooms", "Talk", "Teams", "For the person", "Agent hosts", "Machines and sites", "The hub"
-]
 PANELS = get_args(Panel)
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -152,6 +150,13 @@ def expose(
     COMMANDS.append(
         Command(name.split(), panel, help or op.__doc__ or "", example, member, function, parameters)
     )
+
+
+def expose_declared(op: type[Op[Any]], declared: AsCommand) -> None:
+    """The command that an operation declares for itself."""
+    given = declared._asdict()
+    action = Session.call_for_a_page if given.pop("paged") else None
+    expose(op=op, action=action, **given)
 
 
 def team_room(first: str | None, option: str | None) -> tuple[str, list[str]]:

@@ -1,8 +1,22 @@
-"""How an operation is offered as an MCP tool."""
+"""How an operation is offered as a command and as an MCP tool."""
 
 from typing import Literal, NamedTuple
 
+Panel = Literal[
+    "Start", "Rooms", "Talk", "Teams", "For the person", "Agent hosts", "Machines and sites", "The hub"
+]
 Effect = Literal["reads", "adds", "removes"]  # the most that a call may do: `removes` ends or gives up
+
+
+class AsCommand(NamedTuple):
+    name: str
+    panel: Panel  # its heading in `natsbus --help`
+    example: str
+    arguments: str = "room"  # the operation's fields that are positional
+    options: str = ""  # and those that are options. `field:flag` spells one another way
+    text: str = ""  # the field that may come from a file or stdin
+    team: bool = False  # it takes `--chatroom-id`
+    paged: bool = False  # it prints one page of entries, since hosts cut long output
 
 
 class AsTool(NamedTuple):

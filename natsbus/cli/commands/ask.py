@@ -32,16 +32,6 @@ async def _unlist(session: Session, op: ops.Unlist) -> Result:
     return await session.call(replace(op, person=True))
 
 
-expose(
-    "ask",
-    ops.Ask,
-    "Talk",
-    'ask backend "Does /auth/refresh rotate the token?"',
-    arguments="to body",
-    options="room seen timeout key allow_secret files:attach",
-    text="body",
-    action=Session.call_for_a_page,
-)
 expose("agents", ops.Agents, "Talk", "agents", arguments="", action=_agents)
 expose("unlist", ops.Unlist, "For the person", "unlist backend", arguments="agent", action=_unlist)
 

@@ -4,14 +4,11 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from natsbus.cli import output
-from natsbus.cli.declare import expose
 from natsbus.protocol.ops import teams as ops
-from natsbus.protocol.ops.board import Board, BoardResult
+from natsbus.protocol.ops.board import BoardResult
 from natsbus.protocol.text import one_line, quoted
 
 TEXT_CHARS = 60
-
-expose("board", Board, "Teams", "board ROOM", options="task_id", team=True)
 
 
 def task_lines(title: str, task: ops.TaskView) -> Iterable[str]:

@@ -7,24 +7,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 from natsbus.cli import output
-from natsbus.cli.declare import ChatroomId, RoomArgument, command, expose, team_room
+from natsbus.cli.declare import ChatroomId, RoomArgument, command, team_room
 from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import claims as ops
 
 CHECKED_AT_ONCE = 500
-
-expose(
-    "claim",
-    ops.Claim,
-    "Teams",
-    "claim ROOM 'src/auth/**' --as builder",
-    arguments="room globs",
-    options="ttl shared reason",
-    team=True,
-)
-expose("release", ops.Release, "Teams", "release ROOM --as builder", arguments="room globs", team=True)
 
 
 class HookInstalled(Result):

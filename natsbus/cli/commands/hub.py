@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from natsbus.cli.declare import command, expose
+from natsbus.cli.declare import command
 from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
@@ -151,9 +151,6 @@ def down(session: Session) -> Stopped:
         return Stopped(False, next="This machine has no hub.")
     again = "" if session.settings.url else " `natsbus up` starts it."
     return Stopped(stopped, next=f"The hub {'has stopped' if stopped else 'was not running'}.{again}")
-
-
-expose("ping", Ping, "The hub", "ping", arguments="")
 
 
 @command("coordinator", "The hub", "coordinator")

@@ -62,7 +62,6 @@ async def share(
     return await session.call(Share(words[0], site, stop=stop))
 
 
-expose("link list", ops.Links, "Machines and sites", "link list", arguments="")
 expose(
     "link remove",
     ops.Unlink,

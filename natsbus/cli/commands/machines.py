@@ -71,14 +71,6 @@ expose(
     options="rooms:room ttl url",
     action=_print_token,
 )
-expose(
-    "grant",
-    ops.GrantRoom,
-    "Machines and sites",
-    "grant contractor ROOM",
-    arguments="machine room",
-    options="stop",
-)
 
 
 @command("enroll", "Machines and sites", "enroll INVITE")
@@ -89,7 +81,6 @@ async def enroll(session: Session, invite: InviteArgument, url: Urls = None) -> 
     return await enrol(session.settings, read_text(invite, None, "invite"), url or ())
 
 
-expose("machines", ops.Machines, "Machines and sites", "machines", arguments="")
 expose(
     "revoke",
     ops.Revoke,

@@ -56,24 +56,6 @@ async def _evict(session: Session, op: ops.Evict) -> ops.Removed:
 
 
 expose(
-    "open",
-    ops.Open,
-    "Rooms",
-    'open "Token refresh"',
-    arguments="subject",
-    options="kind new hard_cap soft_cap",
-)
-expose(
-    "join",
-    ops.Join,
-    "Rooms",
-    "join ROOM --as backend",
-    options="reclaim_token from_start",
-    action=Session.call_for_a_page,
-)
-expose("leave", ops.Leave, "Rooms", "leave ROOM --as backend")
-expose("status", overview.Status, "Rooms", "status ROOM")
-expose(
     "list",
     overview.Rooms,
     "Rooms",
@@ -95,13 +77,6 @@ for motion, text in (("close", "close the room"), ("extend", "raise the room's c
         asks=True,
         action=_vote,
     )
-expose(
-    "signal",
-    ops.Signal,
-    "Rooms",
-    'signal ROOM --as backend --type waiting_user --question "Keep the old API?"',
-    options="type severity text:question reply_to",
-)
 for signal, text in (("pause", "Stop messages until someone wakes the room."), ("wake", "End a pause.")):
     expose(
         signal,

@@ -15,22 +15,7 @@ from natsbus.protocol.hints import Hints
 from natsbus.protocol.limits import WAIT_MAX
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import talk as ops
-from natsbus.protocol.ops.files import Fetch
 from natsbus.protocol.text import byline, one_line
-
-expose(
-    "send",
-    ops.Send,
-    "Talk",
-    'send ROOM "Which endpoint refreshes the token?" --as frontend --seen 0',
-    arguments="room body",
-    options="to type reply_to human seen key allow_secret files:attach",
-    text="body",
-    action=Session.call_for_a_page,
-)
-expose(
-    "wait", ops.Wait, "Talk", "wait ROOM --as backend", options="timeout seen", action=Session.call_for_a_page
-)
 
 
 @command("poll", "Talk", "poll ROOM --as backend", member=True)
@@ -112,19 +97,6 @@ async def recap(
 
     async for text in export(session.bus, room, form or ("json" if session.as_json else "markdown"), after):
         output.write(text)
-
-
-expose("fetch", Fetch, "Talk", "fetch ROOM 4 --into .", arguments="room seq", options="into")
-expose("rewind", ops.Rewind, "Talk", "rewind ROOM 4 --as backend", arguments="room seq")
-expose(
-    "say",
-    ops.Say,
-    "For the person",
-    'say ROOM "Keep the old API."',
-    arguments="room body",
-    options="to type reply_to key allow_secret files:attach",
-    text="body",
-)
 
 
 @output.lines.register

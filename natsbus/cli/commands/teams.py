@@ -12,7 +12,7 @@ from natsbus.protocol.limits import WAIT_MAX
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.ops.board import Backlog, BacklogResult
-from natsbus.protocol.ops.steering import Assign, Complete, Dismiss, Reassign, RoleOp
+from natsbus.protocol.ops.steering import Complete, Dismiss, Reassign, RoleOp
 from natsbus.protocol.text import escape_controls, one_line
 
 
@@ -26,16 +26,6 @@ async def _by_role(session: Session, op: RoleOp) -> Result:
     return await session.call(replace(op, unnamed=not session.settings.name))
 
 
-expose(
-    "task",
-    ops.GiveTask,
-    "Teams",
-    'task ROOM "Add rate limiting to the login route"',
-    arguments="room body",
-    options="now after reply_to role key allow_secret files:attach",
-    text="body",
-    team=True,
-)
 expose(
     "get-next-task",
     ops.NextTask,
@@ -75,7 +65,6 @@ expose(
     team=True,
     action=_by_role,
 )
-expose("assign", Assign, "Teams", "assign ROOM builder backend", arguments="room role agent")
 expose(
     "reassign",
     Reassign,

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct
 from natsbus.files import import_all
 from natsbus.protocol import limits
 from natsbus.protocol.errors import BusError, Code
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.views import AsCommand, AsTool
 from natsbus.protocol.wire import split_room
 
 ATTACH_IT = "Save it as a file, and attach that with `files` (--attach)."
@@ -69,7 +69,8 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
     is_presence: ClassVar[bool] = True  # asking for it shows that a member is alive
     seats_opener: ClassVar[bool] = False  # over MCP, the agent that opened the room joins by it
     open_in_topics: ClassVar[bool] = False  # in a topic it needs no membership
-    tool: ClassVar[AsTool | None] = None
+    command: ClassVar[AsCommand | None] = None  # one that does more than call it is in `cli/commands/`
+    tool: ClassVar[AsTool | None] = None  # and such a tool in `mcp/tools/`
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -18,7 +18,7 @@ from natsbus.protocol.ops import (
 )
 from natsbus.protocol.ops.files import Paths, Upload
 from natsbus.protocol.ops.talk import Delivery, Key
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.views import AsCommand, AsTool
 from natsbus.protocol.wire import split_room
 
 AgentState = Literal["idle", "busy", "waiting", "unreachable", "offline"]
@@ -127,6 +127,15 @@ class Ask(Op[Answer], frozen=True):
     access = "joiner"
     writes = keyed = waits = True
     guests = False
+    command = AsCommand(
+        "ask",
+        "Talk",
+        'ask backend "Does /auth/refresh rotate the token?"',
+        arguments="to body",
+        options="room seen timeout key allow_secret files:attach",
+        text="body",
+        paged=True,
+    )
     tool = AsTool(
         "ask", "to body room seen timeout key allow_secret files", keeps_name=True, needs_directory=True
     )

@@ -11,6 +11,7 @@ from natsbus.protocol.ops.teams import (
     TaskId,
     TaskView,
 )
+from natsbus.protocol.views import AsCommand
 
 
 class BacklogResult(Result):
@@ -74,6 +75,7 @@ class Board(Op[BoardResult], frozen=True):
 
     verb = "board"
     access = "reader"
+    command = AsCommand("board", "Teams", "board ROOM", options="task_id", team=True)
 
     room: RoomRef
     task_id: Annotated[Line, Meta(description="Show this task's parts, and the chain that led to it.")] = ""

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from natsbus.protocol import limits
 from natsbus.protocol.ops import Line, Op, Result, RoomRef
+from natsbus.protocol.views import AsCommand
 
 
 class Repository(Struct, frozen=True, omit_defaults=True):
@@ -59,6 +60,14 @@ class Claim(Op[ClaimList], frozen=True):
     verb = "claim"
     access = "member"
     writes = True
+    command = AsCommand(
+        "claim",
+        "Teams",
+        "claim ROOM 'src/auth/**' --as builder",
+        arguments="room globs",
+        options="ttl shared reason",
+        team=True,
+    )
 
     room: RoomRef
     globs: Globs
@@ -75,6 +84,7 @@ class Release(Op[ClaimList], frozen=True):
     verb = "release"
     access = "member"
     writes = True
+    command = AsCommand("release", "Teams", "release ROOM --as builder", arguments="room globs", team=True)
 
     room: RoomRef
     globs: Globs = []  # noqa: RUF012

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from natsbus.protocol.entries import AttachedFile
 from natsbus.protocol.limits import FILE_BYTES, FILES
 from natsbus.protocol.ops import Line, Op, Result, RoomRef, Seq
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.views import AsCommand, AsTool
 
 CHUNK_BYTES = 256 * 1024  # of each chunk but a file's last
 
@@ -93,6 +93,7 @@ class Fetch(Op[Fetched], frozen=True):
 
     verb = "fetch"
     access = "reader"
+    command = AsCommand("fetch", "Talk", "fetch ROOM 4 --into .", arguments="room seq", options="into")
     tool = AsTool("fetch", "room seq")
 
     room: RoomRef

@@ -6,6 +6,7 @@ from msgspec import Meta, field
 
 from natsbus.protocol.ops import Line, Op, Result
 from natsbus.protocol.ops.machines import INVITE_LIFE, Addresses, Invited, Life, LinkStatus
+from natsbus.protocol.views import AsCommand
 
 SiteName = Annotated[Line, Meta(description="The other site's name, as `natsbus ping` shows it there.")]
 
@@ -47,6 +48,7 @@ class Links(Op[LinkList], frozen=True):
     verb = "links"
     access = "reader"
     local_only = True
+    command = AsCommand("link list", "Machines and sites", "link list", arguments="")
 
 
 class Unlinked(Result):

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct, field
 
 from natsbus.protocol.durations import IN_SECONDS
 from natsbus.protocol.ops import Line, Op, Result, RoomRef
+from natsbus.protocol.views import AsCommand
 
 MachineState = Literal["enrolled", "invited", "expired", "revoked"]
 Addresses = Annotated[
@@ -79,6 +80,9 @@ class GrantRoom(Op[Granted], frozen=True):
     verb = "grant"
     access = "owner"
     writes = True
+    command = AsCommand(
+        "grant", "Machines and sites", "grant contractor ROOM", arguments="machine room", options="stop"
+    )
     machine: Annotated[Line, Meta(description="The guest's or the token's name.")]
     room: RoomRef
     stop: Annotated[bool, Meta(description="Take the room away, and remove its agents from it.")] = False
@@ -142,6 +146,7 @@ class Machines(Op[MachineList], frozen=True):
     verb = "machines"
     access = "reader"
     local_only = True
+    command = AsCommand("machines", "Machines and sites", "machines", arguments="")
 
 
 class NodeList(Result):

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from natsbus.protocol.entries import Motion, Presence, State
 from natsbus.protocol.ops import Line, Op, Result, RoomRef
+from natsbus.protocol.views import AsCommand
 
 
 class MemberStatus(Struct, kw_only=True, omit_defaults=True):
@@ -95,6 +96,7 @@ class Status(Op[RoomStatus], frozen=True):
 
     verb = "status"
     access = "reader"
+    command = AsCommand("status", "Rooms", "status ROOM")
 
     room: RoomRef
 
@@ -150,3 +152,4 @@ class Ping(Op[Health], frozen=True):
     verb = "ping"
     access = "reader"
     guests = True
+    command = AsCommand("ping", "The hub", "ping", arguments="")

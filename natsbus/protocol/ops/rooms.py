@@ -8,7 +8,7 @@ from natsbus.protocol.entries import Entry, Motion, State
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import CAP_MAX, MEMBERS
 from natsbus.protocol.ops import Joining, Line, Name, Note, Op, Result, RoomRef, Seen, Seq, check_metadata
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.views import AsCommand, AsTool
 
 
 class Opened(Result):
@@ -24,6 +24,9 @@ class Open(Op[Opened], frozen=True):
     verb = "open"
     access = "reader"
     writes = local_only = True
+    command = AsCommand(
+        "open", "Rooms", 'open "Token refresh"', arguments="subject", options="kind new hard_cap soft_cap"
+    )
     tool = AsTool("open_room", "subject kind hard_cap soft_cap")
 
     subject: Annotated[Line, Meta(description="What the room is about, or a topic's name.")]
@@ -59,6 +62,9 @@ class Join(Op[Joined], frozen=True):
     verb = "join"
     access = "joiner"
     writes = True
+    command = AsCommand(
+        "join", "Rooms", "join ROOM --as backend", options="reclaim_token from_start", paged=True
+    )
     tool = AsTool("join_room", "room model reclaim_token", keeps_name=True)
 
     room: RoomRef
@@ -95,6 +101,7 @@ class Leave(Op[Left], frozen=True):
     verb = "leave"
     access = "member"
     writes = True
+    command = AsCommand("leave", "Rooms", "leave ROOM --as backend")
     tool = AsTool("leave_room", "room", "removes")
 
     room: RoomRef
@@ -138,6 +145,12 @@ class Signal(Op[Changed], frozen=True):
     verb = "signal"
     access = "member"
     writes = True
+    command = AsCommand(
+        "signal",
+        "Rooms",
+        'signal ROOM --as backend --type waiting_user --question "Keep the old API?"',
+        options="type severity text:question reply_to",
+    )
     tool = AsTool("signal", "room type severity text reply_to")
 
     room: RoomRef

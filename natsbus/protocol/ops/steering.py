@@ -15,6 +15,7 @@ from natsbus.protocol.ops.teams import (
     TaskResult,
     Unnamed,
 )
+from natsbus.protocol.views import AsCommand
 
 GiversRole = Annotated[Line, Meta(description="Your role, to act as the agent that gave the task.")]
 
@@ -66,6 +67,7 @@ class Assign(Op[Assigned], frozen=True):
     verb = "assign"
     access = "owner"
     writes = True
+    command = AsCommand("assign", "Teams", "assign ROOM builder backend", arguments="room role agent")
 
     room: RoomRef
     role: Annotated[Line, Meta(description="A role of the team.")]

@@ -19,7 +19,7 @@ from natsbus.protocol.ops import (
     check_metadata,
 )
 from natsbus.protocol.ops.files import Paths, Upload
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.views import AsCommand, AsTool
 
 Body = Annotated[str, Meta(description="The message, in Markdown.")]
 To = Annotated[Name, Meta(description="Wake only this member.")]
@@ -49,6 +49,15 @@ class Send(Op[Sent], frozen=True):
     verb = "send"
     access = "member"
     writes = keyed = seats_opener = open_in_topics = True
+    command = AsCommand(
+        "send",
+        "Talk",
+        'send ROOM "Which endpoint refreshes the token?" --as frontend --seen 0',
+        arguments="room body",
+        options="to type reply_to human seen key allow_secret files:attach",
+        text="body",
+        paged=True,
+    )
     tool = AsTool("send", "room body seen! to type reply_to human key allow_secret files", keeps_name=True)
 
     room: RoomRef
@@ -76,6 +85,14 @@ class Say(Op[Sent], frozen=True):
     verb = "say"
     access = "owner"
     writes = keyed = True
+    command = AsCommand(
+        "say",
+        "For the person",
+        'say ROOM "Keep the old API."',
+        arguments="room body",
+        options="to type reply_to key allow_secret files:attach",
+        text="body",
+    )
 
     room: RoomRef
     body: Body
@@ -123,6 +140,7 @@ class Wait(Op[Delivery], frozen=True):
     verb = "wait"
     access = "member"
     waits = seats_opener = True
+    command = AsCommand("wait", "Talk", "wait ROOM --as backend", options="timeout seen", paged=True)
     tool = AsTool("wait", "room! seen timeout", keeps_name=True)
 
     room: RoomRef = ""  # none: all of this member's rooms
@@ -153,6 +171,7 @@ class Rewind(Op[CursorPosition], frozen=True):
 
     verb = "rewind"
     access = "member"
+    command = AsCommand("rewind", "Talk", "rewind ROOM 4 --as backend", arguments="room seq")
 
     room: RoomRef
     seq: Annotated[Seq, Meta(description="The last entry to count as read.")] = 0

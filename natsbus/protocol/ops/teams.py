@@ -11,7 +11,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import AllowSecret, Joining, Line, Op, Result, RoomRef, Timeout, check_body
 from natsbus.protocol.ops.files import Paths, Upload
 from natsbus.protocol.ops.talk import Key, WaitStatus
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.views import AsCommand, AsTool
 
 ANY_ROLE = "any"
 
@@ -74,6 +74,15 @@ class GiveTask(Op[TaskResult], frozen=True):
     verb = "task"
     access = "owner"
     writes = keyed = True
+    command = AsCommand(
+        "task",
+        "Teams",
+        'task ROOM "Add rate limiting to the login route"',
+        arguments="room body",
+        options="now after reply_to role key allow_secret files:attach",
+        text="body",
+        team=True,
+    )
 
     room: RoomRef
     body: Annotated[str, Meta(description="What you want done.")]
