@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from natsbus.coordinator.rooms.access import DISK_RESERVE
+from natsbus import disk
 from natsbus.coordinator.service.main import require_recent
 from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.hub import moved_port, websocket_port
@@ -26,7 +26,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
 from natsbus.sites import Site
 
-DISK_WANTED = 4 * DISK_RESERVE  # a warning comes before the hub starts to refuse
+DISK_WANTED = 4 * disk.LOG.size  # a warning comes before the hub starts to refuse
 PATHS_SHOWN = 10
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
-from natsbus import disk
 from natsbus.coordinator.rooms.call import Call
 from natsbus.coordinator.rooms.lookup import find_room
 from natsbus.coordinator.rooms.registry import RoomRegistry
@@ -14,7 +13,6 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op, Result
 
 __all__ = [
-    "DISK_RESERVE",
     "HANDLERS",
     "SERVICES",
     "Call",
@@ -26,8 +24,6 @@ __all__ = [
     "serve",
     "service",
 ]
-
-DISK_RESERVE = disk.LOG.size
 
 H = TypeVar("H", bound=Callable[[Any, Any], Awaitable[Result]])
 G = TypeVar("G", bound=Callable[[Call, Any], Result | Awaitable[Result]])

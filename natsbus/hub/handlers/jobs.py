@@ -4,10 +4,7 @@ A job says no goodbye, so its end is inferred. One that turns out to be alive ge
 """
 
 import asyncio
-import os
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
@@ -20,9 +17,7 @@ from natsbus.hub.auth import accounts, roster
 from natsbus.hub.handlers import guests  # noqa: F401 - its check of the caller must run before this one's
 from natsbus.hub.layout import Hub
 from natsbus.jobs import connection_name, is_job, job_machine, without_job
-from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.overview import Ping
-from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.job_seats import FormerSeat, holds_task, is_settled_conversation, restore_seat, take_seat
 
 SWEEP_SECONDS = 5
@@ -74,7 +69,7 @@ async def admit_job(call: Call) -> None:
 async def _give_back(call: Call, former: FormerSeat) -> None:
     live = call.rooms.get(former.room)
     if live and call.may_see(live):
-        await _commit(live, partial(restore_seat, former=former))
+        await live.apply(partial(restore_seat, former=former))
         if seat := live.seats.get(former.member.name):
             await seat.cursor.recount()
 
@@ -120,7 +115,7 @@ async def _sweep(rooms: RoomRegistry) -> None:
             if seat and seat.machine == machine and job.silence > patience:
                 former = FormerSeat(live.id, live.room.members[name], seat.cursor.seq, live.room.head)
                 job.former_seats.append(former)
-                await _commit(live, partial(take_seat, former=former))
+                await live.apply(partial(take_seat, former=former))
 
 
 def _patience(job: _Job, live: LiveRoom, name: str) -> float:
@@ -131,8 +126,3 @@ def _patience(job: _Job, live: LiveRoom, name: str) -> float:
     if holds_task(live.room, name):
         return max(attendance.task_lease, attendance.stale_after)
     return attendance.stale_after
-
-
-async def _commit(live: LiveRoom, rule: Callable[[Decision], None]) -> None:
-    with suppress(BusError):  # the room was deleted meanwhile
-        await live.log.commit(os.urandom(8).hex(), live.decider(Actor(), rule))

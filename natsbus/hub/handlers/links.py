@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, now
+from natsbus.coordinator.rooms.access import Call, handler, now
 from natsbus.hub.auth import accounts
 from natsbus.hub.auth.invites import read_invitation
 from natsbus.hub.auth.inviting import Issuer
@@ -119,7 +119,7 @@ async def links(call: Call, op: ops.Links) -> ops.LinkList:
 async def unlink(call: Call, op: ops.Unlink) -> ops.Unlinked:
     issuer = Issuer(call)
     site = token(op.site.strip(), "site")
-    shared = [live for live in call.rooms if site in live.room.shared_with]
+    shared = [access for access in call.visible_rooms() if site in access.room.shared_with]
     known = await issuer.roster_store.update_once(issuer.request, lambda roster: roster.unlink(site))
     if known is False and not shared:
         raise BusError("invalid", f"No site called {site} is linked.", "`natsbus link list` shows them.")
@@ -129,7 +129,7 @@ async def unlink(call: Call, op: ops.Unlink) -> ops.Unlinked:
         shared = []
     else:
         await call.rooms.directory.stop_sharing_with(site)
-    for live in shared:  # so that a later site of that name inherits nothing
-        await RoomAccess(call, live).commit(members.share, Share(live.id, site, stop=True))
+    for access in shared:  # so that a later site of that name inherits nothing
+        await access.commit(members.share, Share(access.id, site, stop=True))
     step = f"It is cut. Site {site} tidies its side with `natsbus link remove {call.rooms.site}`."
-    return ops.Unlinked(site, [live.id for live in shared], next=step)
+    return ops.Unlinked(site, [access.id for access in shared], next=step)
