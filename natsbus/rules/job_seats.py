@@ -1,11 +1,12 @@
 """Taking a seat from a job that seems to have ended, and giving it back to one that has not."""
 
+from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from natsbus.protocol.limits import MEMBERS
-from natsbus.rules import members
+from natsbus.rules import claims, members
 from natsbus.rules.decision import Decision
 from natsbus.rules.events import MemberJoined
 from natsbus.rules.state import Member, Room
@@ -24,8 +25,10 @@ def is_settled_conversation(room: Room) -> bool:
     return room.kind.ends_when_quiet and not owed
 
 
-def holds_task(room: Room, name: str) -> bool:
-    return any(task.holder == name for task in room.work.active.values())
+def holds_work(room: Room, name: str, now: datetime) -> bool:
+    """Whether a member has a task or a claim."""
+    has_task = any(task.holder == name for task in room.work.active.values())
+    return has_task or bool(claims.held_by(room, name, now))
 
 
 def take_seat(decision: Decision, former: FormerSeat) -> None:

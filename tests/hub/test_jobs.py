@@ -100,7 +100,7 @@ async def test_a_job_that_was_only_silent_comes_back_and_misses_nothing(hubs, jo
     assert bodies(await jobs(token, name="ci").wait(room)) == ["before", "meanwhile"]
 
 
-async def test_a_silent_job_keeps_its_task_for_the_lease(hubs, jobs):
+async def test_a_silent_job_keeps_its_task_or_claims_for_the_lease(hubs, jobs):
     hub = await hubs(stale_after=1)
     a = hub.bus("a")
     room = (await a.open("work", "pair")).room
@@ -108,10 +108,13 @@ async def test_a_silent_job_keeps_its_task_for_the_lease(hubs, jobs):
     worker, other = jobs(token, 1, name="worker"), jobs(token, 2, name="other")
     await a.task(room, "build it")
     await worker.next_task(room, role=(await a.status(room)).team.entry)
+    editor = jobs(token, 3, name="editor")
+    await editor.join(room)
+    await editor.claim(room, ["src/**"])
     await other.join(room)
-    await end(worker)
-    await end(other)
-    await until_members(a, room, ["worker"])
+    for job in (worker, editor, other):
+        await end(job)
+    await until_members(a, room, ["worker", "editor"])
 
 
 @pytest.mark.slow

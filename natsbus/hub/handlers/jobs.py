@@ -18,7 +18,7 @@ from natsbus.hub.handlers import guests  # noqa: F401 - its check of the caller 
 from natsbus.hub.layout import Hub
 from natsbus.jobs import connection_name, is_job, job_machine, without_job
 from natsbus.protocol.ops.overview import Ping
-from natsbus.rules.job_seats import FormerSeat, holds_task, is_settled_conversation, restore_seat, take_seat
+from natsbus.rules.job_seats import FormerSeat, holds_work, is_settled_conversation, restore_seat, take_seat
 
 SWEEP_SECONDS = 5
 GONE_SECONDS = 60  # with no connection, after which a job is not merely reconnecting
@@ -123,6 +123,6 @@ def _patience(job: _Job, live: LiveRoom, name: str) -> float:
     attendance = live.attendance
     if job.stays_connected or is_settled_conversation(live.room):
         return min(GONE_SECONDS, attendance.stale_after)
-    if holds_task(live.room, name):
+    if holds_work(live.room, name, now()):
         return max(attendance.task_lease, attendance.stale_after)
     return attendance.stale_after
