@@ -13,6 +13,8 @@ from natsbus.hub.auth.credentials import Authority, creds_text
 from natsbus.hub.auth.invites import host_and_port
 from natsbus.hub.auth.roster import Roster
 from natsbus.hub.layout import EVERYWHERE, ROUTE_OFFSET, Hub, Identity, join_address, listen, split_address
+from natsbus.hub.links.proxy import proxy_options
+from natsbus.protocol.errors import BusError
 from natsbus.sites import is_websocket
 
 log = structlog.get_logger()
@@ -100,8 +102,15 @@ def _remotes(hub: Hub, authority: Authority, roster: Roster) -> dict[str, object
             "account": bridge_key(authority, remote.invite).public,
             "credentials": str(write_private(hub.keys / f"link-{site}.creds", creds)),
         }
+        tls: dict[str, object] = {"timeout": 10}  # with a proxy, the server refuses a remote that has none
         if remote.ca:
-            options["tls"] = {"ca_file": str(write_private(hub.keys / f"link-{site}.pem", remote.ca))}
+            tls["ca_file"] = str(write_private(hub.keys / f"link-{site}.pem", remote.ca))
+        options["tls"] = tls
+        try:
+            if proxy := proxy_options(remote.urls[0]):
+                options["proxy"] = proxy
+        except BusError as error:
+            log.error("a link is dialled without the proxy", site=site, why=error.message, fix=error.next)
         remotes.append(options)
     return {"remotes": remotes} if remotes else {}
 
