@@ -31,6 +31,10 @@ def main() -> None:
 
 def _run(arguments: list[str]) -> int:
     """Run a command. What hosts start is recognised here, so that they need not wait for typer's import."""
+    if arguments[:1] == ["mcp"]:
+        from natsbus.hosts.forwarding import restore_forwarded
+
+        restore_forwarded()  # before the settings are read
     match arguments:
         case ["mcp", *rest] if (name := _only_name(rest)) is not None:
             with suppress(BusError):  # a wrong setting is reported below
