@@ -10,6 +10,8 @@ import pytest
 
 from natsbus.hub.auth.credentials import Authority, machine_rights
 from natsbus.hub.auth.invites import dial_url
+from natsbus.hub.links import proxy as link_proxy
+from natsbus.hub.process.binary import find_server, version_of
 from natsbus.protocol.ops.links import LinkInvite
 from natsbus.sites import known_sites
 from natsbus.transport import creds
@@ -213,8 +215,11 @@ async def test_through_a_proxy_that_wants_a_password(hub, machines, monkeypatch)
         monkeypatch.setenv("HTTPS_PROXY", wrong)
         fault = (await faults(laptop))["proxy"]
         assert said in fault.detail and https.PASSWORD not in str(fault)
-    monkeypatch.setenv("NO_PROXY", "example.org, 127.0.0.1")
-    assert not await faults(laptop)
+    for bypassed in ("example.org, 127.0.0.1", "example.org, ::1, 127.0.0.0/8"):
+        monkeypatch.setenv("NO_PROXY", bypassed)
+        assert not await faults(laptop)
+    monkeypatch.setenv("NO_PROXY", "10.0.0.0/8")
+    assert "proxy" in await faults(laptop)
 
 
 @pytest.mark.parametrize("credential", ["enrolment", "token"])
@@ -229,3 +234,56 @@ async def test_a_hook_tells_an_agent_of_its_mail(hub, machines, credential):
     await a.send(room, "hello")
     ran = await far.run("hook", "start", stdin=b"{}", env={"NATSBUS_AS": "b", "NATSBUS_HOOK_WAIT": "8"})
     assert room in ran.out
+
+
+async def invited_through(machines, monkeypatch, way="direct"):
+    """Two hubs, the second with HTTPS_PROXY set; an invite for it; and the proxy's process."""
+    home = await whole_hub(machines, "home", websocket=f"127.0.0.1:{free_port()}")
+    url = f"wss://{home.hub.require().websocket}"
+    if way == "nginx":
+        url, public_ca = await https.nginx(home)
+        monkeypatch.setenv("SSL_CERT_FILE", public_ca)
+    proxy, process = await https.tinyproxy(home)
+    monkeypatch.setenv("HTTPS_PROXY", proxy)
+    lab = await whole_hub(machines, "lab")
+    return home, lab, (await home.bus().call(LinkInvite("lab", [url]))).invite, process
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["direct", "nginx"])
+async def test_a_link_goes_through_the_hubs_proxy_or_says_why_not(machines, monkeypatch, way):
+    home, lab, invite, proxy = await invited_through(machines, monkeypatch, way)
+    joined = await lab.cli("link", "join", invite)
+    if version_of(find_server(lab.settings)) < link_proxy.OLDEST_WITH_PROXY:
+        assert "2.12.1" in joined["error"]["next"] and https.PASSWORD not in str(joined)
+        assert await link_is(home, "lab", "invited")
+        return
+    assert "error" not in joined
+    await until(lambda: link_is(home, "lab", "up"))
+    proxy.kill()
+    await until(lambda: link_is(home, "lab", "down"))
+    assert not [file for file in lab.hub.logs.iterdir() if https.PASSWORD in file.read_text()]
+
+
+def test_what_the_server_is_told_of_a_proxy(monkeypatch):
+    def unknown(*_):
+        raise socket.gaierror
+
+    url = "wss://bus.example/natsbus"
+    monkeypatch.setattr(link_proxy, "version_of", lambda _: link_proxy.OLDEST_WITH_PROXY)
+    monkeypatch.setattr(link_proxy, "find_server", lambda _: "nats-server")
+    monkeypatch.setattr(link_proxy, "load", lambda: None)
+    monkeypatch.setattr(socket, "getaddrinfo", unknown)
+    assert not link_proxy.proxy_options(url)
+    monkeypatch.setenv("HTTPS_PROXY", "job:a%40%22b@[::1]")
+    told = {"url": "http://[::1]:80", "timeout": "10s", "username": "job", "password": 'a@"b'}
+    assert link_proxy.proxy_options(url) == told
+    assert not link_proxy.proxy_options("tls://bus.example:15222")
+    with refused("unavailable", "looks up bus.example"):
+        link_proxy.require_usable_proxy(url)
+    for unusable in ("https://proxy:1", "socks5://proxy:1", "http://job:@proxy:1", "http://proxy:port"):
+        monkeypatch.setenv("HTTPS_PROXY", unusable)
+        with refused("unavailable", "cannot take a link"):
+            link_proxy.proxy_options(url)
+    monkeypatch.setenv("NO_PROXY", ".example")
+    assert not link_proxy.proxy_options(url)
