@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from natsbus.hosts.forwarding import forwarded
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Payload, Setup
 from natsbus.hosts.jsonc import setting
 from natsbus.hosts.merge import Chosen, Default, Tree
@@ -63,7 +64,8 @@ class Gemini(Host):
         return files
 
     def environment(self, setup: Setup) -> Tree:
-        return super().environment(setup) | {WAKE_VARIABLE: self.hook_command(setup, "wake")}
+        """It keeps from a server what looks like a secret, and on GitHub Actions nearly everything."""
+        return super().environment(setup) | {WAKE_VARIABLE: self.hook_command(setup, "wake")} | forwarded()
 
     def experiment_is_on(self) -> bool:
         injects = self._setting("tools.shell.backgroundCompletionBehavior") == "inject"

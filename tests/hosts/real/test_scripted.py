@@ -124,3 +124,17 @@ async def test_a_dialect_holds_a_conversation_and_the_hook_confirms_what_it_read
     asked = await peer.wait(room, timeout=PATIENCE)
     await peer.send(room, "The blue one.", seen=asked.seen)
     assert "The blue one. True" in (await running)[0]
+
+
+async def test_a_job_reaches_the_site_of_its_token(hub, machines, desks, program):
+    room, peer = await gather_in(hub, "peer", kind="topic")
+    desk = await desks(machines("job"), program)
+    token = (await hub.cli("token", "ci"))["token"]
+
+    def report(_):
+        joined = (yield Use("join_room", {"room": room})).result
+        yield Use("send", {"room": room, "body": "Built.", "seen": joined["seen"]})
+
+    await headless(desk, report, env={"NATSBUS_TOKEN": token})
+    assert not desk.machine.hub.identity()
+    assert bodies(await peer.wait(room, timeout=0)) == ["Built."]
