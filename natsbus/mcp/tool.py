@@ -6,7 +6,7 @@ from typing import Any
 
 from natsbus.mcp.session import HostSession
 from natsbus.protocol.fields import Field
-from natsbus.protocol.views import Effect as Effect
+from natsbus.protocol.views import Effect
 
 _ANNOTATIONS: dict[Effect, dict[str, bool]] = {
     "reads": {"readOnlyHint": True},

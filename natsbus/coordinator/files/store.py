@@ -218,6 +218,3 @@ class FileStore:
 
 def _busy(problem: str) -> BusError:
     return BusError("unavailable", problem, "Let some uploads finish.", cause="busy")
-
-
-FILE_STORES: dict["RoomRegistry", FileStore] = {}  # of each term that is being served

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from natsbus.coordinator.files.store import FILE_STORES, FileStore
+from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.rooms.access import service
 from natsbus.coordinator.rooms.registry import DirtyRooms, RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
@@ -84,8 +84,4 @@ async def keep_time(rooms: RoomRegistry) -> None:
 @service
 async def keep_files(rooms: RoomRegistry) -> None:
     with rooms.services.running(FileStore(rooms)) as files:
-        FILE_STORES[rooms] = files
-        try:
-            await files.run()
-        finally:
-            del FILE_STORES[rooms]
+        await files.run()
