@@ -81,6 +81,11 @@ class Hints(Struct, frozen=True):
         room = {"room": self.room} if self.room else {}
         return Hints("cli", to, self.name)("ask", "BODY", **room, **options)
 
+    def ask_person(self) -> str:
+        """Spell the signal that puts a question to the person, whose command has its own name for `text`."""
+        text = "question" if self.view == "cli" else "text"
+        return self("signal", type="waiting_user", **{text: "QUESTION"})
+
     def for_person(self) -> "Hints":
         """For a step that only a person may take in that form. A person has no MCP tools."""
         return Hints("cli", self.room) if self.view == "mcp" else self

@@ -288,3 +288,13 @@ async def test_a_linked_site_lists_and_asks_only_the_agents_that_are_shared_with
         await front.ask("back@home", "Again?")
     with refused("room_not_found"):
         await front.send(asked.room, "Nor this way")
+
+
+async def test_an_agent_that_writes_to_the_user_is_told_how_to_ask_them(hub, pair):
+    room, a = await gather_in(hub, "a")
+    for view, option in (("cli", "--question"), ("mcp", "text=")):
+        a.view = view
+        assert option in (await a.send(room, "Keep the old API?", to="user")).next
+        with refused("invalid", "no agent") as caught:
+            await a.ask("User", "Keep the old API?")
+        assert option in caught.value.next

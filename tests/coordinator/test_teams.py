@@ -223,3 +223,12 @@ async def test_leases_share_renew_and_expire_and_a_late_release_changes_nothing(
     await b.claim(room, ["src/**"])
     await a.release(room, ["src/**"])
     assert [lease.holder for lease in (await a.claims(room, ["src/a.py"])).claims] == ["b"]
+
+
+async def test_a_manager_is_led_from_a_refusal_to_its_task_and_to_delegating(hub):
+    room, user, manager = await team(hub, "manager", kind="squad")
+    await user.task(room, "Split this")
+    with refused("not_a_member") as caught:
+        await manager.delegate(room, "manager", "A part")
+    assert f'next_task(room="{room}", role="manager")' in caught.value.next
+    assert "delegate(" in (await manager.next_task(room, "manager")).next

@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 
 from natsbus.coordinator.replies import next_steps, paging
 from natsbus.coordinator.rooms.access import RoomAccess, handler
+from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.rooms import Changed, Signal, Vote, Voted
 from natsbus.protocol.ops.talk import Recipient, Say, Send, Sent
@@ -80,6 +81,8 @@ def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen:
         notes.append(
             f"Question {question.seq} is still open: {hint('say', 'ANSWER', reply_to=question.seq)}."
         )
+    if op.to == PERSON and not (op.reply_to or access.call.person):
+        notes.append(f"This does not alert the person. To ask them: {hint.ask_person()}.")
     if not access.has_cursor:
         return " ".join(["It is stored.", *notes])
     if room.kind.ends_when_quiet:

@@ -92,7 +92,8 @@ def _how_to_finish(access: RoomAccess, task: Task) -> str:
     def finish(target: str) -> str:
         return access.hint("handoff", role=task.role, task_id=task.id, next_role=target, message="MESSAGE")
 
-    roles = ", ".join(access.room.kind.roles)
+    team = access.room.kind
+    roles = ", ".join(team.roles)
     if task.part:
         return (
             f"When done: {finish(task.returns_to)}. That ends this part of {task.part_of}; "
@@ -100,7 +101,11 @@ def _how_to_finish(access: RoomAccess, task: Task) -> str:
         )
     if access.room.surface_from:
         return f"When done: {finish(PERSON)}. Many handoffs have passed with no person."
-    return f"When done: {finish('ROLE')}. Roles: {roles}, user."
+    step = f"When done: {finish('ROLE')}."
+    if task.role == team.entry and len(team.roles) > 2 and not (task.parts or task.after):
+        split = access.hint("delegate", role=task.role, next_role="ROLE", message="MESSAGE")
+        step += f" To have parts done side by side first: {split}."
+    return f"{step} Roles: {roles}, user."
 
 
 async def with_no_task(access: RoomAccess, role: str, *, woken: bool) -> ops.Assignment:

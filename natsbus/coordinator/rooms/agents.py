@@ -4,7 +4,9 @@ import unicodedata
 
 from natsbus.coordinator.rooms.call import Call
 from natsbus.coordinator.rooms.directory import ListedAgent
+from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.agents import Agent, AgentState
 from natsbus.protocol.text import one_line
 from natsbus.rules.decision import Actor, listing
@@ -48,6 +50,9 @@ def find_agent(call: Call, written: str) -> Actor:
         raise _refusal(call, f"{quoted} fits several agents.", own, found)
     if found:
         return actor_of(found[0])
+    if _typed_name(call, written).casefold() == PERSON:
+        signal = Hints(call.request.view, "ROOM", call.request.name).ask_person()
+        raise BusError("invalid", "The user is no agent.", f"Ask them yourself, or in a room with {signal}.")
     if "@" in _typed_name(call, written):
         raise _refusal(call, "An agent of another site cannot be brought into a room of this one.", own)
     raise _refusal(call, f"No listed agent is called {quoted}.", own)

@@ -1,18 +1,14 @@
 """Letting an agent's default name stand for the seat that it has under a role's name."""
 
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
+from natsbus.coordinator.rooms.call import Call
 from natsbus.coordinator.rooms.room_access import RoomAccess
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.ops.steering import RoleOp
 from natsbus.rules import role_seats
 from natsbus.rules.decision import Actor
-
-if TYPE_CHECKING:
-    from natsbus.coordinator.rooms.call import Call
 
 
 def use_own_seat(access: RoomAccess) -> None:
@@ -30,6 +26,10 @@ def use_own_seat(access: RoomAccess) -> None:
         seat = role_seats.seat_of(room, call.actor, op.role.strip().lower())
     if seat:
         _act_as(call, seat)
+    elif isinstance(op, ops.Delegate | ops.Handoff):  # a plain join would give it no role and no task
+        take = access.hint_for("" if op.unnamed else call.request.name)("get-next-task", role=op.role)
+        step = f"Take a task with {take}. If you have one, pass the {access.hint.option('as')} that took it."
+        raise BusError("not_a_member", f"{access.name!r} has no role in {room.id}.", step)
 
 
 async def take_up(access: RoomAccess, role: str, *, unnamed: bool) -> None:
@@ -50,7 +50,7 @@ async def take_up(access: RoomAccess, role: str, *, unnamed: bool) -> None:
                 raise
 
 
-def _act_as(call: "Call", name: str) -> None:
+def _act_as(call: Call, name: str) -> None:
     if name != call.actor.name:
         call.request = replace(call.request, name=name.removesuffix(f"@{call.origin}"))
         call.actor = Actor(name, call.machine)
