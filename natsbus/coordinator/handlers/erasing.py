@@ -49,9 +49,8 @@ async def deleted_already(call: Call, op: Delete) -> Deleted:
     name, _ = split_room(op.room)
     live = call.rooms.deleted.get(name)
     if live and live.room.unerased:
-        await call.rooms.services[Eraser].drop_records(
-            live.id
-        )  # the first try may have ended before it did this
+        # The first try may have ended before it did this.
+        await call.rooms.services[Eraser].drop_records(live.id)
     elif call.rooms.store.erasable:
         return await _deleted(call, live.id if live else "", op.room)
     return Deleted(op.room, erased=False, next=NOT_ERASED)
