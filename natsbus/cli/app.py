@@ -7,6 +7,7 @@ import typer
 from natsbus import __version__
 from natsbus.cli import output
 from natsbus.cli.declare import COMMANDS, GROUPS, PANELS, Command, expose_declared
+from natsbus.cli.usage import refuse_misplaced_invite, usage_error
 from natsbus.cli.values import patch_typer
 from natsbus.files import file_error, import_all
 from natsbus.protocol.errors import BusError
@@ -16,13 +17,6 @@ EPILOG = (
     "Start with `natsbus demo`. Each command's `--help` has an example, and each takes `--json`. "
     "Seconds may also be given as `90s`, `1h` or `30d`."
 )
-TEXT_OPTIONS = ("--message", "--content", "--summary", "--question", "--reason")
-FOREIGN_COMMANDS = {  # commands that people bring from other tools
-    "history": "`natsbus recap ROOM` prints all that was said.",
-    "post": "`natsbus send ROOM BODY` posts a message.",
-    "topics": "`natsbus list` shows the rooms.",
-    "version": "`natsbus --version` shows it.",
-}
 
 import_all("natsbus.cli.commands")
 for op in all_operations():
@@ -71,11 +65,12 @@ def run(arguments: list[str]) -> int:
     arguments = _reordered(arguments)
     command = typer.main.get_command(application(arguments[0] if arguments else ""))
     try:
+        refuse_misplaced_invite(arguments)
         return int(command.main(arguments, "natsbus", standalone_mode=False) or 0)
     except typer.Abort:
         return 130
     except typer.TyperException as misuse:
-        error = _usage_error(misuse, arguments)
+        error = usage_error(misuse, arguments)
     except BusError as refusal:
         error = refusal
     except OSError as fault:
@@ -96,25 +91,3 @@ def _reordered(arguments: list[str]) -> list[str]:
         case [group] if group in GROUPS:
             return [group, "--help"]
     return arguments
-
-
-def _usage_error(misuse: typer.TyperException, arguments: list[str]) -> BusError:
-    """Turn typer's complaint into our error, with a remedy for the common slips."""
-    context = getattr(misuse, "ctx", None)
-    if context and (suggested := getattr(misuse, "possibilities", None)):
-        hidden = {flag for option in context.command.params if option.hidden for flag in option.opts}
-        vars(misuse)["possibilities"] = [flag for flag in suggested if flag not in hidden]
-    problem = getattr(misuse, "format_message", misuse.__str__)()
-    step = f"See `{context.command_path if context else 'natsbus'} --help`."
-    unknown_option = getattr(misuse, "option_name", None)
-    if unknown_option and any(word.startswith(unknown_option) and " " in word for word in arguments):
-        step = "Put -- before a text that starts with a dash, after all options; or use --file."
-    elif unknown_option == "--room" and context and any(p.name == "room" for p in context.command.params):
-        step = f"Name the room first, with no flag. {step}"
-    elif context and "unexpected extra argument" in problem:
-        flags = (flag for option in context.command.params for flag in option.opts)
-        after = next((f", after {flag}" for flag in flags if flag in TEXT_OPTIONS), "")
-        step = f"Put a text of several words in quotes{after}. {step}"
-    elif arguments and arguments[0] in FOREIGN_COMMANDS:
-        step = FOREIGN_COMMANDS[arguments[0]]
-    return BusError("invalid", problem, step)

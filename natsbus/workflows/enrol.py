@@ -39,10 +39,17 @@ async def enrol(settings: Settings, line: str, urls: Sequence[str] = ()) -> Enro
     """The site becomes this machine's default. `urls` replace the invite's addresses."""
     home, invitation = settings.home, readdressed(read_invitation(line, "invite"), urls)
     others = enrolled_sites(home)
-    _require_no_conflict(settings, invitation, others.pop(invitation.site, None))
+    known = others.pop(invitation.site, None)
+    _require_no_conflict(settings, invitation, known)
     key_file = home / "invites" / f"{invitation.id}.nk"  # kept until the end, so that a second try works
     key = Key.load_or_create(key_file)
-    admitted, urls = await _redeem(home, invitation, key)
+    try:
+        admitted, urls = await _redeem(home, invitation, key)
+    except BusError as error:
+        if error.details.get("cause") != "used" or not known or known.machine != invitation.name:
+            raise
+        fix = f"This machine is enrolled as {known.machine} already. `natsbus doctor` checks that it works."
+        raise BusError(error.code, error.message, fix, cause="used") from None
     site = Site(
         name=invitation.site, machine=invitation.name, urls=urls, owner=admitted.owner, guest=admitted.guest
     )

@@ -13,6 +13,7 @@ from natsbus.files import write_private
 from natsbus.hub.auth import roster
 from natsbus.hub.auth.credentials import Key, creds_text
 from natsbus.hub.auth.invites import parse_url, read_invitation
+from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.machines import Invite, Machines, Revoke
 from natsbus.protocol.wire import command_subject
 from natsbus.sites import Site, known_sites, save_site
@@ -61,6 +62,15 @@ async def test_of_machines_that_race_for_an_invite_one_wins(hub, machines):
     racers = [enrol(machines(f"m{n}").settings, line) for n in range(4)]
     outcomes = await asyncio.gather(*racers, return_exceptions=True)
     assert sorted(getattr(o, "details", {}).get("cause", "in") for o in outcomes) == ["in"] + ["used"] * 3
+
+
+async def test_a_machine_that_enrols_twice_is_told_that_it_is_enrolled(hub, machines):
+    laptop, line = machines("laptop"), await invite(hub)
+    await enrol(laptop.settings, line)
+    with pytest.raises(BusError) as refusal:
+        await enrol(laptop.settings, line)
+    assert "enrolled as laptop already" in refusal.value.next
+    assert (await laptop.bus().ping()).ok
 
 
 async def test_an_invite_expires_and_can_be_replaced_or_withdrawn(hub, machines):

@@ -80,3 +80,4 @@ async def test_needs_lists_each_need_once_with_the_command_that_answers_it(hub):
     await hub.cli("say", room, "--reply-to", 1, "Yes.")
     shown = (await hub.run("needs")).out
     assert "Second?\\x1b[2J" in shown and "First?" not in shown
+    assert "answer in the console" in shown and "`next`" not in shown

@@ -86,7 +86,10 @@ def up(
     running = _running(settings)
     if outdated:
         running.restarted = True
-        running.next = f"The hub was restarted on natsbus {running.version}. Upgrade the other machines too."
+        running.next = (
+            f"The hub was restarted on natsbus {running.version}. Run `natsbus install` again, "
+            "restart your agents, and upgrade the other machines too."
+        )
     return running
 
 
@@ -116,7 +119,7 @@ def _running(settings: "Settings") -> Running:
             raise
     pids = {name: pidfiles.holder(hub, name) for name in ("server", "coordinator", "supervisor")}
     step = (
-        "Open a room with `natsbus open SUBJECT`."
+        "`natsbus install` connects your agents, and `natsbus web` opens the console."
         if identity.private and not identity.websocket
         else "Add a machine with `natsbus invite NAME`."
     )

@@ -57,7 +57,10 @@ async def needs(session: Session) -> Result:
         found |= {(need.room, need.id): need for need in page.needs}  # a new need shifts the pages
         skip += len(page.needs)
         if not page.more:
-            return NeedList(list(found.values()), more=False, next=page.next)
+            step = page.next
+            if found and not session.as_json:
+                step = "Run the command under each, or answer in the console: `natsbus web`."
+            return NeedList(list(found.values()), more=False, next=step)
 
 
 @output.lines.register
