@@ -66,12 +66,17 @@ def _has_token(history, body):
 def _effects_by_token(rooms):
     effects = defaultdict(list)
     for room, events in rooms.items():
-        for event in events:
+        for before, event in pairwise([None, *events]):
             if isinstance(event, EntryPosted) and not event.entry.person and event.entry.kind != "notice":
                 effects[event.entry.body].append((room, event.entry.seq))
-            elif isinstance(event, ClaimsChanged) and event.granted:
+            elif isinstance(event, ClaimsChanged) and event.granted and not _is_inherited(before, event):
                 effects[event.granted[0].reason].append((room, 0))
     return effects
+
+
+def _is_inherited(before, granting):
+    """Whoever takes over a lapsed task gets its holder's claims, with their reasons, in the same decision."""
+    return isinstance(before, ClaimsChanged) and bool(before.released) and before.at == granting.at
 
 
 def _effects(history, rooms):
