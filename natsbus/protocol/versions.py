@@ -18,4 +18,5 @@ def upgrade_notice(client: str) -> str:
     """What to add to a result for a machine that is older than this hub needs. 0.1 sends no version."""
     if client == __version__ or release(client) >= release(OLDEST_CLIENT):
         return ""
-    return f" This machine's natsbus is older than its hub ({__version__}) needs: upgrade it."
+    problem = f"This machine's natsbus is older than its hub ({__version__}) needs"
+    return f" {problem}: upgrade it. If that is done, restart this agent."

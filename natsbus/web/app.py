@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
+from html import escape
 from typing import Any
 from urllib.parse import quote
 from uuid import uuid4
@@ -10,7 +11,7 @@ from uuid import uuid4
 from msgspec import json
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse, Response, StreamingResponse
+from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from natsbus.client.bus import Bus
@@ -75,6 +76,7 @@ EXPORTS: dict[str, tuple[Format, str]] = {
     "json": ("json", "application/json"),
     "jsonl": ("jsonl", "application/jsonl"),
 }
+PAGE_HEAD = '<!doctype html><meta name="viewport" content="width=device-width"><title>natsbus</title>\n'
 SUBJECT_CHARS = 40  # in an export's name, which must stay within 255 bytes
 STATUS: dict[Code, int] = {  # any other refusal is a conflict with the room's state
     "invalid": 400,
@@ -104,7 +106,8 @@ def refusal(request: Request, error: Exception, status: int = 0) -> Response:
     assert isinstance(error, BusError)
     status = status or STATUS.get(error.code, 409)
     if request.method == "GET":  # a person reads this, not the page's script
-        return PlainTextResponse(f"{error.message}\n{error.next}\n", status)
+        text = "".join(f"<p>{escape(line, quote=False)}</p>\n" for line in (error.message, error.next))
+        return HTMLResponse(PAGE_HEAD + text, status)
     return _json(error.document(), status)
 
 

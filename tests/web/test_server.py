@@ -55,6 +55,8 @@ async def test_only_its_own_page_with_the_token_gets_in(hub):
         assert (await console.fetch(f"/?{wrong}")).status == 401
         assert (await console.fetch(f"/export.md?room={room}&{wrong}")).status == 401
         assert (await console.fetch(f"/api/say?{wrong}", say)).status == 401
+    refusal = (await console.fetch(f"/export.md?room=%3Ci%3Enone&{key}")).text
+    assert "viewport" in refusal and "&lt;i&gt;none" in refusal and "<i>" not in refusal
     foreign = [{"Host": "remote.invalid"}, {"Host": "localhost.remote.invalid"}, {"Origin": "null"}]
     for headers in (*foreign, {"Origin": "http://remote.invalid"}, {"Origin": "http://127.0.0.1:1"}):
         assert (await console.fetch(f"/api/say?{key}", say, **headers)).status == 403
