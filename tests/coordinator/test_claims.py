@@ -64,3 +64,10 @@ async def test_the_site_serves_others_during_a_flood_of_checks_at_the_limits(hub
     assert not any(check.done() for check in flood)
     monkeypatch.setattr(pacing, "LONGEST", 0)
     assert {refusal.code for refusal in await asyncio.gather(*flood, return_exceptions=True)} == {"too_large"}
+
+
+async def test_a_plain_claim_is_not_called_too_large_because_the_hub_stalled(hub, monkeypatch):
+    monkeypatch.setattr("natsbus.coordinator.rooms.pacing.LONGEST", -1)
+    room, a, b = await gather_in(hub, "a", "b", kind="pair")
+    await a.claim(room, ["src/**"])
+    assert [claim.holder for claim in (await b.claims(room, ["src/a.py"])).claims] == ["a"]
