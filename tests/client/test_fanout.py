@@ -1,9 +1,12 @@
 """Operations that name no room, on a machine that belongs to several sites."""
 
+import pytest
+
 from tests.support.rooms import gather_in
 from tests.support.sites import enrolled
 
 
+@pytest.mark.slow
 async def test_needs_lists_every_site_of_the_machine_but_one_where_it_is_a_guest(hubs, machines):
     laptop, rooms = machines("laptop"), []
     for site in ("home", "work", "client"):

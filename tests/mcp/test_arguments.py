@@ -117,6 +117,7 @@ async def test_a_blank_role_does_not_make_an_agent_on_the_hub_the_person(hub):
     assert [(each.status, each.holder) for each in (await person.board(room)).active] == [("pending", "")]
 
 
+@pytest.mark.slow
 async def test_a_status_that_is_refused_does_not_set_its_about_line(hub):
     host, bus = await hub.mcp("--as", "a"), hub.bus("b")
     await host.call("status", about="before")
