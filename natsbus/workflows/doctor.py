@@ -9,7 +9,7 @@ from natsbus.client.bus import Bus
 from natsbus.client.retry import BRIEF
 from natsbus.coordinator.service.main import require_recent
 from natsbus.hub.layout import Hub
-from natsbus.hub.process import launch, pidfiles
+from natsbus.hub.process import launch, not_serving, pidfiles
 from natsbus.jobs import job_machine
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
@@ -82,6 +82,8 @@ async def _site(bus: Bus, site: Site) -> AsyncIterator[Check]:
     try:
         health = await bus.call(Ping(), site.name)
     except BusError as error:
+        if site.local:
+            not_serving.explain(Hub(bus.settings.home), error)
         yield failed("coordinator", error)
         return
     rooms = "1 room" if health.rooms == 1 else f"{health.rooms} rooms"

@@ -99,7 +99,7 @@ def _running(settings: "Settings") -> Running:
 
     from natsbus.client.bus import Bus
     from natsbus.hub.layout import Hub
-    from natsbus.hub.process import pidfiles
+    from natsbus.hub.process import not_serving, pidfiles
     from natsbus.hub.process.install import running_install
     from natsbus.sites import known_sites
 
@@ -114,8 +114,9 @@ def _running(settings: "Settings") -> Running:
     if not identity.nodes:  # a node may be the first of its cluster to start
         try:
             asyncio.run(answered())
-        except BusError:
+        except BusError as error:
             pidfiles.local_holder(hub, "supervisor")  # names the cause, if the hub is in another container
+            not_serving.explain(hub, error)
             raise
     pids = {name: pidfiles.holder(hub, name) for name in ("server", "coordinator", "supervisor")}
     step = (
