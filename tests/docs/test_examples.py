@@ -430,7 +430,7 @@ async def test_needs(page, hub):
     everything, one = await page.start(hub, "watch"), await page.start(hub, "watch ROOM")
     await printed(everything.stdout, "Watching")
     await printed(one.stdout, "message 0")
-    await backend.signal(room, "waiting_user", "high", "Keep the old API?")
+    await page.run(hub, "signal")
     for watcher in (everything, one):
         await printed(watcher.stdout, "▶ NEEDS YOU backend asks you (high)")
     assert "Keep the old API?" in await page.run(hub, "needs")
