@@ -1,10 +1,12 @@
 """Asking by name, and the conversations that it begins."""
 
 import asyncio
+import time
 
 import pytest
 
 from natsbus import BusError
+from natsbus.client import caller
 from natsbus.coordinator.rooms import directory
 from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.coordinator.storage.jetstream import STREAM
@@ -198,6 +200,45 @@ async def test_a_key_finds_its_first_ask_and_its_answer_though_the_name_now_mean
     await until_state(front, "one", "offline")
     again = await front.ask("api", "Port?", key="k")
     assert (again.to, again.duplicate, bodies(again)) == ("one", True, ["8080"])
+
+
+async def converse_anew(hub, asker, agent, room):
+    """Close a conversation, and begin the pair's next."""
+    await hub.bus().vote(room, "close", force=True)
+    return (await asker.ask(agent.name, "Something else?", timeout=0)).room
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_a_key_finds_its_ask_in_any_of_the_pairs_conversations(hub, pair, restart):
+    front, back = pair
+    elsewhere, _ = await gather_in(hub, "front")
+    await front.send(elsewhere, "The same key, in another room", key="k")
+    first = await exchange(front, back, "Port?", "8080", key="k")
+    second = await converse_anew(hub, front, back, first.room)
+    third = await converse_anew(hub, front, back, second)
+    if restart:
+        await hub.restart_coordinator()
+    again = await front.ask("back", "Port?", key="k", timeout=0)
+    assert (again.room, again.duplicate, bodies(again)[0]) == (first.room, True, "8080")
+    with refused("conflict", "another body"):
+        await front.ask("back", "TLS?", key="k", timeout=0)
+    assert (await front.ask("back", "TLS?", key="new", timeout=0)).room == third
+    await hub.bus().delete(third)
+    assert (await front.ask("back", "Port?", key="k", timeout=0)).room == first.room
+
+
+async def test_the_key_of_an_unconfirmed_ask_finds_it_after_a_newer_conversation_has_begun(
+    hub, pair, monkeypatch
+):
+    front, back = pair
+    stamp = f"{int(time.time()):010}-{'0' * 16}"
+    with monkeypatch.context() as patch:
+        patch.setattr(caller, "identify", lambda _: (stamp, 0))
+        first = await front.ask("back", "Port?", timeout=0)
+    await converse_anew(hub, front, back, first.room)
+    await hub.restart_coordinator()
+    again = await front.ask("back", "Port?", key=f"retry-{stamp}", timeout=0)
+    assert (again.room, again.question, again.duplicate) == (first.room, first.question, True)
 
 
 async def test_the_persons_remark_is_not_called_the_answer(hub, pair):

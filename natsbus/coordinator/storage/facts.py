@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -39,6 +39,16 @@ async def put_newer(store: Store, name: str, key: str, value: Versioned, revisio
         with suppress(StoreError):  # such as during a backup; a deletion erases what is left over
             await store.erase(stream, revision)
     return written
+
+
+async def room_with_fact(store: Store, key: str, among: Mapping[str, "RoomFacts"]) -> str | None:
+    """The id of one of these rooms in which a fact has been noted. It takes one request for them all."""
+    for room, facts in among.items():  # before the bucket, since a fact stays unsaved until it is there
+        if key in facts.unsaved:
+            return room
+    stored = await store.subjects(*bucket(FACTS, f"*.{key}"))
+    rooms = (subject.split(".")[2] for subject in stored)
+    return next((room for room in rooms if room in among), None)
 
 
 class RoomFacts:

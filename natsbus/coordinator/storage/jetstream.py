@@ -206,20 +206,24 @@ class Store:
     async def state(self, stream: str) -> dict[str, Any]:
         return dict((await self.api(f"STREAM.INFO.{stream}"))["state"])
 
+    async def subjects(self, stream: str, pattern: str) -> dict[str, int]:
+        """How many messages each matching subject holds, including any that fail their checksum."""
+        counts: dict[str, int] = {}
+        while True:
+            page = await self.api(
+                f"STREAM.INFO.{stream}", {"subjects_filter": pattern, "offset": len(counts)}
+            )
+            counts |= page["state"].get("subjects", {})
+            if len(counts) >= page.get("total", 0):
+                return counts
+
     async def count(self, stream: str, subject: str) -> int:
-        """How many messages a subject holds, including any that fail their checksum and cannot be read."""
-        state = (await self.api(f"STREAM.INFO.{stream}", {"subjects_filter": subject}))["state"]
-        return int(state.get("subjects", {}).get(subject, 0))
+        return (await self.subjects(stream, subject)).get(subject, 0)
 
     async def counts(self) -> dict[str, int]:
         """How many records each room's log holds."""
-        counts: dict[str, int] = {}
-        while True:
-            request = {"subjects_filter": room_subject("*"), "offset": len(counts)}
-            info = await self.api(f"STREAM.INFO.{STREAM}", request)
-            counts |= {room_of(subject): n for subject, n in info["state"].get("subjects", {}).items()}
-            if len(counts) >= info.get("total", 0):
-                return counts
+        found = await self.subjects(STREAM, room_subject("*"))
+        return {room_of(subject): count for subject, count in found.items()}
 
     async def values(self, name: str, keys: str = ">") -> dict[str, Message]:
         """A bucket's values by key."""
