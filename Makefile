@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses 4 --dist worksteal --quiet
 # Tests and benchmarks start natsbus many times, and without bytecode each start would compile it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-hosts lint docs bench faults clean
+.PHONY: demo test test-slow test-hosts lint docs bench faults clean help
 
 demo: $(BIN)/nats-server  ## Start your hub and watch two scripted agents talk
 	$(BIN)/natsbus demo
@@ -22,7 +22,7 @@ test-slow: $(VENV)/test.done $(BIN)/nats-server  ## The longer tests, which CI r
 test-hosts: $(VENV)/test.done $(BIN)/nats-server $(HOSTS)/node_modules/done  ## The real agent hosts, offline
 	$(HOSTS)/sandbox $(BIN)/python -m pytest --quiet -p no:cacheprovider --timeout 600 $(HOSTS) $(ARGS)
 
-lint: $(VENV)/lint.done
+lint: $(VENV)/lint.done  ## ruff, mypy and import-linter
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -37,10 +37,16 @@ bench: $(VENV)/test.done $(BIN)/nats-server  ## Time natsbus beside its fastest 
 faults: $(VENV)/test.done $(BIN)/nats-server  ## The long fault run
 	$(BIN)/python -m tests.faults $(ARGS)
 
-clean:
+clean:  ## Delete what make has installed
 	rm -rf $(VENV) .servers $(HOSTS)/node_modules
 
+help:  ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' Makefile
+
 $(VENV)/base.done: pyproject.toml constraints.txt
+	@test -x $(BIN)/pip || $(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "natsbus needs Python 3.11 or newer, and $(PYTHON) is not that. Name one: make PYTHON=python3.12" >&2; \
+		exit 1; }
 	@echo "Installing natsbus into $(VENV), which takes about half a minute"
 	@test -x $(BIN)/pip || $(PYTHON) -m venv --clear $(VENV)
 	@$(PIP) --editable .

@@ -60,6 +60,7 @@ def _new_identity(hub: Hub, settings: Settings) -> Identity:
 
 def _with_free_port(identity: Identity, wanted: str, dialling_in: list[str]) -> Identity:
     """Move to another port if ours is taken, unless the user chose it or others know it."""
+    known_port = identity.port
     if wanted and not identity.nodes:  # the other nodes know this one by its address
         host, port = split_address(wanted)
         identity = replace(identity, host=host, port=port or identity.port, fixed=bool(port))
@@ -71,7 +72,7 @@ def _with_free_port(identity: Identity, wanted: str, dialling_in: list[str]) -> 
         except OSError as error:
             problem = f"The hub cannot listen on {join_address(identity.host, tried)}: {error.strerror}."
     fix = "Free that port." if identity.nodes else "Choose an address with `natsbus up --listen HOST:PORT`."
-    if dialling_in and not identity.nodes:
+    if dialling_in and not identity.nodes and identity.port == known_port:
         problem += f" It keeps its port, since others dial it: {', '.join(dialling_in[:5])}."
         fix = (
             "Free that port. Or move with `natsbus up --listen HOST:PORT`, and `natsbus sites --url` on each."

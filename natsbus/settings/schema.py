@@ -2,6 +2,7 @@
 
 import os
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -96,7 +97,11 @@ def read(config: Path) -> dict[str, Any]:
         fault = error.errors()[0]
         key = str(fault["loc"][0]).removeprefix("natsbus_")
         problem = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        if fault["type"] == "extra_forbidden":
-            problem = "There is no such setting"
         fix = f"Correct NATSBUS_{key.upper()}, or `{key}` in {config}."
+        if fault["type"] == "extra_forbidden":  # only the file can hold an unknown one
+            problem = "There is no such setting"
+            names = {*Settings.model_fields, "as"} - {"name", "home", key}
+            fix = f"Correct it in {config}."
+            if similar := get_close_matches(key, names, n=1, cutoff=0.8):
+                fix = f"Did you mean `{similar[0]}`? {fix}"
         raise BusError("invalid", f"The setting `{key}` is wrong. {problem}.", fix) from None

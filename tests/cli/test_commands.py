@@ -123,8 +123,9 @@ async def test_mistakes_get_the_cause_and_the_next_step(machine):
     )
     (machine.home / "config.toml").write_text("\ufeffAS = 'me'\r\n\r\nStale-After = 5\r\n")
     assert (machine.settings.name, machine.settings.stale_after) == ("me", 5)
-    (machine.home / "config.toml").write_text("stale = 5")
-    assert "no such setting" in (await machine.cli("list"))["error"]["message"]
+    (machine.home / "config.toml").write_text("stale_afer = 5")
+    refusal = (await machine.cli("list"))["error"]
+    assert "no such setting" in refusal["message"] and "`stale_after`" in refusal["next"]
     assert not machine.hub.folder.exists()
 
 

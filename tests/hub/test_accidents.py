@@ -131,6 +131,9 @@ async def test_a_hub_with_machines_keeps_its_port_and_doctor_names_a_move(machin
         refusal = (await machine.cli("ping"))["error"]
         assert refusal["cause"] == "address" and "laptop" in refusal["message"]
     await machine.cli("up")
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        refusal = (await machine.cli("up", "--listen", f"127.0.0.1:{squatter.getsockname()[1]}"))["error"]
+        assert "keeps its port" not in refusal["message"] and "Choose an address" in refusal["next"]
     assert (await laptop.bus().ping()).ok and not await faults(machine)
 
     url = (await machine.cli("up", "--listen", f"127.0.0.1:{free_port()}"))["url"]

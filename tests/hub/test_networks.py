@@ -64,7 +64,7 @@ async def test_a_laptop_enrols_and_rides_out_a_silent_partition(hosts):
     desk, laptop = hosts
     laptop.env["NATSBUS_SERVER_BIN"] = "/nowhere"
     assert "loopback" in (await desk.cli("invite", "laptop"))["next"]
-    await desk.cli("up", "--listen", "0.0.0.0:14222")
+    assert (await desk.cli("up", "--listen", "0.0.0.0:14222"))["listening"] == "0.0.0.0:14222"
     invited = await desk.cli("invite", "laptop")
     assert invited["urls"] == ["tls://10.77.0.1:14222"]
     assert (await laptop.cli("enroll", invited["invite"]))["url"] == invited["urls"][0]

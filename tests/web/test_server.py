@@ -91,6 +91,7 @@ async def test_without_the_owners_credential_it_only_looks_and_looking_leaves_no
     _, printed = await start_console(laptop)
     console = Console(printed["url"])
     assert printed["read_only"] and not (await console.call("sites"))["owner"]
+    assert "--owner" in printed["next"]
     await until(lambda: is_(looker, room, "builder", "stale"))
 
     assert bodies(await console.call("recap", room=room)) == ["unread"]

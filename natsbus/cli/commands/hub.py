@@ -19,6 +19,7 @@ class Running(Result):
     site: str
     pids: dict[str, int | None]
     version: str
+    listening: str = ""  # where that is more than `url`, which this machine dials
     websocket: str = ""
     restarted: bool = False  # because it ran other code than is installed
 
@@ -98,7 +99,7 @@ def _running(settings: "Settings") -> Running:
     import asyncio
 
     from natsbus.client.bus import Bus
-    from natsbus.hub.layout import Hub
+    from natsbus.hub.layout import EVERYWHERE, Hub, join_address
     from natsbus.hub.process import not_serving, pidfiles
     from natsbus.hub.process.install import running_install
     from natsbus.sites import known_sites
@@ -137,6 +138,7 @@ def _running(settings: "Settings") -> Running:
         url=identity.url,
         site=identity.site,
         pids=pids,
+        listening=join_address(identity.host, identity.port) if identity.host in EVERYWHERE else "",
         version=version,
         websocket=identity.websocket and f"wss://{identity.websocket}",
         next=step,

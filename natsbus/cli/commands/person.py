@@ -41,6 +41,8 @@ async def web(
 
     def ready(url: str, origin_url: str, owner: bool) -> None:
         step = "Open the URL, and keep it to yourself: it holds the key. Ctrl-C stops the console."
+        if not owner:
+            step += " Only an owner machine can answer: the hub, or one invited with --owner."
         session.show(Console(url=url, read_only=not owner, origin_url=origin_url, next=step))
 
     await serve(session.settings, ready, port=port, origin=origin, browse=not no_open)

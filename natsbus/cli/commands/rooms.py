@@ -119,7 +119,8 @@ def _(result: overview.RoomStatus) -> Iterable[str]:
     yield output.styled(f"{result.room}: {one_line(result.subject)}", bold=True)
     cap = f" of {result.hard_cap}" if result.hard_cap else ""
     reason = f" ({one_line(result.reason)})" if result.reason else ""
-    count = "" if result.team and not result.messages else f", {result.messages}{cap} messages"
+    unit = "message" if result.messages == 1 and not cap else "messages"
+    count = "" if result.team and not result.messages else f", {result.messages}{cap} {unit}"
     yield f"{result.kind}, {result.state}{reason}{count}"
     yield from output.table([asdict(member) for member in result.members])
     for ballot in result.ballots:
