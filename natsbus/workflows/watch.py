@@ -12,6 +12,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.overview import Ping
 from natsbus.protocol.ops.person import Changes, Need, RoomNews
 from natsbus.settings import Settings
+from natsbus.sites import known_sites
 from natsbus.workflows.export import pages
 from natsbus.workflows.poll import PASSING
 
@@ -54,10 +55,36 @@ async def onlooker(settings: Settings) -> Bus:
 
 
 class Watch:
-    """`last` is how many earlier entries to show from each room that exists at the start."""
+    """One room, or all rooms of every site that `needs` lists.
+
+    `last` is how many earlier entries to show from each room that exists at the start.
+    """
 
     def __init__(self, bus: Bus, room: str = "", last: int = 0) -> None:
+        others = [] if room else list(known_sites(bus.settings).values())[1:]
+        sites = ["", *(site.name for site in others if not site.guest)]
+        self._watches = [_SiteWatch(bus, site, room, last) for site in sites]
+
+    async def __aiter__(self) -> AsyncIterator[Event]:
+        coming = {asyncio.ensure_future(anext(events)): events for events in map(aiter, self._watches)}
+        try:
+            while True:
+                done, _ = await asyncio.wait(coming, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    events = coming.pop(task)
+                    yield task.result()
+                    coming[asyncio.ensure_future(anext(events))] = events
+        finally:
+            for task in coming:
+                task.cancel()
+
+
+class _SiteWatch:
+    """`site` is "" for the default one. Any other is tried again whatever fails, so it ends no watch."""
+
+    def __init__(self, bus: Bus, site: str, room: str, last: int) -> None:
         self._bus = bus
+        self._site = site
         self._room = room
         self._last: int | None = last  # None once the start is over
         self._marks: dict[str, str] = {}
@@ -65,10 +92,11 @@ class Watch:
         self._needs: dict[str, dict[str, Need]] = {}
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        connected = None
+        connected = True if self._site else None  # only the default site announces the start
         while True:
             try:
-                news = await self._bus.call(Changes(self._room, self._marks, LOOK if connected else 0))
+                timeout = LOOK if connected and self._last is None else 0
+                news = await self._bus.call(Changes(self._room, self._marks, timeout), self._site)
                 if not connected:
                     connected = True
                     yield Connected()
@@ -83,7 +111,7 @@ class Watch:
             except BusError as error:
                 if error.code == "room_not_found" and not self._room:  # deleted while it was read
                     continue
-                if connected is None or error.details.get("cause") not in PASSING:
+                if not self._site and (connected is None or error.details.get("cause") not in PASSING):
                     raise
                 if connected:
                     connected = False
@@ -94,6 +122,7 @@ class Watch:
         room, head = row.summary.room, row.summary.head
         self._room = self._room and room  # a topic's name may pass to a newer room
         after = self._shown.setdefault(room, 0 if self._last is None else max(0, head - self._last))
+        self._shown[room] = min(after, head)  # a restore takes a room back, and reuses its seqs
         if after < head:
             async for page in pages(self._bus, room, after):
                 for entry in page.entries:

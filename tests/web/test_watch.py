@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.support.rooms import gather_in, member
+from tests.support.sites import enrolled
 
 
 async def read_through(process, text):
@@ -81,3 +82,24 @@ async def test_needs_lists_each_need_once_with_the_command_that_answers_it(hub):
     shown = (await hub.run("needs")).out
     assert "Second?\\x1b[2J" in shown and "First?" not in shown
     assert "answer in the console" in shown and "`next`" not in shown
+
+
+@pytest.mark.slow
+async def test_all_rooms_means_every_site_and_one_that_is_away_ends_nothing(hubs, machines):
+    laptop, agents = machines("laptop"), {}
+    for site in ("work", "home"):
+        hub = await hubs(site, site=site)
+        agents[site] = hub, *await gather_in(hub, "a")
+        await enrolled(hub, laptop)
+    (work, there, far), (_, here, near) = agents.values()
+    await far.signal(there, "waiting_user", text="Asked before?")
+    watch = await laptop.spawn("watch")
+    assert f"natsbus say {there}@work" in await read_through(watch, "Next:")
+    await far.send(there, "from work")
+    await read_through(watch, "from work")
+    await work.stop_coordinator()
+    assert "work" in (await read_through(watch, "Cut off")).splitlines()[-1]
+    await near.send(here, "from home")
+    await read_through(watch, "from home")
+    watch.send_signal(signal.SIGINT)
+    assert (await watch.communicate())[1] == b""
