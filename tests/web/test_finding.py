@@ -5,6 +5,7 @@ import pytest
 from tests.support.agents import answer, listed
 from tests.support.rooms import gather_in
 from tests.support.sites import linked_sites
+from tests.support.waiting import until
 from tests.web.browser import go, press
 
 expect = pytest.importorskip("playwright.async_api", reason="needs the `browser` extra").expect
@@ -100,3 +101,15 @@ async def test_the_person_finds_an_agent_writes_to_it_and_sees_its_answer(hub, v
     (question,) = [entry for entry in (await answer(backend, "8080")).entries if entry.kind == "message"]
     assert (question.body, question.person) == ("Which port?", True)
     await expect(page.locator(".entry .markdown")).to_have_text(["Which port?", "8080"])
+
+
+async def test_a_token_that_has_expired_is_not_called_an_invite(hub, visit):
+    await hub.cli("token", "ci", "--ttl", "1")
+    page = await visit(hub, "#/network")
+
+    async def shown():
+        await page.reload()
+        await expect(page.locator("main")).to_contain_text("This machine")
+        return "Its token expired" in await page.locator("main").inner_text()
+
+    await until(shown)

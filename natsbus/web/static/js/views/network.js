@@ -55,18 +55,20 @@ function sites(health, links) {
   ];
 }
 
-function machine({ name, state, connected, owner, hub, members, since }, own) {
+function machine({ name, state, connected, owner, hub, members, since, token }, own) {
+  const expired = token ? "Its token expired" : "Its invite expired";
+  const began = { enrolled: "Added ", revoked: "Revoked " }[state] ?? (token ? "Made " : "Invited ");
   const standing =
     state === "enrolled"
       ? connected
         ? "Connected"
         : "Not connected"
-      : { invited: "Invited", expired: "Its invite expired", revoked: "Cut off" }[state];
+      : { invited: "Invited", expired, revoked: "Cut off" }[state];
   const title = [name, hub && badge("Hub", "accent"), owner && badge("Owner", "info")];
   const tone = state === "revoked" ? "bad" : connected ? "good" : "plain";
   return tile("machine", tone, title, [
     `${name === own ? "This machine" : standing} · ${count(members, "agent")}`,
-    since && [{ enrolled: "Added ", revoked: "Revoked " }[state] ?? "Invited ", ago(since)],
+    since && [began, ago(since)],
   ]);
 }
 
