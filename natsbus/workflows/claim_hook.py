@@ -21,7 +21,20 @@ CALL = (
 _RUN_EARLIER = (
     f'earlier="$(dirname "$0")/{EARLIER_HOOK}"\nif [ -x "$earlier" ]; then exec "$earlier" "$@"; fi\n'
 )
-_MOVED = "natsbus did not check claims: it has moved. Run `natsbus claims --install-hook` again."
+_MOVED = (
+    "natsbus did not check claims: it has moved or is gone. "
+    f"Run `natsbus claims --install-hook` again, or delete .git/{SCRIPT}."
+)
+# The Python may outlive natsbus, as after `pip uninstall`. That must not stop every commit.
+_START = f"""\
+import sys
+try:
+    from natsbus.cli import main
+except ModuleNotFoundError:
+    print({_MOVED!r}, file=sys.stderr)
+else:
+    main()
+"""
 _SHELL = re.compile(rb"#!\s*(\S*/|\S*/env +)(ba|da|k|z)?sh( [^\r\n]*)?\n")
 
 
@@ -46,7 +59,7 @@ async def install(folder: Path, room: str, name: str, home: Path) -> Path:
 
 
 def _script(room: str, home: Path) -> str:
-    check = shlex.join([sys.executable, "-P", "-m", "natsbus", "claims", "--staged", *filter(None, [room])])
+    check = shlex.join([sys.executable, "-P", "-c", _START, "claims", "--staged", *filter(None, [room])])
     return (
         "# Written by `natsbus claims --install-hook`. Delete this file to stop the check.\n"
         f'[ -n "$NATSBUS_HOME" ] || export NATSBUS_HOME={shlex.quote(str(home))}\n'

@@ -7,9 +7,11 @@ import shlex
 import shutil
 import subprocess
 import sys
+import venv
 
 import pytest
 
+from natsbus.workflows import claim_hook
 from tests.support.machine import NATSBUS
 from tests.support.released import released_program
 
@@ -204,6 +206,22 @@ async def test_the_hook_stops_a_commit_to_anothers_file_beside_an_earlier_hook(h
     assert not (await commit(main)).status and (main / "ran").exists(), "the holder's own tree may"
     await hub.cli("claims", room, "--install-hook", "--as", "builder", cwd=worktree)
     assert not (await commit(worktree)).status
+
+
+@pytest.mark.parametrize("python_stays", [True, False])
+async def test_the_hook_lets_a_commit_pass_once_natsbus_is_uninstalled(
+    machine, trees, tmp_path, monkeypatch, python_stays
+):
+    main, _ = trees
+    if python_stays:
+        venv.create(tmp_path / "bare", symlinks=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "executable", str(tmp_path / "bare/bin/python"))
+        await claim_hook.install(main, "", "", machine.home)
+    ran = await machine.run(
+        "commit", "--allow-empty", "-m", "on", program=GIT, cwd=main, env={"PYTHONPATH": ""}
+    )
+    assert not ran.status and "delete .git/natsbus-pre-commit" in ran.err
 
 
 @pytest.mark.slow
