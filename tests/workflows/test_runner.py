@@ -84,6 +84,8 @@ async def test_a_missing_program_is_refused_before_joining(hub):
     bus, room = await scene(hub)
     ran = await hub.run("run", room, "--as", "bot", "--", "echo hello")
     assert (ran.status, "no shell" in ran.err) == (1, True)
+    (hub.cwd / "count.sh").touch()
+    assert "chmod +x" in (await hub.run("run", room, "--as", "bot", "--", "./count.sh")).err
     assert len((await bus.status(room)).members) == 1
 
 

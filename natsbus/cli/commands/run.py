@@ -1,6 +1,7 @@
 """Letting a program answer for a member."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -67,6 +68,8 @@ async def run(
         raise BusError("invalid", problem, "Give --as NAME and no --role, or a room before `--`.")
     if not shutil.which(program[0]):
         step = "Give the program and each argument as its own word; no shell reads them."
+        if Path(program[0]).is_file():
+            step = "Make that file executable with `chmod +x`, and give it as a path, such as ./NAME."
         raise BusError("invalid", f"There is no program {program[0]!r} that can be run.", step)
     next_role = next_role.strip().lower()
     session.settings.about = about or session.settings.about
