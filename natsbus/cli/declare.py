@@ -137,7 +137,7 @@ def expose(
             _settle_room(given, op, arguments.split())
         if text:
             where = f"as in `natsbus {example}`" if text in arguments.split() else f"with --{text}"
-            given[text] = read_text(given[text], given.pop("file"), text, where)
+            given[text] = read_text(given[text], given.pop("file"), text, where, attaches="files" in given)
         for key in arguments.split():  # typer cannot require them of a team command
             if given[key] is None and fields_of(op)[key].required:
                 raise BusError(

@@ -130,10 +130,13 @@ def _start_collecting() -> None:
     gc.enable()
 
 
-def read_text(given: str | None, file: Path | None, what: str, where: str = "as an argument") -> str:
+def read_text(
+    given: str | None, file: Path | None, what: str, where: str = "as an argument", *, attaches: bool = False
+) -> str:
     """Text from an argument, a file or stdin, the same however the file was saved."""
     if given is not None and file:
-        raise BusError("invalid", f"The {what} was given twice.", "Give the text or --file, not both.")
+        fix = "To send a file along with the text, use --attach." if attaches else "Give only one of them."
+        raise BusError("invalid", f"The {what} was given twice: --file reads the {what} itself.", fix)
     if given not in (None, "-"):
         return str(given)
     if given is None and not file:

@@ -247,6 +247,7 @@ async def test_a_slip_is_answered_with_its_remedy(hub):
         (("ask", "who is missing?"), "as in `natsbus ask backend"),
         (("ask", "--to", "backend", "why?"), "For example: `natsbus ask backend"),
         (("backlog", "promote", "--id", "3"), "For example: `natsbus backlog promote"),
+        (("ask", "backend", "why?", "--file", "build.log"), "use --attach"),
         (("status",), "`natsbus list` shows the rooms"),
         (("stop",), "`natsbus down`"),
         (("join", "natsbus-invite-" + "x" * 1500), "Give it to `natsbus enroll`"),
