@@ -11,6 +11,8 @@ from natsbus.rules.packets import stored_packet, substance
 
 def require_same_content(op: Op[Any], first: Entry) -> None:
     """Refuse a keyed operation whose earlier try stored other text, or the new text would be lost."""
+    if first.redacted:  # there is no text to compare, and a refusal would have it posted again
+        return
     if isinstance(op, SendPacket):
         same = substance(op.packet) == substance(stored_packet(first))
     else:

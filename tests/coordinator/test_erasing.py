@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import time
 import zipfile
 from contextlib import suppress
 
 import pytest
 
 from natsbus import BusError
+from natsbus.client import caller
 from natsbus.coordinator.erasing.eraser import Eraser
 from natsbus.coordinator.handlers import erasing
 from natsbus.coordinator.storage.jetstream import BUCKETS, FACTS, ROOMS, STREAM, Store, room_subject
@@ -225,3 +227,14 @@ async def test_the_retry_of_a_delete_that_could_not_erase_says_so_too(hub, monke
     await hub.restart_coordinator()
     retried = await (await Wire.of(hub)).ask("owner.delete", "again", "a", age=5, room=room)
     assert "its text may stay" in str(retried)
+
+
+async def test_a_retry_of_a_redacted_send_is_not_told_to_post_the_text_again(hub, monkeypatch):
+    room, a = await gather_in(hub, "a", kind="topic")
+    stamp = f"{int(time.time()):010}-{'0' * 16}"
+    with monkeypatch.context() as patch:
+        patch.setattr(caller, "identify", lambda _: (stamp, 0))
+        await a.send(room, SECRET)
+    await a.redact(room, 1)
+    again = await a.send(room, SECRET, key=f"retry-{stamp}")
+    assert (again.seq, again.duplicate, bodies(await a.recap(room))) == (1, True, [MARKER])
