@@ -13,6 +13,7 @@ from natsbus.hub.backup.restore import Restoration
 from natsbus.protocol.ops.machines import Machines, Revoke
 from tests.support.rooms import bodies, gather_in, member, refused
 from tests.support.sites import enrolled, whole_hub
+from tests.support.storage import holders
 from tests.support.waiting import until
 
 
@@ -144,3 +145,14 @@ async def test_a_file_that_is_not_a_whole_backup_is_refused(machines):
     assert "No such file" in (await new.cli("restore", "nowhere"))["error"]["message"]
     assert (await hub.cli("backup", "no/folder"))["error"]["code"] == "invalid"
     assert not new.hub.folder.exists()
+
+
+@pytest.mark.slow
+async def test_a_hub_that_is_set_aside_takes_its_search_index_along(machines):
+    hub = await whole_hub(machines, "hub")
+    room, a = await gather_in(hub, "a")
+    await a.send(room, "zqhunter")
+    assert (await a.search("zqhunter")).results
+    await hub.cli("sites", "--forget", "--yes")
+    (aside,) = hub.home.glob("replaced-*")
+    assert {file.relative_to(hub.home).parts[0] for file in holders(hub.home, "zqhunter")} == {aside.name}

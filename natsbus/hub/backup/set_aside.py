@@ -11,17 +11,17 @@ from natsbus.sites import enrolled_sites, site_folder
 
 
 def set_aside(hub: Hub, site: str = "") -> Path:
-    """Move this home's hub into a new folder, with its own enrolment and any in `site`."""
+    """Move this home's hub into a new folder, with its search index, its own enrolment and any in `site`."""
     aside = Path(mkdtemp(prefix=time.strftime("replaced-%Y%m%d-"), dir=hub.home))
     names = [name for name, known in enrolled_sites(hub.home).items() if known.local or name == site]
-    for path in (*_parts(hub), *(site_folder(hub.home, name) for name in names)):
+    for path in (*_parts(hub), *(path for name in names for path in _site_files(hub, name))):
         path.rename(private_folder(aside / path.parent.name) / path.name)
     return aside
 
 
 def put_back(hub: Hub, aside: Path, site: str) -> None:
     """Undo `set_aside`, removing the hub of `site` that took the old one's place."""
-    for path in (*_parts(hub), site_folder(hub.home, site)):
+    for path in (*_parts(hub), *_site_files(hub, site)):
         if path.is_dir():
             shutil.rmtree(path)
         else:
@@ -33,3 +33,8 @@ def put_back(hub: Hub, aside: Path, site: str) -> None:
 
 def _parts(hub: Hub) -> list[Path]:
     return [path for path in hub.folder.glob("*") if path != hub.run]
+
+
+def _site_files(hub: Hub, site: str) -> list[Path]:
+    """A site's enrolment, and its search index, which holds a copy of all its text."""
+    return [site_folder(hub.home, site), *hub.home.glob(f"search/{site}.*")]
