@@ -123,6 +123,23 @@ async def test_an_ask_to_an_offline_agent_is_stored_and_its_late_answer_wakes_th
     assert (await watch).rooms[0].unread == 1
 
 
+async def test_an_ask_whose_agent_goes_offline_meanwhile_says_so(pair, monkeypatch):
+    monkeypatch.setattr(directory, "GRACE", 0.1)
+    front, back = pair
+    asking = asyncio.create_task(front.ask("back", "Port?", timeout=1.5))
+    await until_state(back, "front", "waiting")
+    back.announcing.cancel()
+    result = await asking
+    assert result.status == "offline" and "back is offline" in result.next
+
+
+async def test_a_send_to_an_agents_name_is_pointed_to_ask(pair):
+    front, _ = pair
+    with refused("room_not_found") as caught:
+        await front.send("back", "Port?")
+    assert "back is an agent" in caught.value.next and "ask(" in caught.value.next
+
+
 async def test_a_retry_asks_once_and_a_refused_ask_opens_nothing(pair, monkeypatch):
     front, _ = pair
     with refused("secret_detected"):

@@ -131,7 +131,7 @@ async def _await_answer(access: RoomAccess, agent: str, question: int) -> tuple[
         looked_at = head
         if offline or access.room.ended or not await call.sleep():
             break
-    status: WaitStatus = "offline" if offline else "timeout"
+    status: WaitStatus = "offline" if access.agent_state(agent) == "offline" else "timeout"
     if call.waiter.ended:
         status = "superseded"
     elif access.room.ended:

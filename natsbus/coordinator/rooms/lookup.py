@@ -27,7 +27,10 @@ def find_room(call: Call, reference: str) -> LiveRoom:
     for_you = " for you" if call.linked else ""
     problem = f"Site {call.site} has no room called {reference!r}{for_you}."
     step = f"{call.hint('list')} shows the rooms."
-    if meant := _similar_name(call, name):
+    if (agent := rooms.directory.get(name)) and call.may_see_agent(agent):
+        shown = call.shown(agent.name)
+        step = f"{shown} is an agent: write to it with {call.hint.ask(shown)}. {step}"
+    elif meant := _similar_name(call, name):
         step = f"Did you mean {meant!r}? {step}"
     raise BusError("room_not_found", problem, step)
 
