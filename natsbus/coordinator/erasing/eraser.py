@@ -1,4 +1,4 @@
-"""Seeing each erasure through in the background, whatever becomes of the request or the term."""
+"""The background job that finishes each erasure, even if its request is cancelled or its term ends."""
 
 import asyncio
 from collections import defaultdict
@@ -66,8 +66,7 @@ class Eraser:
 
     async def drop_records(self, room: str) -> None:
         """Free the space of a deleted room's records, where the store cannot erase. Their bytes may stay."""
-        request = {"filter": room_subject(room), "keep": 1}
-        await self._rooms.store.api(f"STREAM.PURGE.{STREAM}", request)
+        await self._rooms.store.purge(STREAM, room_subject(room), keep=1)
 
     async def redact(self, room: str, seq: int) -> list[int]:
         """Start to erase an entry, and give the seqs that go with it."""

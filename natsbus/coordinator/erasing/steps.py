@@ -19,7 +19,7 @@ from natsbus.rules import attachments, redaction
 async def erase_room(rooms: RoomRegistry, live: LiveRoom) -> None:
     """Erase all of a deleted room but its last record, which keeps its id taken."""
     store = rooms.store
-    # A count of its records will say nothing for a while, also in a backup. This makes a start read them.
+    # Mark the room as being erased, so that a start reads its log and does not trust a count of its records.
     await _write_copy(rooms, live, DELETING, b"")
     await live.log.erase_earlier_values()
     await store.erase_all(STREAM, room_subject(live.id), before=live.log.end.position)
@@ -56,7 +56,10 @@ async def is_unfinished(rooms: RoomRegistry, room: str, position: int) -> bool:
 
 
 async def finish_redaction(rooms: RoomRegistry, live: LiveRoom, position: int) -> None:
-    """Make a record's latest copy the only one. What it replaces goes last, since that marks the work."""
+    """Make a record's latest copy the only one.
+
+    The original is erased last, since a later term takes it as the sign of an unfinished redaction.
+    """
     store = rooms.store
     copy = await copy_of(store, live.id, position)
     if not (copy and copy.record):

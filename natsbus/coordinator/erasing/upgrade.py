@@ -57,7 +57,7 @@ async def obstacle(rooms: RoomRegistry) -> Obstacle | None:
     failed_at, why = _failures.get(_site_of(store), (-REMEMBER_FAILURE, ""))
     if why and monotonic() - failed_at < REMEMBER_FAILURE:
         return Obstacle(f"the last try failed ({why})")
-    info = await store.api(f"STREAM.INFO.{STREAM}")
+    info = await store.info(STREAM)
     peers = info.get("cluster", {}).get("replicas", ())
     if sum(peer["current"] and not peer.get("offline") for peer in peers) < store.replicas - 1:
         return Obstacle("a node of the cluster is away")
@@ -70,7 +70,10 @@ async def obstacle(rooms: RoomRegistry) -> Obstacle | None:
 
 
 async def _damage(rooms: RoomRegistry) -> Obstacle | None:
-    """A restore might drop what follows a bad record, and would spread a node's incomplete copy."""
+    """Look for missing or unreadable records.
+
+    A restore might drop what follows a bad record, and would spread a node's incomplete copy.
+    """
     store = rooms.store
     lengths = {live.id: live.log.length for live in rooms}
     counts = await store.counts()
@@ -134,7 +137,7 @@ class Upgrade:
 
     async def _save_copy(self) -> None:
         store = self._store
-        created = (await store.api(f"STREAM.INFO.{STREAM}"))["created"]
+        created = (await store.info(STREAM))["created"]
         # Members' consumers are made again. An operator's own would not be.
         has_others = any("__" not in name for name in await store.consumer_names())
         with TemporaryFile(dir=self._folder) as file:
@@ -161,7 +164,7 @@ class Upgrade:
     async def _replace_log(self, manifest: Manifest) -> None:
         store = self._store
         end = manifest.described["state"]["last_seq"]
-        info = await store.api(f"STREAM.INFO.{STREAM}") if await store.exists(STREAM) else None
+        info = await store.info(STREAM) if await store.exists(STREAM) else None
         is_old = info and info["config"].get("deny_delete")
         if not info or is_old or info["state"]["last_seq"] < end:
             with TemporaryFile(dir=self._folder) as file:

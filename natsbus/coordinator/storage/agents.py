@@ -41,5 +41,4 @@ async def save(store: Store, listing: Listing) -> None:
 
 
 async def delete(store: Store, name: str) -> None:
-    stream, subject = bucket(AGENTS, digest(name))
-    await store.api(f"STREAM.PURGE.{stream}", {"filter": subject})
+    await store.purge(*bucket(AGENTS, digest(name)))

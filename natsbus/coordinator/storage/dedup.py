@@ -73,7 +73,7 @@ class StoredOutcomes:
 def overtaken(retries: Retries, command_id: str, age: float) -> bool:
     """Whether this try was held up, and arrives after its own retry was decided.
 
-    Its caller has had an answer by then, which it must not make untrue.
+    The caller may have been refused by then, so this try must not take effect.
     """
     return bool(retries) and age < retries.get(digest(command_id, length=12), 0)
 

@@ -65,7 +65,7 @@ class EntryCache:
             self._bytes += cached.size
 
     def _make_space(self) -> None:
-        """This comes before additions, so that whoever adds an entry finds it."""
+        """Evict the oldest entries. Call it before adding any, so that whoever adds an entry finds it."""
         while self._bytes > CACHE_BYTES:
             self._bytes -= self._cached.popitem(last=False)[1].size
 

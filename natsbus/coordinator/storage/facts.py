@@ -114,8 +114,7 @@ class RoomFacts:
         self.unsaved.clear()
         self._cached.clear()
         self.last_written = None
-        stream, subjects = bucket(FACTS, f"{self._room}.>")
-        await self._store.api(f"STREAM.PURGE.{stream}", {"filter": subjects})
+        await self._store.purge(*bucket(FACTS, f"{self._room}.>"))
 
     async def _write(self, facts: list[tuple[str, FactValue]]) -> None:
         await asyncio.gather(

@@ -93,9 +93,12 @@ class Store:
             raise (Conflict if code in WRONG_SEQUENCE else StoreError)(error.get("description", ""), code)
         return reply
 
+    async def info(self, stream: str) -> dict[str, Any]:
+        return dict(await self.api(f"STREAM.INFO.{stream}"))
+
     async def exists(self, stream: str) -> bool:
         try:
-            await self.api(f"STREAM.INFO.{stream}")
+            await self.info(stream)
         except StoreError as error:
             if error.code != NO_STREAM:
                 raise
@@ -126,7 +129,7 @@ class Store:
         self.erasable = self.rooms_erasable and not (await self.config(STREAM)).get("deny_delete")
 
     async def config(self, stream: str) -> dict[str, Any]:
-        return dict((await self.api(f"STREAM.INFO.{stream}"))["config"])
+        return dict((await self.info(stream))["config"])
 
     async def _lift_consumer_limit(self) -> int:
         """Allow the log a consumer for every member, and give the limit that an operator has set, or 0.
@@ -179,8 +182,12 @@ class Store:
                 *(self.erase(stream, each) for each in positions[start : start + ERASES_AT_ONCE])
             )
 
+    async def purge(self, stream: str, subject: str, keep: int = 0) -> None:
+        """Remove a subject's messages at once, but for the last `keep`. Their bytes may stay on disk."""
+        await self.api(f"STREAM.PURGE.{stream}", {"filter": subject, "keep": keep})
+
     async def consumer_names(self) -> list[str]:
-        """Those of the log."""
+        """The names of the log's consumers."""
         names: list[str] = []
         while page := (await self.api(f"CONSUMER.NAMES.{STREAM}", {"offset": len(names)}))["consumers"]:
             names += page
@@ -204,7 +211,7 @@ class Store:
         return Message(found["subject"], found["seq"], data, convert(found["time"], datetime))
 
     async def state(self, stream: str) -> dict[str, Any]:
-        return dict((await self.api(f"STREAM.INFO.{stream}"))["state"])
+        return dict((await self.info(stream))["state"])
 
     async def subjects(self, stream: str, pattern: str) -> dict[str, int]:
         """How many messages each matching subject holds, including any that fail their checksum."""
@@ -262,7 +269,7 @@ class Store:
 
     async def depose_log_leader(self) -> str:
         """Make the node that leads the log step down, and give its name."""
-        leader = (await self.api(f"STREAM.INFO.{STREAM}"))["cluster"].get("leader")
+        leader = (await self.info(STREAM))["cluster"].get("leader")
         await self.api(f"STREAM.LEADER.STEPDOWN.{STREAM}")
         return str(leader)
 

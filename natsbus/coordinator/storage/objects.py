@@ -80,7 +80,7 @@ class Objects:
                 "allow_direct": True,
             }
             await self._store.api(f"STREAM.CREATE.{FILES_STREAM}", config)
-        return int((await self._store.api(f"STREAM.INFO.{FILES_STREAM}"))["state"]["bytes"])
+        return int((await self._store.state(FILES_STREAM))["bytes"])
 
     async def append_chunk(self, name: str, data: bytes, previous: int) -> int:
         """Store a chunk, on disk, after the one at `previous`. Gives its position."""
@@ -104,13 +104,7 @@ class Objects:
         if not await self._store.exists(FILES_STREAM):
             return Inventory([], set())
         latest = {message.subject: message async for message in self._store.read(FILES_STREAM, f"{_INFOS}>")}
-        subjects: list[str] = []
-        while True:
-            request = {"subjects_filter": f"{_CHUNKS}>", "offset": len(subjects)}
-            page = await self._store.api(f"STREAM.INFO.{FILES_STREAM}", request)
-            subjects += page["state"].get("subjects", {})
-            if len(subjects) >= page.get("total", 0):
-                break
+        subjects = await self._store.subjects(FILES_STREAM, f"{_CHUNKS}>")
         infos = []
         for message in latest.values():
             with suppress(MsgspecError):  # an object that an operator put there
@@ -125,7 +119,7 @@ class Objects:
                 position = 1
                 while message := await self._store.first_from(FILES_STREAM, subject, position):
                     position = message.position + 1
-                    await self._store.api(f"STREAM.MSG.DELETE.{FILES_STREAM}", {"seq": message.position})
+                    await self._store.erase(FILES_STREAM, message.position)
         except StoreError as error:
             if error.code not in (NO_STREAM, NO_MESSAGE):
                 raise

@@ -84,7 +84,7 @@ async def replicated(store: Store, stream: str) -> None:
     while store.replicas > 1:
         if monotonic() > deadline:
             raise StoreError(f"a node did not take its copy of {stream}")
-        cluster = (await store.api(f"STREAM.INFO.{stream}"))["cluster"]
+        cluster = (await store.info(stream))["cluster"]
         if sum(peer["current"] for peer in cluster.get("replicas", ())) == store.replicas - 1:
             return
         await asyncio.sleep(0.1)

@@ -15,6 +15,7 @@ from msgspec import json
 from natsbus.coordinator.storage import snapshots
 from natsbus.coordinator.storage.agents import AGENTS
 from natsbus.coordinator.storage.jetstream import FACTS, PRESENCE, ROOMS, STREAM, Store, StoreError
+from natsbus.coordinator.storage.objects import FILES_STREAM
 from natsbus.coordinator.storage.records import FORMAT, Stored, decode
 from natsbus.files import replace_synced, sync, write_private
 from natsbus.hub.auth.roster import Roster, RosterStore
@@ -25,11 +26,11 @@ from natsbus.settings import Settings
 from natsbus.sites import known_sites
 from natsbus.transport.connect import closing, dial_any, server_version
 
-# Each may be ahead of those before it and never behind, so in this order a live site gives a sound copy.
+# Saved in this order while the site runs, since each may be newer than those before it, but not older.
 # Consumers are left out: a coordinator makes them again from the presence bucket.
 STREAMS = (f"KV_{PRESENCE}", f"KV_{ROOMS}", f"KV_{FACTS}", STREAM)
 # A site may lack these. They are saved after the log, so that each of its entries has its files.
-OPTIONAL_STREAMS = (f"KV_{AGENTS}", "OBJ_natsbus_files")
+OPTIONAL_STREAMS = (f"KV_{AGENTS}", FILES_STREAM)
 MANIFEST = "manifest.json"
 SITE_KEYS = ("operator.nk", "system.nk", "bus.nk", "ca.pem", "ca.key")  # each hub makes its own other keys
 
