@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from natsbus.protocol.limits import ACTIVE_TASKS, PARTS
 from natsbus.rules import backlog
-from tests.support.agents import listed
+from tests.support.agents import listed, until_state
 from tests.support.rooms import is_, refused
 from tests.support.waiting import until
 
@@ -237,6 +237,23 @@ async def test_a_dead_holders_task_is_a_need_wakes_its_giver_and_is_given_to_ano
     await user.named("manager").reassign(room, part.id, role="manager")
     assert (await user.claims(room)).claims == []
     assert (await squad.take("b")).task.id == part.id
+
+
+async def test_a_member_that_works_on_after_its_listing_went_offline_is_not_offline(hubs, monkeypatch):
+    monkeypatch.setattr("natsbus.coordinator.rooms.directory.GRACE", 0.1)
+    hub = await hubs()
+    builder, spare = await listed(hub, "b"), await listed(hub, "spare")
+    for agent in (builder, spare):
+        agent.announcing.cancel()
+        await until_state(hub.bus(), agent.name, "offline")
+    squad = await Squad().start(hub, b="builder")
+    part = await squad.delegate("builder")
+    await squad.take("b")
+    (row,) = (await squad.user.board(squad.room)).parts
+    assert (row.holder, row.holder_state) == ("b", "live")
+    await squad.user.reassign(squad.room, part.id, "spare")
+    (row,) = (await squad.user.board(squad.room)).parts
+    assert (row.holder, row.holder_state) == ("spare", "offline")
 
 
 async def test_a_lease_that_ran_out_is_stuck_but_does_not_run_while_gathering(hubs):

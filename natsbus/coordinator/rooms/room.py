@@ -120,7 +120,8 @@ class LiveRoom:
 
     def touch(self, name: str) -> None:
         """Note a sign of life from a member."""
-        self.seats[name].active = monotonic()
+        seat = self.seats[name]
+        seat.active = seat.last_command = monotonic()
         self.changed()
 
     def wake(self, *names: str) -> None:
@@ -266,10 +267,12 @@ class LiveRoom:
         return self.seats[name].cursor.unread if name in self.seats else 0
 
     def _offline(self, name: str) -> float:
-        """Seconds for which a member has been offline in the directory and has given no command here."""
+        """Seconds for which a member has been offline in the directory, or 0 if it has worked here since."""
         seat = self.seats.get(name)
         agent = self.listed_agent(name)
-        return min(agent.offline_seconds, seat.silence) if seat and agent else 0
+        if not (seat and agent) or seat.last_command > agent.running_until:
+            return 0
+        return min(agent.offline_seconds, seat.silence)
 
 
 def _is_finished(room: Room, member: Member, saved: SavedSeat | None) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from math import inf
 from time import monotonic
 from typing import Literal
 
@@ -21,6 +22,7 @@ class Seat:
     cursor: MemberCursor
     stale_after: float
     active: float = field(default_factory=monotonic)  # monotonic, so that a sleeping hub ages nobody
+    last_command: float = -inf  # monotonic; unlike `active`, it is not set when another seats the member
     waits: dict[WaitKind, Waiter] = field(default_factory=dict)  # those that it has open
 
     @property

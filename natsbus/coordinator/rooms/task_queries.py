@@ -116,9 +116,7 @@ async def view(
 def _holder_state(access: RoomAccess, task: Task) -> str:
     if task.status not in ("pending", "working") or task.holder not in access.seats:
         return ""
-    presence = access.presence(task.holder)
-    offline = access.attendance.offline(task.holder)
-    return "offline" if 0 < offline <= access.attendance.silence(task.holder) else presence
+    return "offline" if access.attendance.offline(task.holder) else access.presence(task.holder)
 
 
 async def outcome(access: RoomAccess, chain: str, size: int | None) -> ops.Outcome:
