@@ -12,7 +12,7 @@ from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.coordinator.storage.jetstream import STREAM
 from tests.support.agents import answer, listed, state_of, until_state
 from tests.support.rooms import bodies, gather_in, is_, refused
-from tests.support.sites import linked_sites
+from tests.support.sites import enrolled, linked_sites
 from tests.support.waiting import until
 
 
@@ -356,3 +356,10 @@ async def test_an_agent_that_writes_to_the_user_is_told_how_to_ask_them(hub, pai
         with refused("invalid", "no agent") as caught:
             await a.ask("User", "Keep the old API?")
         assert option in caught.value.next
+
+
+async def test_a_guest_is_told_why_it_sees_no_agents(hub, pair, machines):
+    room, _ = await gather_in(hub, "a")
+    guest = await enrolled(hub, machines("guest"), rooms=[room])
+    shown = await guest.bus("visitor").agents()
+    assert shown.agents == [] and "A guest is not shown" in shown.next

@@ -28,6 +28,8 @@ async def agents(call: Call, op: ops.Agents) -> ops.AgentList:
     step = "An agent is listed once its host has started with natsbus installed."
     if rows:
         step = f"Ask one with {call.hint.ask('AGENT')}."
+    elif call.guest_rooms is not None:
+        step = f"A guest is not shown the directory. {call.hint('list')} shows its rooms and their members."
     return ops.AgentList(rows, more, next=step)
 
 
