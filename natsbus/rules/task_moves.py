@@ -35,6 +35,8 @@ def place_key(place: int) -> str:
 
 def no_such_task(task_id: str) -> BusError:
     fix = "Use an id such as t12 from a result."
+    if "," in task_id or " " in task_id.strip():
+        fix = "Give each id by itself; repeat the option for several."
     return BusError("invalid", f"There is no task {task_id!r} in this room.", fix)
 
 

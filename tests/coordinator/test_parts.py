@@ -382,3 +382,10 @@ async def test_files_go_with_a_task_a_part_and_a_result(hub, tmp_path):
     (result,) = (await squad.take("manager")).parts
     assert [file.name for file in (await squad.user.fetch(squad.room, result.seq)).files] == ["log.txt"]
     assert (await squad.user.task(squad.room, "next", files=[tmp_path / "spec.md"])).task.files
+
+
+async def test_ids_that_are_run_together_are_refused_with_the_way_to_give_several(hub):
+    squad = await Squad().start(hub, b="builder")
+    with refused("invalid", "no task") as caught:
+        await squad.delegate("builder", after=["t2,t3"])
+    assert "each id by itself" in caught.value.next
