@@ -10,8 +10,9 @@ from natsbus.hosts.merge import Tree
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 # Group 1 is a run of text to keep; any other match is blanked.
-_COMMENTS = re.compile(rf"((?:{_STRING}|[^\"/]++)++)|//[^\r\n]*|/\*.*?\*/", re.DOTALL)
-_LAST_COMMAS = re.compile(rf"((?:{_STRING}|[^\",]++|,(?!\s*[\]}}]))++)|,")
+# The groups are atomic and not possessive, which Python matches wrongly before 3.11.5.
+_COMMENTS = re.compile(rf"((?>(?:{_STRING}|[^\"/]++)+))|//[^\r\n]*|/\*.*?\*/", re.DOTALL)
+_LAST_COMMAS = re.compile(rf"((?>(?:{_STRING}|[^\",]++|,(?!\s*[\]}}]))+))|,")
 _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
 

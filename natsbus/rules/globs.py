@@ -20,7 +20,7 @@ Name = tuple[Reading, ...]  # the ways to read one name
 Pattern = tuple[Name | None, ...]  # None is `**`
 
 _LAST = 0x10FFFF
-_ROUTE = re.compile(r"[\w.-]*+(\[++[\w.=-]++\]++[\w.-]*+)++")  # web frameworks really name files `[id].tsx`
+_ROUTE = re.compile(r"[\w.-]*+(\[++[\w.=-]++\]++[\w.-]*+)+")  # web frameworks really name files `[id].tsx`
 
 
 def covers(glob: str, path: str) -> bool:

@@ -31,8 +31,8 @@ BLOCK = re.compile(
       ^(?P<indent>[ \t]*+) (?P<fence>`{3,}+) (?P<info>[^`\n]*+)\n
        (?P<code>(?s:.*?)) (?:^[ \t]*+(?P=fence)`*+[ \t]*+\n|\Z)
     | ^(?P<diff> (?:diff\ --git\ .*\n | ---\ .*\n\+\+\+\ .*\n | @@\ -\d.*\n)
-                 (?:(?:[-+\ @\\]|diff\ |index\ |new\ file|deleted\ file).*\n)*+ )
-    | ^(?P<table> [^|\n]*+\|.*\n (?=[^|\n]*+\|)(?=[^-\n]*+-)[-:|\ ]++\n (?:[^|\n]*+\|.*\n)*+ )
+                 (?>(?:(?:[-+\ @\\]|diff\ |index\ |new\ file|deleted\ file).*\n)*) )
+    | ^(?P<table> [^|\n]*+\|.*\n (?=[^|\n]*+\|)(?=[^-\n]*+-)[-:|\ ]++\n (?>(?:[^|\n]*+\|.*\n)*) )
     """,
     re.MULTILINE | re.VERBOSE,
 )
