@@ -111,7 +111,8 @@ class Runner:
 
     async def _answer(self, entry: Entry) -> None:
         key = f"{KEY}{entry.seq}"
-        if entry.kind not in ("message", "packet") or entry.type == FAILURE or key in self._answered:
+        is_content = entry.kind in ("message", "packet") and not entry.redacted
+        if not is_content or entry.type == FAILURE or key in self._answered:
             return
         room = await self._open_room()
         is_asked = (room.kind, entry.type) == ("conversation", "question")  # which may be answered at the cap

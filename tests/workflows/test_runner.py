@@ -272,11 +272,12 @@ async def test_the_question_that_meets_a_conversations_cap_is_answered(hub):
     assert [entry.body for entry in (await ann.ask("bot", "last")).entries] == ["LAST"]
 
 
-async def test_a_newcomer_does_not_answer_what_others_settled_before_it_came(hub):
+async def test_a_newcomer_does_not_answer_what_was_settled_or_redacted_before_it_came(hub):
     bus, room = await scene(hub)
     other = hub.bus("other")
     await other.join(room)
     await other.send(room, "yes", reply_to=(await bus.send(room, "settled?")).seq)
+    await bus.redact(room, (await bus.send(room, "a slip")).seq)
     await bus.send(room, "open?")
     assert await start(hub, room, SHOUT, budget=1) == "budget_spent"
     assert [entry.body for entry in await said(bus, room)] == ["yes", "OPEN?"]
