@@ -85,6 +85,8 @@ class Installer:
         setup = replace(self._setup, approve=True)
         staying = [host for host in HOSTS.values() if host not in hosts and self._registered(host)]
         needed = {file.path for _, file in _files(staying, setup, staying)}
+        # Installed hosts come first, so that a shared file is reported under one of them.
+        hosts = sorted(hosts, key=self._registered, reverse=True)
         files = [(host, file) for host, file in _files(hosts, setup, hosts) if file.path not in needed]
         changes = [self._edit(host, file, adding=False) for host, file in files]
         return [edit for edit in changes if edit.action != "unchanged"]

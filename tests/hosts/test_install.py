@@ -289,7 +289,7 @@ def test_the_shared_skill_stays_until_its_last_host_goes(user, installer):
     installer().install([named("Codex"), named("Gemini CLI")])
     installer().uninstall([HOSTS["codex"]])
     assert (user / ".agents/skills/natsbus/SKILL.md").exists()
-    installer().uninstall([HOSTS["gemini"]])
+    assert {edit.host for edit in installer().uninstall(list(HOSTS.values()))} == {"gemini"}
     assert not (user / ".agents").exists()
 
 
