@@ -27,7 +27,8 @@ class Claude:
     def prepare(self, home, project, url):
         """Write the host's settings, and give its environment."""
         trusted = {str(project): {"hasTrustDialogAccepted": True}}
-        put(home / ".claude.json", {"hasCompletedOnboarding": True, "theme": "dark", "projects": trusted})
+        no_dialogs = {"hasCompletedOnboarding": True, "theme": "dark", "hasSeenAutoDefaultNudge": True}
+        put(home / ".claude.json", no_dialogs | {"projects": trusted})
         put(home / ".claude/settings.json", {"permissions": {"allow": ["Bash"], "defaultMode": "default"}})
         return {
             "ANTHROPIC_BASE_URL": url,
