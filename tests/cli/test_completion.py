@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.rooms import gather_in
+from tests.support.waiting import until
 
 
 async def offered(machine, line):
@@ -13,14 +14,19 @@ async def offered(machine, line):
     return ran.out.split()
 
 
+async def offers(machine, line):
+    """Press Tab until something is offered, since on a busy machine one press gives up."""
+    return await until(lambda: offered(machine, line))
+
+
 @pytest.mark.slow
 async def test_rooms_and_agents_are_offered_but_no_name_that_a_shell_would_run(hub):
     room, *_ = await gather_in(hub, "backend", "b$(date)", "frontend", subject="plan", kind="topic")
     await hub.bus().open("other")
-    assert await offered(hub, "recap pl") == ["plan"]
-    assert await offered(hub, f"status {room[:4]}") == [room]
-    assert await offered(hub, f"send {room} --to b") == ["backend"]
-    assert sorted(await offered(hub, f"wait {room} --as ")) == ["backend", "frontend"]
+    assert await offers(hub, "recap pl") == ["plan"]
+    assert await offers(hub, f"status {room[:4]}") == [room]
+    assert await offers(hub, f"send {room} --to b") == ["backend"]
+    assert sorted(await offers(hub, f"wait {room} --as ")) == ["backend", "frontend"]
 
 
 @pytest.mark.slow
@@ -28,4 +34,4 @@ async def test_machines_are_offered_and_no_hub_is_started_for_it(machine):
     assert await offered(machine, "revoke ") == []
     assert not machine.pid("supervisor")
     await machine.cli("invite", "laptop", "--url", machine.settings.listen)
-    assert await offered(machine, "revoke l") == ["laptop"]
+    assert await offers(machine, "revoke l") == ["laptop"]

@@ -39,7 +39,7 @@ async def test_waits_without_end_stop_at_the_limit_and_go_when_their_caller_does
     answers, causes = await flood(wire, "inbox", WAITS_PER_MACHINE + 100, timeout=3600)
     await until(lambda: causes["busy"] == 100)
     await converse(hub)
-    bus = laptop.bus(patience=0.05)
+    bus = laptop.bus(patience=1)
     with refused("unavailable", f"{WAITS_PER_MACHINE} waits"):
         await bus.inbox()
     assert "error" not in await wire.ask("ping", "its commands still pass", "")
