@@ -173,7 +173,12 @@ async def test_an_expired_certificate_blames_the_clocks(hub, machines, monkeypat
     monkeypatch.setattr(certificates, "datetime", shifted(-365))
     assert certificates.renew(hub.hub, hub.identity.site)
     hub.server.send_signal(signal.SIGHUP)
-    fault = (await until(lambda: faults(laptop)))["clock"]
+
+    async def clock_fault():
+        """A checkup that straddles the server's reload may report something else."""
+        return (await faults(laptop)).get("clock")
+
+    fault = await until(clock_fault)
     assert "enrol" not in fault.fix.lower()
 
 
