@@ -92,6 +92,7 @@ async def test_an_invite_expires_and_can_be_replaced_or_withdrawn(hub, machines)
 
 
 async def test_a_late_try_undoes_nothing(hub, machines):
+    await hub.bus().invite("other")  # makes the roster's bucket, by a client that retries
     wire = await Wire.of(hub)
     retry = await wire.ask("owner.invite", "first", "", age=5, machine="laptop")
     await wire.ask("owner.invite", "first", "", machine="laptop")
