@@ -43,6 +43,12 @@ def substance(packet: Packet) -> str:
     return written(replace(packet, packet_id="", session_id="", codename="", created_at="", sender=""))
 
 
+def acknowledgement_of(packet: Packet | PacketFact) -> Packet:
+    """The packet that acknowledges another, as yet with no id, time or sender."""
+    summary = f"ACK {packet.packet_id}: confirmed"
+    return Packet(recipient=packet.sender, task_id=packet.task_id, summary=summary, status="done")
+
+
 def stored_packet(entry: Entry) -> StoredPacket:
     """The packet that an entry holds."""
     given = json.decode(entry.body)
@@ -81,14 +87,7 @@ def ack(decision: Decision, op: AckPacket) -> Posted:
         raise BusError("invalid", "That packet is an acknowledgement.", "It needs none itself.")
     if known.answer:
         return Posted(known.answer, duplicate=True)
-    packet = Packet(
-        session_id=op.session_id,
-        codename=op.codename,
-        recipient=known.sender,
-        task_id=known.task_id,
-        summary=f"ACK {known.packet_id}: confirmed",
-        status="done",
-    )
+    packet = replace(acknowledgement_of(known), session_id=op.session_id, codename=op.codename)
     return Posted(_post(decision, _stamped(decision, packet, op.previous)))
 
 

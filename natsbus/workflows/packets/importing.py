@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import BODY_BYTES
 from natsbus.protocol.ops.packets import Packet, StoredPacket
 from natsbus.protocol.wire import digest
 from natsbus.rules.packet_format import checked, created, written
+from natsbus.rules.packets import acknowledgement_of
 from natsbus.workflows.packets.results import Refused
 from natsbus.workflows.packets.surfaces import ACKS, LANE, Surfaces
 from natsbus.workflows.packets.survey import parse, renamed
@@ -76,14 +78,11 @@ def _acknowledgement(line: str, packets: dict[str, Packet]) -> Packet | None:
     packet = packets.get(receipt.packet_id)
     if not packet or packet.recipient != receipt.consumed_by:
         return None
-    return Packet(
+    return replace(
+        acknowledgement_of(packet),
         packet_id=f"cross-talk-ack-{digest(packet.packet_id, length=16)}",
         created_at=receipt.consumed_at,
         sender=packet.recipient,
-        recipient=packet.sender,
-        task_id=packet.task_id,
-        summary=f"ACK {packet.packet_id}: confirmed",
-        status="done",
     )
 
 
