@@ -41,14 +41,14 @@ async def identify(root: Path, home: Path) -> Repository | None:
     return Repository(
         name="".join(filter(str.isprintable, address.rpartition("/")[2] or root.name))[:60],
         first_commit=first_commit,
-        remote=_short(address) if address else "",
-        checkout=_short(default_name(home, root)),
+        remote=_digest(address) if address else "",
+        checkout=_digest(default_name(home, root)),
     )
 
 
 async def is_clone_of(known: Repository, root: Path, home: Path) -> bool:
     """`known.may_be` the repository at `root`. The first commit comes last, since git walks the history."""
-    if known.checkout == _short(default_name(home, root)) or known.remote == _short(await _remote(root)):
+    if known.checkout == _digest(default_name(home, root)) or known.remote == _digest(await _remote(root)):
         return True
     found = await identify(root, home)
     return not found or known.may_be(found)
@@ -69,7 +69,7 @@ async def _remote(root: Path) -> str:
     return _address(urls.get("remote.origin.url") or next(iter(urls.values()), ""))
 
 
-def _short(text: str) -> str:
+def _digest(text: str) -> str:
     return digest(text, length=16)
 
 
