@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import re
 import shutil
-import tempfile
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from itertools import count, product
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 from unicodedata import category
 
 from natsbus.client.files.transfer import pipelined
-from natsbus.files import file_error, private_folder
+from natsbus.files import drafting, file_error, private_folder
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.erasing import Redacted
 from natsbus.protocol.ops.files import Fetched, FetchedFile, GetChunk, chunks_in
@@ -91,17 +90,13 @@ async def _save(bus: "Bus", listed: Fetched, number: int, folder: Path) -> Path:
 
 async def _write(bus: "Bus", listed: Fetched, number: int, path: Path) -> bool:
     """Download beside the path, and move it there once it is whole. Says whether the path was still free."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".natsbus-") as folder:
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
+    try:
+        with drafting(path, mode=0o666, overwrite=False) as file:
             async with aclosing(read_file(bus, listed, number)) as chunks:
                 async for chunk in chunks:
                     file.write(chunk)
-        try:
-            path.touch(exist_ok=False)  # which takes the name, since a move would overwrite
-        except FileExistsError:
-            return False
-        draft.replace(path)
+    except FileExistsError:
+        return False
     return True
 
 
