@@ -19,7 +19,7 @@ from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.service import background, indexing
 from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.coordinator.service.leader import LeaderLease, Sighting
-from natsbus.coordinator.service.supervision import keep_running
+from natsbus.coordinator.service.supervision import cancellable, end, keep_running
 from natsbus.coordinator.storage.jetstream import Store, StoreError
 from natsbus.coordinator.storage.records import NewerFormat
 from natsbus.files import import_all
@@ -78,14 +78,6 @@ async def coordinate(endpoints: Endpoints, settings: Settings) -> None:
         await asyncio.sleep(0.1)
 
 
-async def end(task: "asyncio.Task[None]", grace: float) -> None:
-    """Cancel it until it has ended, since nats-py can swallow a cancellation."""
-    while task.cancel():
-        await asyncio.wait([task], timeout=grace)
-    if not task.cancelled():
-        task.exception()  # whoever cares asks for it
-
-
 async def _term(endpoints: Endpoints, settings: Settings, holder: str, sighting: Sighting) -> None:
     lost = asyncio.Event()
 
@@ -114,7 +106,7 @@ async def _term(endpoints: Endpoints, settings: Settings, holder: str, sighting:
         stack.push_async_callback(_step_down, rooms, lease)
         async with asyncio.TaskGroup() as group:
             group.create_task(until_lost())
-            standing_by = group.create_task(indexing.purge_on_standby(rooms))
+            standing_by = group.create_task(cancellable(indexing.purge_on_standby(rooms)))
             await lease.acquire(sighting)
             standing_by.cancel()
             group.create_task(lease.keep())
@@ -124,7 +116,7 @@ async def _term(endpoints: Endpoints, settings: Settings, holder: str, sighting:
             log.info("serving", site=rooms.site, rooms=len(rooms.logs))
             serving = [group.create_task(keep_running(job, rooms)) for job in SERVICES]
             dispatcher = Dispatcher(connections[1], rooms, holder, lambda: lease.held)
-            serving.append(group.create_task(dispatcher.run()))
+            serving.append(group.create_task(cancellable(dispatcher.run())))
             await rooms.upgrade_wanted.wait()
             await asyncio.gather(*(end(task, FLUSH_SECONDS) for task in serving))
             await background.flush(rooms)

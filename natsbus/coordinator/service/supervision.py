@@ -11,6 +11,33 @@ from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.coordinator.storage.records import NewerFormat
 
 LONGEST_PAUSE = 10  # seconds before a service that has failed is started again
+CLEANUP_SECONDS = 1  # that cancelled work has before it is cancelled again
+
+
+async def cancellable(work: Awaitable[None]) -> None:
+    """Await work in such a way that it can neither swallow a cancellation nor replace it with an error.
+
+    A `finally` that awaits can do either, and so can nats-py. A task group cancels only once, and would
+    then wait for good. So the work runs in a task of its own, which is cancelled until it has ended.
+    """
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.wait([task])
+    finally:
+        await end(task, CLEANUP_SECONDS)
+    task.result()
+
+
+async def end(task: "asyncio.Future[None]", grace: float) -> None:
+    """Cancel a task every `grace` seconds until it has ended, even if the caller is cancelled meanwhile."""
+    try:
+        while task.cancel():
+            await asyncio.wait([task], timeout=grace)
+    except asyncio.CancelledError:
+        await end(task, grace)
+        raise
+    if not task.cancelled():
+        task.exception()  # whoever cares asks for it
 
 
 async def keep_running(job: Service, rooms: RoomRegistry) -> None:
@@ -18,7 +45,7 @@ async def keep_running(job: Service, rooms: RoomRegistry) -> None:
     name = job.__name__
     while True:
         try:
-            await job(rooms)
+            await cancellable(job(rooms))
         except (StoreError, errors.Error, NewerFormat):
             raise
         except Exception as error:
@@ -32,7 +59,7 @@ async def keep_running(job: Service, rooms: RoomRegistry) -> None:
 async def attempt(rooms: RoomRegistry, job: str, room: str, work: Awaitable[None]) -> bool:
     """Do a job's work for one room, note how that went, and say whether it succeeded."""
     try:
-        await work
+        await cancellable(work)
     except NewerFormat:
         raise
     except Exception as error:

@@ -7,7 +7,6 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from msgspec import json
-from nats import errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
@@ -64,7 +63,7 @@ async def consume(store: "Store", stream: str, reader: str, last: int, batch: in
                     raise StoreError("a read stalled")
                 await asyncio.sleep(0.02)
     finally:
-        with suppress(errors.Error):
+        with suppress(StoreError), translated():
             delete = f"$JS.API.CONSUMER.DELETE.{stream}.{reader}"
             await connection.publish(delete, reply=connection.new_inbox())
 

@@ -8,7 +8,7 @@ from contextlib import aclosing, suppress
 import structlog
 from msgspec import json
 
-from natsbus.coordinator.service.main import end
+from natsbus.coordinator.service.supervision import end
 from natsbus.files import write_private
 from natsbus.hub import moved_port, server_config
 from natsbus.hub.auth import certificates, roster
