@@ -1,5 +1,6 @@
 """What time and ordinary accidents do to a hub."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -13,8 +14,10 @@ import pytest
 
 from natsbus.hub import moved_port
 from natsbus.hub.auth import certificates, inviting, roster
+from natsbus.hub.process import not_serving
 from natsbus.hub.process.binary import find_server
 from natsbus.hub.provision import provision
+from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.machines import Invite, Revoke
 from natsbus.sites import site_folder
 from natsbus.workflows.enrol import enrol
@@ -196,3 +199,35 @@ async def test_down_waits_for_a_server_that_is_slow_to_stop(machine):
     assert (await machine.cli("down"))["stopped"]
     events = [json.loads(line)["event"] for line in (machine.hub.logs / "hub.log").read_text().splitlines()]
     assert not [event for event in events if "killed" in event] and not machine.processes()
+
+
+@pytest.mark.slow
+async def test_a_frozen_coordinator_is_replaced_and_one_that_serves_stands_by_or_waits_is_not(machines):
+    """The four hubs share one wait, which outlasts the supervisor's patience."""
+    frozen, *spared = hubs = [machines(name) for name in ("frozen", "serving", "standing", "waiting")]
+    _, standing, waiting = spared
+    await asyncio.gather(*(each.cli("up") for each in hubs))
+    await standing.spawn("coordinator")
+    first = psutil.Process(standing.pid("coordinator"))
+    first.suspend()
+    log = standing.hub.logs / "standalone.log"
+    await until(lambda: log.exists() and '"serving"' in log.read_text())
+    first.resume()
+    server = psutil.Process(waiting.pid("server"))
+    server.suspend()
+    pids = [each.pid("coordinator") for each in spared]
+
+    hung = psutil.Process(frozen.pid("coordinator"))
+    hung.suspend()
+    assert (await frozen.cli("up"))["pids"]["coordinator"] != hung.pid
+    server.resume()
+    for each in spared:
+        assert (await each.bus().ping()).ok
+    assert [each.pid("coordinator") for each in spared] == pids
+
+
+@pytest.mark.parametrize("cause", ["no_coordinator", "unreachable"])
+async def test_up_never_advises_up(machine, cause):
+    error = BusError("unavailable", "Nothing serves.", "Run `natsbus up` on the hub.", cause=cause)
+    not_serving.explain_to_up(machine.hub, error)
+    assert "natsbus up" not in error.next and str(machine.hub.logs) in error.next

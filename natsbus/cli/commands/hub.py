@@ -100,7 +100,7 @@ def _running(settings: "Settings") -> Running:
 
     from natsbus.client.bus import Bus
     from natsbus.hub.layout import EVERYWHERE, Hub, join_address
-    from natsbus.hub.process import not_serving, pidfiles
+    from natsbus.hub.process import not_serving, pidfiles, watchdog
     from natsbus.hub.process.install import running_install
     from natsbus.sites import known_sites
 
@@ -110,6 +110,7 @@ def _running(settings: "Settings") -> Running:
 
     async def answered() -> None:
         async with Bus(settings, start_hub=False) as bus:
+            bus.patience = watchdog.HUNG_SECONDS + 10  # so that a hung coordinator is replaced meanwhile
             await bus.call(Ping(), identity.site)
 
     if not identity.nodes:  # a node may be the first of its cluster to start
@@ -117,7 +118,7 @@ def _running(settings: "Settings") -> Running:
             asyncio.run(answered())
         except BusError as error:
             pidfiles.local_holder(hub, "supervisor")  # names the cause, if the hub is in another container
-            not_serving.explain(hub, error)
+            not_serving.explain_to_up(hub, error)
             raise
     pids = {name: pidfiles.holder(hub, name) for name in ("server", "coordinator", "supervisor")}
     step = (

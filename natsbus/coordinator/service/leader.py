@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
@@ -31,9 +32,12 @@ class Sighting:
 class LeaderLease:
     """No clocks are compared: a standby takes over when it has watched the lease stand still."""
 
-    def __init__(self, store: Store, holder: str, storage: str = "file") -> None:
+    def __init__(
+        self, store: Store, holder: str, storage: str = "file", heartbeat: Callable[[], None] = lambda: None
+    ) -> None:
         self._store = store
         self._storage = storage
+        self._heartbeat = heartbeat
         self.holder = holder
         self._barred = False
         self._writing = asyncio.Lock()
@@ -49,6 +53,7 @@ class LeaderLease:
         await store.ensure_bucket(LEASE, "natsbus: which coordinator is serving", self._storage)
         await store.connection.subscribe(f"natsbus.alive.{self.holder}", cb=self._answer)
         while True:
+            self._heartbeat()
             current = await store.last(STREAM, SUBJECT)
             self._revision = current.position if current else 0
             if self._revision != sighting.revision:
@@ -86,6 +91,7 @@ class LeaderLease:
             value = LeaseValue(BARRED if self._barred else FORMAT, self.holder, host_name(), os.getpid())
             self._revision = await self._store.write(SUBJECT, json.encode(value), self._revision)
             self._good_until = started + SECONDS
+            self._heartbeat()
 
     async def is_gone(self, holder: str) -> bool:
         """Whether its connection has ended, or its node has left the majority. Either way it cannot write."""

@@ -43,6 +43,7 @@ class Endpoints:
     front: Site
     disk: Path | None = None
     check: Callable[[], None] = lambda: None  # raises while the site must not be served, as during a restore
+    heartbeat: Callable[[], None] = lambda: None  # called while it connects, stands by or holds the lease
 
 
 class ServerTooOld(BusError):
@@ -56,6 +57,7 @@ async def coordinate(endpoints: Endpoints, settings: Settings) -> None:
     sighting = Sighting()
     complaint = ""
     while True:
+        endpoints.heartbeat()
         # In a task of its own: a task group that is failing would drop a cancellation meant for us.
         term = asyncio.create_task(_term(endpoints, settings, holder, sighting))
         try:
@@ -100,7 +102,7 @@ async def _term(endpoints: Endpoints, settings: Settings, holder: str, sighting:
         require_recent(server_version(connections[0]), settings.replicas)
         # An idle hub leaves its disk alone. Someone else's server may have no memory store.
         storage = "memory" if endpoints.disk and settings.replicas == 1 else "file"
-        lease = LeaderLease(Store(connections[0], settings.replicas), holder, storage)
+        lease = LeaderLease(Store(connections[0], settings.replicas), holder, storage, endpoints.heartbeat)
         store = Store(connections[0], settings.replicas, endpoints.store, lambda: lease.held)
         rooms = RoomRegistry(endpoints.store.name, store, settings, endpoints.disk)
         stack.push_async_callback(_step_down, rooms, lease)

@@ -1,8 +1,11 @@
 """A process that the supervisor runs, logs and starts again."""
 
 import asyncio
+import os
 import re
+import select
 import signal
+import sys
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,8 +19,16 @@ from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
 
 WRITE_FAILED = re.compile(rb"(?i)critical write error|will be DISABLED")
+HEARTBEAT = b"heartbeat\n"
 
 log = structlog.get_logger()
+
+
+def send_heartbeat() -> None:
+    """Tell the supervisor, from its child, that the work goes on. The supervisor may be frozen or dead."""
+    with suppress(OSError):
+        if select.select([], [sys.stdout], [], 0)[1]:
+            os.write(sys.stdout.fileno(), HEARTBEAT)
 
 
 class Child:
@@ -30,6 +41,7 @@ class Child:
         self.ready = asyncio.Event()
         self.write_failed = asyncio.Event()
         self.last_line = ""
+        self.heartbeats = 0  # of the current process
         self.before_restart: Callable[[], None] | None = None
 
     async def run(self) -> None:
@@ -45,10 +57,14 @@ class Child:
                 start_new_session=True,  # Ctrl-C reaches only the supervisor, which stops them in order
                 limit=2**24,
             )
+            self.heartbeats = 0
             pid_file.write(str(process.pid))
         try:
             assert process.stdout
             async for line in process.stdout:
+                if line == HEARTBEAT:
+                    self.heartbeats += 1
+                    continue
                 self.last_line = line.decode(errors="replace").strip()[:500]
                 log.info(self.last_line, process=self._name)
                 if b"Listening for client connections" in line:

@@ -7,6 +7,7 @@ import os
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 import uvloop
@@ -16,15 +17,20 @@ from natsbus.coordinator.service.main import Endpoints, coordinate
 from natsbus.files import import_all
 from natsbus.hub.layout import Hub
 from natsbus.hub.process import launch, pidfiles
+from natsbus.hub.process.child import send_heartbeat
 from natsbus.logs import log_to
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
 from natsbus.sites import known_sites
 
+STOP_SECONDS = 10  # after a signal, for a coordinator that has no supervisor to kill it
+
 
 def run_coordinator(settings: Settings, *, standalone: bool = False) -> None:
     hub = Hub(settings.home)
     endpoints = endpoints_of(hub, settings)
+    if not standalone:
+        endpoints = replace(endpoints, heartbeat=send_heartbeat)
     log_to(
         hub.logs / ("standalone.log" if standalone else "coordinator.log"),
         settings.log_level,
@@ -33,7 +39,7 @@ def run_coordinator(settings: Settings, *, standalone: bool = False) -> None:
     gc.freeze()
     # Full collections over the cached entries would show in every wake's tail.
     gc.set_threshold(20_000, 20, 1000)
-    uvloop.run(_until_signalled(_coordinate(endpoints, settings)))
+    uvloop.run(_until_signalled(_coordinate(endpoints, settings), STOP_SECONDS))
 
 
 async def _coordinate(endpoints: Endpoints, settings: Settings) -> None:
@@ -91,8 +97,11 @@ def endpoints_of(hub: Hub, settings: Settings) -> Endpoints:
     return Endpoints(hub.site_as("store"), hub.site_as("front"), hub.store, check)
 
 
-async def _until_signalled(work: Coroutine[Any, Any, None]) -> int | None:
-    """Run until a signal cancels the work, and give the last signal that came."""
+async def _until_signalled(work: Coroutine[Any, Any, None], grace: int = 0) -> int | None:
+    """Run until a signal cancels the work, and give the last signal that came.
+
+    With a `grace`, SIGALRM ends the process if the work has not stopped after that many seconds.
+    """
     task = asyncio.create_task(work)
     received = None
 
@@ -101,6 +110,7 @@ async def _until_signalled(work: Coroutine[Any, Any, None]) -> int | None:
         received = number
         if not task.cancelling():
             task.cancel()
+            signal.alarm(grace)
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
         asyncio.get_running_loop().add_signal_handler(number, stop, number)

@@ -6,6 +6,16 @@ from natsbus.hub.layout import Hub
 from natsbus.protocol.errors import BusError
 
 
+def explain_to_up(hub: Hub, error: BusError) -> None:
+    """Replace the advice to run `up`, which is the command that has just failed."""
+    if error.details.get("cause") in ("no_coordinator", "unreachable"):
+        error.next = (
+            f"The logs in {hub.logs} show whether it is still starting; `natsbus ping` says when it serves. "
+            "If they stand still, run `natsbus down`, and the next command starts the hub anew."
+        )
+    explain(hub, error)
+
+
 def explain(hub: Hub, error: BusError) -> None:
     """Add the coordinator's own reason to `no_coordinator`, whose usual advice is only to run `up`."""
     if error.details.get("cause") != "no_coordinator":

@@ -45,6 +45,7 @@ async def supervise(settings: Settings, on_ready: Callable[[], None] | None = No
             _renew_certificate(hub, identity, server),
             watchdog.restart_after_failed_writes(hub, server),
             watchdog.restart_if_raft_is_silent(hub, identity, server),
+            watchdog.replace_if_hung(coordinator),
             _apply_roster_changes(hub, identity, server, loaded),
             moved_port.keep_current(hub, identity),
             _run_coordinator(identity, coordinator, loaded),

@@ -1,4 +1,4 @@
-"""Restarting a server that still runs but has stopped doing its work."""
+"""Restarting a server or a coordinator that still runs but has stopped doing its work."""
 
 import asyncio
 import shutil
@@ -17,10 +17,31 @@ from natsbus.hub.process.child import Child
 from natsbus.protocol.errors import BusError
 from natsbus.transport.connect import closing, dial, server_version
 
+HUNG_SECONDS = 25  # with a server that answers each request just in time, heartbeats are 15 s apart
+LOADING_SECONDS = 120  # before the first heartbeat, in which a slow machine loads Python and natsbus
 SILENT_SECONDS = 12  # a node answers its leader every second, and with no leader asks for votes within 9
 BASE_62 = digits + ascii_uppercase + ascii_lowercase
 
 log = structlog.get_logger()
+
+
+async def replace_if_hung(coordinator: Child) -> None:
+    """Kill a coordinator that neither holds the lease, nor stands by, nor tries to connect.
+
+    It sends heartbeats during each of those. The silence is counted in this process's own sleeps, so the
+    time for which the whole machine was suspended does not count.
+    """
+    last = None
+    silent_seconds = 0
+    while True:
+        await asyncio.sleep(1)
+        process, heartbeats = current = coordinator.process, coordinator.heartbeats
+        silent_seconds = silent_seconds + 1 if current == last else 0
+        last = current
+        limit = HUNG_SECONDS if heartbeats else LOADING_SECONDS
+        if process and process.returncode is None and silent_seconds >= limit:
+            log.warning("killing the coordinator, which neither serves nor stands by")
+            coordinator.signal(signal.SIGKILL)
 
 
 async def restart_after_failed_writes(hub: Hub, server: Child) -> None:
