@@ -17,6 +17,7 @@ from natsbus.protocol.ops.rooms import Open
 from natsbus.rules import members
 from natsbus.rules.decision import Actor, Attendance, Decision
 from natsbus.rules.lifecycle import openings
+from natsbus.rules.numbering import Numbering
 
 MEMBERS = ["a", "b", "c", "d"]
 BODY_BYTES = 200
@@ -51,7 +52,9 @@ async def seed(hub, entries, rooms):
 
     kinds = load_kinds(hub.settings, "topic")
     for index in range(rooms):
-        opened = next(openings(Open(f"t{index}", "topic"), kinds, hub.identity.site, "seed", now))
+        opened = next(
+            openings(Open(f"t{index}", "topic"), kinds, hub.identity.site, Numbering(), "seed", now)
+        )
         await append(index, opened.room(), [opened])
     bodies = cycle([text(BODY_BYTES) for _ in range(min(entries, 20_011))])
     for n in range(entries):

@@ -1,19 +1,14 @@
 """Calling any operation."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from datetime import datetime
 from functools import partial
 from typing import Self, TypeVar, cast
-
-from msgspec import convert
 
 from natsbus import __version__
 from natsbus.client.fanout import Fanout
 from natsbus.client.names import default_name
 from natsbus.client.retry import BRIEF, PATIENCE, RetryingRequest, identify
 from natsbus.client.routes import Routes
-from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MAX
 from natsbus.protocol.ops import Op, Result
@@ -51,7 +46,6 @@ class Caller:
         self.room_prefixes = room_prefixes  # the start of an id may name a room
         self._routes = Routes(settings, start_hub=start_hub)
         self.received: dict[tuple[str, str], tuple[str, int]] = {}  # by name and room as it was written
-        self._last_entries: dict[tuple[str, str], tuple[int, datetime]] = {}  # by name and room
         self._unconfirmed_answers: list[tuple[str, Ack]] = []  # with the name that asked
 
     async def __aenter__(self) -> Self:
@@ -127,15 +121,13 @@ class Caller:
             fix = "Run it on that site's hub, or on a machine invited with --owner."
             raise BusError("forbidden", f"That needs the owner's credential of site {site}.", fix)
         request_id, age = identify(op)
-        handed = self.received.get((self.name, room))
         request = Request(
             request_id,
             name=self.name,
             view=self.view,
             page=self.page,
             age=age,
-            handed=handed,
-            last_entry=self._last_entries.get((self.name, handed[0])) if handed else None,
+            handed=self.received.get((self.name, room)),
             qualify=not default or site != default.name,
             room_prefix=self.room_prefixes,
             onlooker=self.view == "cli" and not self.settings.name,
@@ -145,23 +137,19 @@ class Caller:
         try:
             result = await RetryingRequest(channel, site, op, request, patience).result()
         except BusError as error:
-            missed = convert(error.details.get("entries", []), list[Entry])
-            self._note(room, error.details.get("room"), error.details.get("seen"), missed)
+            self._note(room, error.details.get("room"), error.details.get("seen"))
             error.next = self._routes.with_notice(error.next)
             raise
-        entries = getattr(result, "entries", ())
-        self._note(room, getattr(result, "room", None), getattr(result, "seen", None), entries)
+        self._note(room, getattr(result, "room", None), getattr(result, "seen", None))
         result.next = self._routes.with_notice(result.next, ping=isinstance(op, Ping))
         if op.access == "joiner":
             self._routes.note_linked(site)
         return result
 
-    def _note(self, written: str, room: str | None, seen: int | None, entries: Sequence[Entry]) -> None:
+    def _note(self, written: str, room: str | None, seen: int | None) -> None:
         """Remember how far a result went, to tell a coordinator that has restarted since."""
         if room and seen is not None:
             self.received[self.name, written] = self.received[self.name, room] = (room, seen)
-        if room and entries and (seen is None or entries[-1].seq <= seen):  # `follow` gives no `seen`
-            self._last_entries[self.name, room] = entries[-1].seq, entries[-1].at
 
 
 def _only_answers(result: Answer) -> bool:

@@ -1,7 +1,6 @@
 """Subjects, and the envelope around an operation's arguments."""
 
 import re
-from datetime import datetime
 from hashlib import sha256
 from typing import Annotated, Literal
 
@@ -25,8 +24,6 @@ class Request(Struct, frozen=True, omit_defaults=True):
     age: Annotated[float, Meta(ge=0, le=1e9)] = 0  # seconds since a try that may have arrived
     # The `room` and `seen` of its last result there.
     handed: tuple[str, Annotated[int, Meta(ge=0, le=SEQ_MAX)]] | None = None
-    # The `seq` and `at` of the last entry that it was given there, since a restore reuses seqs.
-    last_entry: tuple[Annotated[int, Meta(ge=1, le=SEQ_MAX)], datetime] | None = None
     qualify: bool = False  # write rooms as `room@site`
     room_prefix: bool = False  # the start of an id may name the room
     onlooker: bool = False  # the name is only a folder's default, so a read is no sign of a member's life

@@ -12,6 +12,7 @@ from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.events import RoomOpened, RoomShared, StateChanged
 from natsbus.rules.keys import Posted
 from natsbus.rules.kinds import Kind
+from natsbus.rules.numbering import Numbering
 from natsbus.rules.state import Room
 
 KIND = Kind(
@@ -35,8 +36,18 @@ def id_stem(one: Actor, other: Actor) -> str:
     return f"{names or 'ask'}-{digest(*pair, length=8)}"
 
 
-def opening(room_id: str, asker: Actor, agent: Actor, command_id: str, now: datetime) -> RoomOpened:
-    return RoomOpened(room_id, f"{asker.name} and {agent.name}", KIND, command_id, now)
+def id_parts(room_id: str) -> tuple[str, int]:
+    """A conversation's stem, and its number among those of its pair."""
+    stem, _, end = room_id.rpartition("-")
+    number = end.partition("x")[0]
+    return stem, int(number) if number.isdecimal() else 0
+
+
+def opening(
+    asker: Actor, agent: Actor, number: int, numbering: Numbering, command_id: str, now: datetime
+) -> RoomOpened:
+    room_id = f"{id_stem(asker, agent)}-{number}{numbering.salt}"
+    return RoomOpened(room_id, f"{asker.name} and {agent.name}", KIND, command_id, now, above=numbering.floor)
 
 
 def is_with(room: Room, agent: str) -> bool:

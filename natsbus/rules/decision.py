@@ -62,6 +62,18 @@ class FactNeeded(Exception):
         self.key = key
 
 
+class EntryNeeded(Exception):
+    """A rule asked for an earlier entry, which the coordinator loads in the same way."""
+
+    def __init__(self, seq: int) -> None:
+        self.seq = seq
+
+
+def entry_key(seq: int) -> str:
+    """Where a loaded entry is among the known facts."""
+    return f"entry.{seq}"
+
+
 @dataclass(slots=True)
 class Decision:
     room: Room
@@ -71,6 +83,7 @@ class Decision:
     known: Mapping[str, Any]  # facts that were loaded; None where there is no such fact
     hint: Hints = field(default_factory=Hints)
     events: list[Event] = field(default_factory=list)
+    floor: int = 0  # new entries are numbered above it
     facts: Facts = field(default_factory=dict)
     upload: Upload | None = None  # whose files go with the command's message or task
     attached: bool = False  # they have
@@ -87,7 +100,7 @@ class Decision:
         """Add an entry from the actor, and give its seq. `settles` names the questions that it ends."""
         upload = None if self.attached or kind in ("notice", "vote") else self.upload
         entry = Entry(
-            seq=self.room.head + 1,
+            seq=max(self.room.head, self.floor) + 1,
             kind=kind,
             sender=self.actor.name,
             machine=self.actor.machine,
@@ -112,6 +125,16 @@ class Decision:
             raise FactNeeded(key)
         value = self.facts[key] if key in self.facts else self.known[key]
         return None if value is None else msgspec.convert(value, shape)
+
+    def entry(self, seq: int) -> Entry:
+        """An entry that has been posted, by this command or an earlier one."""
+        for event in self.events:
+            if isinstance(event, EntryPosted) and event.entry.seq == seq:
+                return event.entry
+        if entry_key(seq) not in self.known:
+            raise EntryNeeded(seq)
+        entry: Entry = self.known[entry_key(seq)]
+        return entry
 
     def member(self) -> Member:
         return member_of(self.room, self.actor, self.hint)

@@ -24,6 +24,7 @@ class RoomOpened(Struct, frozen=True, omit_defaults=True, tag_field="event", tag
     at: datetime
     metadata: dict[str, Any] | None = None
     opener: tuple[str, str] | None = None
+    above: int = 0
 
     def room(self) -> Room:
         return Room(
@@ -33,6 +34,7 @@ class RoomOpened(Struct, frozen=True, omit_defaults=True, tag_field="event", tag
             metadata=self.metadata,
             opened_by=self.by,
             opener=self.opener,
+            opened_above=self.above,
             opened_at=self.at,
             active_at=self.at,
             hard_cap=self.kind.hard_cap,
@@ -90,6 +92,8 @@ class EntryPosted(Change, frozen=True, tag="posted"):
             members[entry.sender] = replace(sender, owes_answer=0)
         if self.seen:
             members[entry.sender] = replace(members[entry.sender], proved=(self.seen, entry.seq))
+        if entry.seq > room.head + 1:
+            room = replace(room, gaps=(*room.gaps, (room.head, entry.seq - 1)))
         room = replace(
             room,
             head=entry.seq,
@@ -151,7 +155,7 @@ class RoomShared(Change, frozen=True, tag="shared"):
 
 
 class RoomDeleted(Change, frozen=True, tag="deleted"):
-    """Follows a blank `Opened` in the one record that replaces a log, so that its id is never reused."""
+    """Follows a blank `Opened` in a log's last record, which stays until all else of the room is erased."""
 
     unerased: bool = False  # its records are dropped to free the disk, so their bytes may stay
 

@@ -15,11 +15,14 @@ from natsbus.rules.decision import Decision, listing
 from natsbus.rules.events import RoomDeleted, RoomOpened, StateChanged
 from natsbus.rules.kinds import Kind
 from natsbus.rules.names import checked_label
+from natsbus.rules.numbering import Numbering
 from natsbus.rules.secrets import refuse_secrets
 from natsbus.rules.state import Room
 
 
-def openings(op: Open, kinds: Mapping[str, Kind], site: str, by: str, now: datetime) -> Iterator[RoomOpened]:
+def openings(
+    op: Open, kinds: Mapping[str, Kind], site: str, numbering: Numbering, by: str, now: datetime
+) -> Iterator[RoomOpened]:
     """The room under each id that it could have, in order; the first free one is taken.
 
     A topic's ids follow from its name, so two coordinators that open it at once race for one log.
@@ -35,12 +38,15 @@ def openings(op: Open, kinds: Mapping[str, Kind], site: str, by: str, now: datet
     refuse_secrets(subject, json.encode(op.metadata).decode())
     kind = replace(kind, hard_cap=op.hard_cap or kind.hard_cap, soft_cap=op.soft_cap or kind.soft_cap)
     unaccented = "".join(c for c in unicodedata.normalize("NFKD", subject) if not unicodedata.combining(c))
-    stem = f"{slug(unaccented) or 'room'}-{now:%Y%m%d-%H%M}"
+    stem = f"{slug(unaccented) or 'room'}-{now:%Y%m%d-%H%M}{numbering.salt_for_minute(now)}"
     for n in count(1):
-        dated = stem if n == 1 else f"{stem}-{n}"
-        yield RoomOpened(
-            digest(site, subject, n, length=10) if kind.named else dated, subject, kind, by, now, op.metadata
-        )
+        if kind.named:  # a restore may have undone a topic of this name, so the floor applies to it
+            yield RoomOpened(
+                digest(site, subject, numbering.salt, n, length=10), subject, kind, by, now, op.metadata
+            )
+        else:
+            dated = stem if n == 1 else f"{stem}-{n}"
+            yield RoomOpened(dated, subject, kind, by, now, op.metadata, above=numbering.floor)
 
 
 def archive_due(room: Room, now: datetime, after: float) -> bool:
@@ -71,7 +77,7 @@ def undo_early_archive(decision: Decision, after: float) -> None:
 
 
 def delete(decision: Decision, *, unerased: bool = False) -> None:
-    blank = RoomOpened(decision.room.id, "", Kind("deleted"), "", decision.now)
+    blank = RoomOpened(decision.room.id, "", Kind("deleted"), decision.room.opened_by, decision.now)
     decision.events.append(blank)
     decision.room = blank.room()
     decision.emit(RoomDeleted(unerased=unerased))

@@ -66,8 +66,9 @@ def _check_address(room: Room, op: Send) -> None:
     if to not in ("", PERSON) and to not in room.members:
         problem = f"{to!r} is not a member. Members: {listing(room.members)}."
         raise BusError("invalid", problem, "Send to one.")
-    if op.reply_to > room.head:
-        raise BusError("invalid", f"There is no entry {op.reply_to}.", f"Reply to one from 1 to {room.head}.")
+    if op.reply_to and not room.has_entry(op.reply_to):
+        step = f"Reply to one that the room has. Its last is {room.head}."
+        raise BusError("invalid", f"There is no entry {op.reply_to}.", step)
 
 
 def _settled_by(decision: Decision, op: Send) -> tuple[int, ...]:

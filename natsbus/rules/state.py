@@ -8,6 +8,8 @@ from msgspec import Struct, field
 from natsbus.protocol.entries import Motion, State
 from natsbus.protocol.ops.claims import PathClaim
 from natsbus.protocol.ops.overview import Question
+from natsbus.protocol.seqs import Gaps, is_skipped
+from natsbus.protocol.wire import digest
 from natsbus.rules.kinds import Kind
 from natsbus.rules.team_state import TaskQueue
 
@@ -44,6 +46,8 @@ class Room(Struct, frozen=True, kw_only=True):
     unerased: bool = False  # deleted on a disk that was too full to erase it
     reason: str = ""
     head: int = 0
+    gaps: Gaps = ()
+    opened_above: int = 0  # the site's floor when it was opened, which therefore does not apply to it
     messages: int = 0
     last_message: int = 0  # the latest one for everybody
     hard_cap: int | None
@@ -60,3 +64,11 @@ class Room(Struct, frozen=True, kw_only=True):
     @property
     def ended(self) -> bool:
         return self.state in ("closed", "archived")
+
+    @property
+    def key(self) -> str:
+        """Stands for the id in the buckets that cannot be erased. `opened_by` is random, and goes with it."""
+        return digest(self.id, self.opened_by, length=20)
+
+    def has_entry(self, seq: int) -> bool:
+        return 0 < seq <= self.head and not is_skipped(seq, self.gaps)

@@ -11,6 +11,7 @@ from natsbus.coordinator.storage.jetstream import PRESENCE, STREAM, Store, Store
 from natsbus.coordinator.storage.records import LogPosition
 from natsbus.coordinator.storage.room_log import RoomLog
 from tests.support.rooms import bodies, gather_in
+from tests.support.storage import key_of
 from tests.support.waiting import until
 
 
@@ -62,7 +63,7 @@ async def test_a_cursor_is_saved_while_facts_are_still_being_written(hub, monkey
     await b.wait(room, (await b.wait(room)).seen, 0)
 
     async def saved():
-        value = (await hub.store.values(PRESENCE)).get(room)
+        value = (await hub.store.values(PRESENCE)).get(await key_of(hub, room))
         return value and json.loads(value.data)["members"].get("b", {}).get("cursor") == 1
 
     await until(saved)
@@ -105,7 +106,7 @@ async def test_a_leader_whose_log_is_short_is_made_to_step_down(hub, monkeypatch
         return await api(call, request) if "MSG.GET" in call else {"cluster": {"leader": "home-2"}}
 
     monkeypatch.setattr(store, "api", clustered)
-    log = RoomLog(store, room, lambda *_: None)
+    log = RoomLog(store, room, lambda *_: None, None, None)
     await log.catch_up()
     log.end = LogPosition(log.end.position + 1, log.end.number + 1)
     with pytest.raises(StoreError, match="home-2 lacks confirmed records"):

@@ -21,7 +21,7 @@ from natsbus.coordinator.storage.jetstream import (
 from natsbus.protocol.ops.checkup import Checkup
 from natsbus.protocol.ops.packets import Packet
 from tests.support.rooms import bodies, gather_in, member
-from tests.support.storage import cut, failed_checks, flip, forget_index, last_block, stopped
+from tests.support.storage import cut, failed_checks, flip, forget_index, key_of, last_block, stopped
 from tests.support.waiting import until
 
 WORDS = ["first", "second", "third"]
@@ -152,7 +152,7 @@ async def test_a_damaged_fact_is_read_again_from_the_log(hub, accident):
         await a.task(team, word)
     await hub.stop_coordinator()
     if accident == "garbage":
-        await hub.store.write(bucket(FACTS, f"{team}.task.t2")[1], b"[]")
+        await hub.store.write(bucket(FACTS, f"{await key_of(hub, team)}.task.t2")[1], b"[]")
     async with stopped(hub) as streams:
         block = last_block(streams, f"KV_{FACTS}")
         if accident == "cut":
@@ -212,8 +212,8 @@ async def test_checkups_read_a_long_log_in_turns(hub, monkeypatch):
     async with stopped(hub) as streams:
         flip(last_block(streams), "second")
     monkeypatch.setattr(checks, "SCAN_SECONDS", 0)
-    verdicts = [(await a.call(Checkup())).ok for _ in range(5)]
-    assert verdicts == [True] * 4 + [False]
+    verdicts = [(await a.call(Checkup())).ok for _ in range(6)]
+    assert verdicts == [True] * 5 + [False]
 
 
 async def test_in_a_cluster_an_entry_is_lost_only_when_most_nodes_lack_it(hub, monkeypatch):

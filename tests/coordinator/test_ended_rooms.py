@@ -13,7 +13,7 @@ from natsbus.coordinator.storage.jetstream import PRESENCE, Store, bucket
 from natsbus.coordinator.storage.seat_store import GROUP_SEATS
 from natsbus.protocol.ops.packets import Packet
 from tests.support.rooms import bodies, gather_in, is_, member, refused
-from tests.support.storage import consumer_names
+from tests.support.storage import consumer_names, key_of
 from tests.support.waiting import until
 
 
@@ -141,7 +141,7 @@ async def test_seats_that_the_release_kept_in_one_value_keep_their_cursors(hub):
     groups = [json.loads(value.data) for value in (await hub.store.values(PRESENCE)).values()]
     whole = groups[0] | {"members": groups[0]["members"] | groups[1]["members"]}
     await hub.store.api(f"STREAM.PURGE.KV_{PRESENCE}")
-    await hub.store.write(bucket(PRESENCE, room)[1], json.dumps(whole).encode())
+    await hub.store.write(bucket(PRESENCE, await key_of(hub, room))[1], json.dumps(whole).encode())
     await hub.start_coordinator()
     await members[0].rewind(room, 0)
     stored = [json.loads(value.data)["members"] for value in (await hub.store.values(PRESENCE)).values()]

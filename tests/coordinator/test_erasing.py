@@ -12,7 +12,7 @@ from natsbus import BusError
 from natsbus.client import caller
 from natsbus.coordinator.erasing.eraser import Eraser
 from natsbus.coordinator.handlers import erasing
-from natsbus.coordinator.storage.jetstream import BUCKETS, FACTS, ROOMS, STREAM, Store, room_subject
+from natsbus.coordinator.storage.jetstream import BUCKETS, FACTS, ROOMS, Store
 from natsbus.protocol.ops.compat_agent_bus import Draft
 from natsbus.protocol.ops.packets import Packet
 from tests.faults.wire import Wire
@@ -193,7 +193,7 @@ async def test_a_long_erasure_is_said_to_go_on_and_the_command_line_waits_for_it
     assert (result.erased, result.pending) == (False, True)
     ran = await hub.run("delete", room, "--yes", "--json")
     assert json.loads(ran.out)["erased"] and "Still erasing" in ran.err
-    assert len([each async for each in hub.store.read(STREAM, room_subject("*"))]) == 1
+    assert await hub.store.counts() == {}
 
 
 @pytest.mark.slow

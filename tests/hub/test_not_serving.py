@@ -4,8 +4,8 @@ import os
 import signal
 
 import pytest
-
 from natsbus.coordinator.erasing.upgrade import COPY, MANIFEST
+
 from natsbus.transport.connect import closing, dial_any
 from tests.support.waiting import until
 

@@ -1,6 +1,6 @@
 """A cursor never passes an entry that its member was not given, whatever numbers the member says."""
 
-from hypothesis import given, settings
+from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
@@ -36,7 +36,7 @@ class Reading(RuleBasedStateMachine):
         if for_member:
             self.for_member.append(self.head)
         else:
-            self.forward(self.cursor.passed(self.head))
+            self.forward(self.cursor.passed(self.head - 1, self.head))
 
     @rule(seen=SEQS, size=st.integers(1, 3))
     def wait(self, seen, size):
@@ -46,8 +46,6 @@ class Reading(RuleBasedStateMachine):
     @rule()
     def read_to_the_end_and_prove_it(self):
         self.forward(self.cursor.delivered(self.give(self.cursor.seq, self.head)))
-        if self.cursor.restart:  # it may be doubted once
-            self.forward(self.cursor.proved(self.head, self.end).delivered(self.head))
         self.forward(self.cursor.proved(self.head, self.end))
         assert self.cursor.seq == self.head
 
@@ -67,7 +65,7 @@ class Reading(RuleBasedStateMachine):
 
     @rule()
     def restart_the_coordinator(self):
-        self.cursor = Cursor.loaded(self.cursor.seq, self.cursor.believed, None, self.head)
+        self.cursor = Cursor.loaded(self.cursor.seq, self.cursor.provable, None, self.head)
 
     @invariant()
     def nothing_is_skipped(self):
@@ -77,21 +75,3 @@ class Reading(RuleBasedStateMachine):
 
 TestReading = Reading.TestCase
 TestReading.settings = settings(max_examples=60, stateful_step_count=30)
-
-
-@given(
-    kept=SEQS,
-    lost=st.integers(1, 9),
-    steps=st.lists(st.sampled_from(["post", "wait", "restart"]), max_size=30),
-)
-def test_a_seen_from_before_a_restore_proves_no_new_entry(kept, lost, steps):
-    """Every result is dropped, also of pages that end at that very number."""
-    cursor, head, seen = Cursor.loaded(kept, kept, None, kept), kept, kept + lost
-    for step in steps:
-        if step == "post":
-            head += 1
-        elif step == "wait":
-            cursor = cursor.proved(seen, LogEnd(head, head)).delivered(head)
-        else:
-            cursor = Cursor.loaded(cursor.seq, cursor.believed, None, head)
-        assert cursor.seq == kept

@@ -9,12 +9,14 @@ from natsbus.files import shipped
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.rooms import Open
+from natsbus.protocol.seqs import seqs_between
 from natsbus.rules import members
 from natsbus.rules.change import Change
-from natsbus.rules.decision import Actor, Attendance, Decision, FactNeeded
+from natsbus.rules.decision import Actor, Attendance, Decision, EntryNeeded, FactNeeded, entry_key
 from natsbus.rules.events import EntryPosted, Event, apply
 from natsbus.rules.kinds import parse_kinds
 from natsbus.rules.lifecycle import openings
+from natsbus.rules.numbering import Numbering
 
 KINDS = parse_kinds((shipped("config") / "kinds.toml").read_bytes(), "kinds.toml")
 
@@ -27,9 +29,10 @@ def _join(decision, joining):
 class World:
     def __init__(self, kind="chat", **caps):
         self.now = datetime(2027, 3, 1, tzinfo=UTC)
-        self.log = [next(openings(Open("plan", kind, **caps), KINDS, "site", "id", self.now))]
+        self.log = [next(openings(Open("plan", kind, **caps), KINDS, "site", Numbering(), "id", self.now))]
         self.room = self.log[0].room()
         self.facts = {}
+        self.floor = 0
         self.heard = defaultdict(lambda: self.now)
         self.waiting = set()
         self.attendance = Attendance(
@@ -43,11 +46,15 @@ class World:
         """The rule's outcome, or its refusal. `last` holds the events."""
         self.heard[name], self.last, known = self.now, [], {}
         while True:
-            decision = Decision(self.room, Actor(name, machine), self.now, self.attendance, known)
+            decision = Decision(
+                self.room, Actor(name, machine), self.now, self.attendance, known, floor=self.floor
+            )
             try:
                 outcome = rule(decision, *arguments)
             except FactNeeded as needed:
                 known[needed.key] = self.facts.get(needed.key)
+            except EntryNeeded as needed:
+                known[entry_key(needed.seq)] = next(each for each in self.entries if each.seq == needed.seq)
             except BusError as refusal:
                 return refusal
             else:
@@ -71,4 +78,4 @@ class World:
             facts |= event.facts() if isinstance(event, Change) else {}
         assert room == self.room == msgspec.json.decode(msgspec.json.encode(room), type=type(room))
         assert msgspec.to_builtins(facts) == self.facts
-        assert [entry.seq for entry in self.entries] == list(range(1, room.head + 1))
+        assert [entry.seq for entry in self.entries] == list(seqs_between(0, room.head, room.gaps))

@@ -5,7 +5,8 @@ import shutil
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from natsbus.coordinator.storage.jetstream import STREAM
+from natsbus.coordinator.storage.jetstream import STREAM, room_subject
+from natsbus.coordinator.storage.records import Record, decode
 from natsbus.protocol.ops.checkup import Checkup
 
 
@@ -52,6 +53,12 @@ def flip(block, text):
 def forget_index(streams, stream=STREAM):
     """As after a crash, the server then reads every block, and cuts one short at its first bad record."""
     (streams / stream / "msgs" / "index.db").unlink()
+
+
+async def key_of(hub, room):
+    """What stands for a room's id in the buckets of facts and of presence."""
+    first = await hub.store.first_from(STREAM, room_subject(room), 1)
+    return decode(first.data, Record).events()[0].room().key
 
 
 async def consumer_names(hub):

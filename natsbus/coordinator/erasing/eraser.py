@@ -5,12 +5,13 @@ from collections import defaultdict
 from contextlib import suppress
 
 from natsbus import disk
-from natsbus.coordinator.erasing import steps, upgrade
+from natsbus.coordinator.erasing import deletion, steps
 from natsbus.coordinator.rooms.access import service
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.service import indexing
 from natsbus.coordinator.service.supervision import attempt
+from natsbus.coordinator.storage.consumers import names_by_room
 from natsbus.coordinator.storage.layout import STREAM, room_subject
 from natsbus.protocol.errors import BusError
 
@@ -26,7 +27,6 @@ class Eraser:
         self._due: dict[str, set[int]] = {}  # by room, the positions of records to replace
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._slots = asyncio.Semaphore(ROOMS_AT_ONCE)
-        self._preparing = asyncio.Lock()
         self._resumed = asyncio.Event()
 
     async def run(self) -> None:
@@ -37,6 +37,10 @@ class Eraser:
                 for position in list(positions):
                     if await steps.is_unfinished(rooms, room, position):
                         self._start(live, position)
+        if rooms.unerased.rooms:  # their consumers must be known before the rooms are forgotten
+            names = await names_by_room(rooms.store)
+            for live in rooms.unerased.rooms.values():
+                live.consumers.adopt(names.get(live.id, ()))
         self._resumed.set()
         while await rooms.unerased.waiting.wait():
             self._take_up_deleted()
@@ -46,33 +50,20 @@ class Eraser:
         unerased.waiting.clear()
         while unerased.rooms:
             _, live = unerased.rooms.popitem()
-            if self._rooms.store.erasable:
-                self._start(live)
-
-    async def obstacle(self) -> upgrade.Obstacle | None:
-        """Why the store cannot erase. If it only needs its upgrade, that ends the term."""
-        if self._rooms.store.erasable:
-            return None
-        async with self._preparing:
-            if found := await upgrade.obstacle(self._rooms):
-                return found
-            self._rooms.upgrade_wanted.set()
-            await asyncio.Future()  # the caller tries again in the next term
-        raise AssertionError("the term has ended")
+            self._start(live)
 
     def lacks_space(self) -> bool:
         folder = self._rooms.disk
         return folder is not None and not disk.ERASING.is_kept(folder)
 
     async def drop_records(self, room: str) -> None:
-        """Free the space of a deleted room's records, where the store cannot erase. Their bytes may stay."""
+        """Free a deleted room's space, where the disk is too full to erase. Its bytes may stay."""
         await self._rooms.store.purge(STREAM, room_subject(room), keep=1)
 
     async def redact(self, room: str, seq: int) -> list[int]:
         """Start to erase an entry, and give the seqs that go with it."""
-        live = self._rooms.logs[room]
         async with self._turns[room]:
-            if live.room.deleted:
+            if not (live := self._rooms.get(room)):
                 raise BusError("room_not_found", f"{room} has been deleted.", "That erases all of it.")
             position, seqs = await steps.begin_redaction(self._rooms, live, seq)
             self._start(live, position)
@@ -105,14 +96,16 @@ class Eraser:
             ):
                 await asyncio.sleep(RETRY_SECONDS)
         del self._tasks[live.id]
+        if live.room.deleted:
+            self._turns.pop(live.id, None)
 
     async def _erase(self, live: LiveRoom, positions: set[int]) -> None:
         async with self._slots, self._turns[live.id]:
             if live.room.deleted:
-                await steps.erase_room(self._rooms, live)
-            else:
-                for position in positions:
-                    await steps.finish_redaction(self._rooms, live, position)
+                await deletion.erase_room(self._rooms, live)
+                return
+            for position in positions:
+                await steps.finish_redaction(self._rooms, live, position)
         await indexing.purge(self._rooms)
 
 

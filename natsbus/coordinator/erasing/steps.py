@@ -1,4 +1,4 @@
-"""The steps that erase a room or an entry from the store. Each may be interrupted and done again."""
+"""The steps that erase an entry from the store. Each may be interrupted and done again."""
 
 from collections.abc import Collection
 from functools import partial
@@ -9,24 +9,11 @@ from msgspec.structs import replace
 from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
-from natsbus.coordinator.storage.layout import DELETING, STREAM, copy_subject, room_subject
+from natsbus.coordinator.storage.layout import STREAM, copy_subject
 from natsbus.coordinator.storage.log_reader import copy_of, original_at, read_records
 from natsbus.coordinator.storage.records import Record
 from natsbus.protocol.errors import BusError
 from natsbus.rules import attachments, redaction
-
-
-async def erase_room(rooms: RoomRegistry, live: LiveRoom) -> None:
-    """Erase all of a deleted room but its last record, which keeps its id taken."""
-    store = rooms.store
-    # Mark the room as being erased, so that a start reads its log and does not trust a count of its records.
-    await _write_copy(rooms, live, DELETING, b"")
-    await live.log.erase_earlier_values()
-    await store.erase_all(STREAM, room_subject(live.id), before=live.log.end.position)
-    await rooms.services[FileStore].erase_room(live.id)
-    for position in sorted(rooms.copies[live.id], reverse=True):
-        await store.erase_all(STREAM, copy_subject(live.id, position))
-    del rooms.copies[live.id]
 
 
 async def begin_redaction(rooms: RoomRegistry, live: LiveRoom, seq: int) -> tuple[int, list[int]]:

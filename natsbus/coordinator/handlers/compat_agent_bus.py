@@ -65,8 +65,10 @@ async def _page(access: RoomAccess, op: ops.Follow) -> paging.Page:
 @handler
 async def mark(access: RoomAccess, op: ops.Mark) -> ops.Marked:
     cursor, head = access.cursor, access.room.head
-    if op.seq > head:
-        raise BusError("invalid", f"There is no entry {op.seq}.", f"Give a seq from 0 to {head}.")
+    if op.seq and not access.room.has_entry(op.seq):
+        raise BusError(
+            "invalid", f"There is no entry {op.seq}.", f"Give 0, or an entry's seq. The last is {head}."
+        )
     cursor.set_mark(op.seq if op.back else max(op.seq, cursor.state.marked))
     if op.back and op.seq < cursor.seq:
         await cursor.rewind(op.seq)

@@ -4,7 +4,6 @@ from functools import partial
 from time import monotonic
 
 from natsbus.coordinator.erasing.eraser import Eraser
-from natsbus.coordinator.erasing.upgrade import Obstacle
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, if_gone
 from natsbus.coordinator.service import indexing
 from natsbus.protocol.errors import BusError
@@ -15,7 +14,6 @@ from natsbus.rules import lifecycle
 
 ANSWER_SECONDS = 10  # after which a result says that the erasing goes on, since a client gives up at 17
 NOT_ERASED = "It is deleted, but its text may stay in the hub's files."
-ID_STAYS = "So does the room's id, which may hold the start of its subject."
 DISK_TOO_FULL = "The hub's disk is too full to erase."
 OUT_OF_REACH = (
     "Copies that are out of the hub's reach stay: in earlier backups, fetched files, packets in "
@@ -25,50 +23,40 @@ OUT_OF_REACH = (
 
 @handler
 async def delete(access: RoomAccess, op: Delete) -> Deleted:
-    """A store that cannot erase still deletes, since that is how a full disk is freed."""
+    """A hub that has no space to erase still deletes, since that is how a full disk is freed."""
     call = access.call
     eraser = call.rooms.services[Eraser]
-    obstacle = await eraser.obstacle()
-    lacks_space = eraser.lacks_space() or bool(obstacle and obstacle.lacks_space)
+    lacks_space = eraser.lacks_space()
     await access.commit(partial(lifecycle.delete, unerased=lacks_space))
-    if not (obstacle or lacks_space):
+    if not lacks_space:
         return await _deleted(call, access.id, access.ref)
-
-    step = "It is deleted, and will be erased with the next delete or redact that can upgrade the store."
-    if lacks_space:
-        await eraser.drop_records(access.id)
-        step = NOT_ERASED
+    await eraser.drop_records(access.id)
     await call.files.erase_room(access.id)
     await indexing.purge(call.rooms)
-    why = _cannot_erase(obstacle) if obstacle else DISK_TOO_FULL
-    return Deleted(access.ref, erased=False, next=f"{step} {why}")
+    return Deleted(access.ref, erased=False, next=f"{NOT_ERASED} {DISK_TOO_FULL}")
 
 
 @if_gone
 async def deleted_already(call: Call, op: Delete) -> Deleted:
     name, _ = split_room(op.room)
     live = call.rooms.deleted.get(name)
-    if live and live.room.unerased:
-        # The first try may have ended before it did this.
-        await call.rooms.services[Eraser].drop_records(live.id)
-    elif call.rooms.store.erasable:
+    if not (live and live.room.unerased):
         return await _deleted(call, live.id if live else "", op.room)
+    await call.rooms.services[Eraser].drop_records(live.id)  # the first try may have ended before this
     return Deleted(op.room, erased=False, next=NOT_ERASED)
 
 
 async def _deleted(call: Call, room: str, ref: str) -> Deleted:
     erased = not await call.rooms.services[Eraser].wait(ANSWER_SECONDS, room)
-    return Deleted(ref, erased=erased, pending=not erased, next=f"{_outcome(call, erased=erased)} {ID_STAYS}")
+    return Deleted(ref, erased=erased, pending=not erased, next=_outcome(call, erased=erased))
 
 
 @handler
 async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
-    call, head = access.call, access.room.head
-    if op.seq > head:
+    call = access.call
+    if not access.room.has_entry(op.seq):
         raise BusError("invalid", f"There is no entry {op.seq}.", f"{access.hint('recap')} shows the seqs.")
     eraser = call.rooms.services[Eraser]
-    if obstacle := await eraser.obstacle():
-        raise BusError("conflict", _cannot_erase(obstacle), "Nothing was changed.", cause="not_erasable")
     if eraser.lacks_space():
         step = "Nothing was changed. Free some space on the hub, and try again."
         raise BusError("unavailable", DISK_TOO_FULL, step, cause="disk_full")
@@ -94,7 +82,3 @@ def _outcome(call: Call, *, erased: bool) -> str:
     if call.rooms.store.replicas > 1:
         return f"It is gone, and within ten minutes from the files of each running node. {OUT_OF_REACH}"
     return f"It is gone. {OUT_OF_REACH}"
-
-
-def _cannot_erase(obstacle: Obstacle) -> str:
-    return f"This store is from natsbus 0.1, and cannot be upgraded to erase now: {obstacle.reason}."

@@ -48,7 +48,7 @@ async def get_chunk(access: RoomAccess, op: ops.GetChunk) -> ops.Chunk:
 
 
 async def _entry_with_files(access: RoomAccess, seq: int) -> Entry:
-    entry = await access.entry(seq) if 0 < seq <= access.room.head else None
+    entry = await access.entry(seq) if access.room.has_entry(seq) else None
     if not (entry and entry.files):
         problem = f"Entry {seq} has no files." if entry else f"There is no entry {seq}."
         raise BusError("invalid", problem, f"{access.hint('recap')} shows which entries have some.")

@@ -16,7 +16,7 @@ async def inbox(call: Call, op: ops.Inbox) -> ops.Mail:
     while True:
         mine = [(access, _awaiting(access)) for access in call.own_rooms()]
         due = [(access, row) for access, row in mine if row.unread or row.task]
-        fresh = any(_latest(access) > _known(op, row) for access, row in due)
+        fresh = any(_latest(access) > (op.known or {}).get(row.room, 0) for access, row in due)
         if fresh or not await call.sleep():
             break
     step = "Nothing awaits you."
@@ -26,12 +26,6 @@ async def inbox(call: Call, op: ops.Inbox) -> ops.Mail:
         command = hint("wait", seen=row.seen) if row.unread else hint("get-next-task", role=row.roles[0])
         step = f"Start in {row.room}: {command}."
     return ops.Mail(call.actor.name, [row for _, row in (mine if op.all else due)], next=step)
-
-
-def _known(op: ops.Inbox, row: ops.Awaiting) -> int:
-    """The head that the caller last saw. One beyond the room's own is from before a restore."""
-    head = (op.known or {}).get(row.room, 0)
-    return head if head <= row.head else 0
 
 
 def _latest(access: RoomAccess) -> int:

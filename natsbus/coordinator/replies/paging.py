@@ -7,6 +7,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from natsbus.protocol.entries import Entry
+from natsbus.protocol.seqs import before_last
 
 if TYPE_CHECKING:
     from natsbus.coordinator.rooms.call import Call
@@ -84,7 +85,7 @@ async def read(
             continue
         size = len(json.encode(entry)) + 1
         if entries and (size > bytes_left or len(entries) == limit):
-            return Page(entries, entry.seq - 1, more=True)
+            return Page(entries, before_last(1, entry.seq, access.room.gaps), more=True)
         if size > bytes_left and access.call.request.view == "mcp":
             entry = _sliced(entry, bytes_left)
         entries.append(entry)
@@ -103,18 +104,20 @@ async def deliver(access: "RoomAccess", after: int, limit: int = 0, *, own: bool
         return entry if own and entry.sender == name else None
 
     page = await read(access, after if own else cursor.skip_others(after), select, limit)
-    return page._replace(seen=cursor.note_delivery(page.seen))
+    cursor.note_delivery(page.seen)
+    return page
 
 
 async def latest_start(access: "RoomAccess") -> int:
     """The seq after which the room's last page begins."""
-    head = access.room.head
+    head, gaps = access.room.head, access.room.gaps
+    earliest = before_last(LATEST, head, gaps)
     bytes_left = _budget_for_entries(access)
-    for entry in reversed([entry async for entry in access.read(max(0, head - LATEST), head)]):
+    for entry in reversed([entry async for entry in access.read(earliest, head)]):
         bytes_left -= len(json.encode(entry)) + 1
         if bytes_left < 0:
-            return min(entry.seq, head - 1)
-    return max(0, head - LATEST)
+            return min(entry.seq, before_last(1, head, gaps))
+    return earliest
 
 
 def _sliced(entry: Entry, size: int) -> Entry:

@@ -1,9 +1,9 @@
 """The one owner of a member's cursor. It applies `rules.cursors`, and keeps the unread count in step."""
 
 from collections.abc import Callable
-from datetime import datetime
 from typing import TYPE_CHECKING
 
+from natsbus.protocol.seqs import before_last, count_between
 from natsbus.rules.cursors import Cursor, LogEnd
 
 if TYPE_CHECKING:
@@ -18,7 +18,6 @@ class MemberCursor:
         self._name = name
         self._state = state
         self._unread = unread
-        self._report: tuple[int, tuple[int, datetime] | None] = (0, None)  # from `note_report`
 
     @property
     def state(self) -> Cursor:
@@ -54,54 +53,46 @@ class MemberCursor:
 
     # What was handed over
 
-    def note_delivery(self, through: int) -> int:
-        """Gives the `seen` that the page carries."""
+    def note_delivery(self, through: int) -> None:
         self._state = self._state.delivered(through)
-        return self._state.seen_for(through)
 
-    def note_report(self, received: int, last_entry: tuple[int, datetime] | None = None) -> None:
-        """Take in a request's `handed` and `last_entry`."""
-        self._state = self._state.reported(received)
-        self._report = received, last_entry
+    def note_report(self, received: int) -> None:
+        """Take in a request's `handed`."""
+        if not self._live.is_undone(received):
+            self._state = self._state.reported(received)
 
     def note_recap(self, after: int, through: int) -> int:
         """Gives the `seen` that the recap carries."""
-        self._state = self._state.reread(after, through, self.end)
+        self._state = self._state.reread(self._entry_at(after), through, self.end)
         return self._state.handed
 
-    def note_entry(self, seq: int, *, for_member: bool) -> None:
+    def note_entry(self, previous: int, seq: int, *, for_member: bool) -> None:
         if for_member:
             self._unread += 1
         else:
-            self._state = self._state.passed(seq)
+            self._state = self._state.passed(previous, seq)
 
     # Moving
 
     async def prove(self, seen: int | None) -> int:
         """Move as far as `seen` proves, and give the seq to go on from."""
         end = self.end
-        if seen is None:
+        if seen is None or self._live.is_undone(seen):
             return end.skip_others(self.seq)
-        if self._state.restart and seen == self._report[0]:
-            await self._check_report(seen)
         return (await self._move(lambda state: state.proved(seen, end))).handed
 
     async def acknowledge(self, seen: int) -> None:
         end = self.end
-        if self._state.restart and seen <= self._report[0]:
-            await self._check_report(seen)
-        await self._move(lambda state: state.acknowledged(seen, end))
+        if not self._live.is_undone(seen):
+            await self._move(lambda state: state.acknowledged(seen, end))
 
     async def advance(self, seq: int) -> None:
-        """Move with no proof, unless the client means an entry that a restore has undone."""
-        held, at = self._report[1] or (0, None)
-        if self._state.restart and self.seq < seq <= held and not await self._is_in_log(held, at):
-            return
+        """Move with no proof."""
         end = self.end
         await self._move(lambda state: state.advanced(seq, end))
 
     async def rewind(self, seq: int) -> None:
-        await self._move(lambda state: state.rewound(seq))
+        await self._move(lambda state: state.rewound(self._entry_at(seq)))
         if self._name in self._live.seats:
             self._live.wake(self._name)
 
@@ -112,14 +103,9 @@ class MemberCursor:
         """Put it on disk now. Otherwise that happens within about half a second."""
         await self._live.save_seats(only=self._name)
 
-    async def _check_report(self, seen: int) -> None:
-        """Believe a client that holds an entry of this very log, so that a crash repeats nothing."""
-        seq, at = self._report[1] or (0, None)
-        if self._state.believed < seq and await self._is_in_log(seq, at):
-            self._state = self._state.recognised(seen, seq)
-
-    async def _is_in_log(self, seq: int, at: datetime | None) -> bool:
-        return seq <= self._live.room.head and (await self._live.entry(seq)).at == at
+    def _entry_at(self, seq: int) -> int:
+        """The last entry at or before a number, which may lie in a gap."""
+        return before_last(0, seq, self._live.room.gaps)
 
     async def _move(self, step: Callable[[Cursor], Cursor]) -> Cursor:
         """Apply a step and count again. It starts over if another command moved it during the count."""
@@ -144,10 +130,11 @@ class MemberCursor:
 
     async def unread_after(self, seen: int) -> int:
         """Count the unproved entries after `seen`, from whichever is nearer: the cursor or the head."""
-        head = self._live.room.head
+        head, gaps = self._live.room.head, self._live.room.gaps
         if seen <= self.seq:
             return self._unread
-        if self.skip_others(seen) != seen or head - seen <= seen - self.seq:
+        head_is_nearer = count_between(seen, head, gaps) <= count_between(self.seq, seen, gaps)
+        if self.skip_others(seen) != seen or head_is_nearer:
             return await self._count(seen, head)
         return max(0, self._unread - await self._count(self.seq, seen))
 

@@ -50,7 +50,7 @@ async def _find_or_open(call: Call, op: Open) -> LiveRoom:
     by_agent = call.request.view == "mcp" and call.request.name
     opener = (call.actor.name, call.machine) if by_agent else None
     kinds = load_kinds(rooms.settings, op.kind)
-    for event in lifecycle.openings(op, kinds, rooms.site, call.command_id, now()):
+    for event in lifecycle.openings(op, kinds, rooms.site, rooms.numbering, call.command_id, now()):
         by_name = event.kind.named and not op.new
         topics = rooms.topics(event.subject) if by_name else []
         if topics and not topics[0].room.ended:
@@ -59,7 +59,8 @@ async def _find_or_open(call: Call, op: Open) -> LiveRoom:
         if not live.log.room:
             call.require_space()
             await _open_unless_taken(live, replace(event, opener=opener))
-        if live.room.opened_by == call.command_id or (by_name and not live.room.ended):
+        is_own = live.room.opened_by == call.command_id and not live.room.deleted
+        if is_own or (by_name and not live.room.ended):
             return live
     raise AssertionError("there is always another id")
 

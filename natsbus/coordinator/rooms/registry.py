@@ -1,7 +1,8 @@
 """All of a site's rooms, for as long as one coordinator holds the lease."""
 
 import asyncio
-from collections.abc import Iterator
+from bisect import insort
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -9,14 +10,17 @@ from typing import Any, TypeVar
 
 from natsbus.coordinator.rooms.directory import Directory
 from natsbus.coordinator.rooms.memberships import Memberships
-from natsbus.coordinator.rooms.room import LiveRoom
+from natsbus.coordinator.rooms.room import LiveRoom, now
 from natsbus.coordinator.rooms.waits import Wakeups
+from natsbus.coordinator.storage import site_value
 from natsbus.coordinator.storage.entry_cache import EntryCache
 from natsbus.coordinator.storage.jetstream import ROOMS, Message, Store, StoreError
 from natsbus.coordinator.storage.layout import split_copy
 from natsbus.coordinator.storage.log_scan import LogScan
-from natsbus.coordinator.storage.records import RoomValue, decode_unless_damaged
+from natsbus.coordinator.storage.records import FORMAT, RoomValue, SiteValue, decode_unless_damaged
 from natsbus.coordinator.storage.seat_store import values_by_room
+from natsbus.rules.conversations import id_parts
+from natsbus.rules.numbering import Numbering
 from natsbus.settings import Settings
 
 LOADED_AT_ONCE = 200
@@ -77,17 +81,20 @@ class RoomRegistry:
         self.unerased = DirtyRooms()  # deleted, and not yet taken up by the eraser
         self.store_failed = asyncio.Event()
         self.loaded = False
-        self.logs: dict[str, LiveRoom] = {}  # deleted rooms too, whose ids stay taken
+        self.logs: dict[str, LiveRoom] = {}  # deleted rooms too, until they are erased
         self.existing: dict[str, LiveRoom] = {}  # opened, and not deleted
         self.unended: dict[str, LiveRoom] = {}
         self.closed: dict[str, LiveRoom] = {}  # and not yet archived, in the order of closing
         self.deleted: dict[str, LiveRoom] = {}
         self.written_lately: dict[str, LiveRoom] = {}  # whose logs still remember outcomes
         self.copies: dict[str, set[int]] = {}  # by room, the positions of redacted records, or DELETING
-        self.upgrade_wanted = asyncio.Event()
+        self.numbering = Numbering()
+        self.conversations: dict[str, list[LiveRoom]] = {}  # by the stem of their ids, oldest first
         self.last_position = 0  # of any room's record
         self.opened_by: dict[str, LiveRoom] = {}  # by the id of the command that opened each
         self._topics: dict[str, dict[str, LiveRoom]] = {}
+        self._indexed: dict[LiveRoom, str] = {}  # with the subject that each had when it was opened
+        self._renumbering = asyncio.Lock()
 
     def __iter__(self) -> Iterator[LiveRoom]:
         return iter(list(self.existing.values()))
@@ -110,9 +117,13 @@ class RoomRegistry:
         """Each room comes from its value in KV, plus whatever its log holds beyond that."""
         store = self.store
         await store.ensure()
-        values, seats, counts = await asyncio.gather(
-            store.values(ROOMS), values_by_room(store), store.counts()
+        site, values, seats, counts = await asyncio.gather(
+            site_value.load(store), store.values(ROOMS), values_by_room(store), store.counts()
         )
+        if site:
+            self.numbering = site.numbering
+        else:
+            await site_value.save(store, SiteValue(FORMAT))
         for token in list(counts):
             room_id, position = split_copy(token)
             if position is not None:
@@ -121,15 +132,15 @@ class RoomRegistry:
         for number, room_id in enumerate(counts | values):
             if number % LOADED_AT_ONCE == 0:
                 await asyncio.sleep(0)  # so that the lease is renewed meanwhile
-            await self._load_room(
-                room_id, values.get(room_id), seats.get(room_id, {}), counts.get(room_id, 0)
-            )
+            await self._load_room(room_id, values.get(room_id), seats, counts.get(room_id, 0))
+        if site and site.restored:  # only now, since the old hub may have served until this one started
+            await self.raise_floor(max((live.room.head for live in self), default=0))
         self.closed = dict(sorted(self.closed.items(), key=lambda item: _closed_at(item[1])))
         await self.directory.load()  # last, since its agents' time to reconnect starts now
         self.loaded = True
 
     async def _load_room(
-        self, room_id: str, value: Message | None, seats: dict[int, Message], records: int
+        self, room_id: str, value: Message | None, seats: dict[str, dict[int, Message]], records: int
     ) -> None:
         saved = decode_unless_damaged(value.data, RoomValue) if value else None
         if value and not saved:
@@ -140,14 +151,36 @@ class RoomRegistry:
         if not live.log.room:
             self.health.note_loss(room_id, "all of its log")
             return
-        if live.room.deleted and (records > 1 or room_id in self.copies):
-            self.unerased.add(live)
-        else:
-            self.unerased.rooms.pop(room_id, None)  # a replay of its last record has put it there
-        await live.seat_members(seats)
+        await live.seat_members(seats.get(live.room.key, {}))
         self._index(live)
         if not live.room.ended:
             self.unmoved.add(live)
+
+    async def raise_floor(self, highest_seq: int) -> None:
+        """Number new entries above any that the store has lost, and give new rooms other ids."""
+        await self._renumber(lambda numbering: numbering.after_restore(now(), highest_seq))
+
+    async def retire_ids(self) -> None:
+        """Give new rooms other ids than any room has now. Call this before one is forgotten."""
+        await self._renumber(lambda numbering: numbering.after_deletion(now()))
+
+    async def _renumber(self, change: Callable[[Numbering], Numbering]) -> None:
+        async with self._renumbering:
+            numbering = change(self.numbering)
+            await site_value.save(self.store, SiteValue(FORMAT, numbering))
+            self.numbering = numbering
+
+    def forget(self, live: LiveRoom) -> None:
+        """Drop a deleted room, of which the store holds nothing any more."""
+        for index in (self.logs, self.deleted, self.written_lately, self.health.damage):
+            index.pop(live.id, None)
+        self.opened_by.pop(live.room.opened_by, None)
+        subject = self._indexed.pop(live)
+        if self._topics.get(subject, {}).pop(live.id, None) and not self._topics[subject]:
+            del self._topics[subject]
+        stem, _ = id_parts(live.id)
+        if others := [other for other in self.conversations.pop(stem, ()) if other is not live]:
+            self.conversations[stem] = others
 
     def note_change(self, live: LiveRoom) -> None:
         """Have the background jobs save a room, and move its consumers."""
@@ -164,9 +197,14 @@ class RoomRegistry:
     def _index(self, live: LiveRoom) -> None:
         room = live.room
         self.last_position = max(self.last_position, live.log.end.position)
-        self.opened_by[room.opened_by] = live
-        if room.kind.named:
-            self._topics.setdefault(room.subject, {})[live.id] = live
+        if live not in self._indexed:
+            self._indexed[live] = room.subject
+            self.opened_by[room.opened_by] = live
+            if room.kind.named:
+                self._topics.setdefault(room.subject, {})[live.id] = live
+            elif room.kind.ends_when_quiet or room.deleted:  # a deleted room's kind is no longer known
+                begun = self.conversations.setdefault(id_parts(live.id)[0], [])
+                insort(begun, live, key=lambda each: id_parts(each.id)[1])
         for index, belongs in (
             (self.existing, not room.deleted),
             (self.unended, not room.ended),
@@ -181,8 +219,6 @@ class RoomRegistry:
 
 def _is_current(saved: RoomValue | None, records: int) -> bool:
     """Whether the number of a room's records shows that its value reflects them all."""
-    if saved and saved.room.deleted:
-        return True
     return bool(saved and saved.number == records > 1)  # a lone record may be a deletion's
 
 

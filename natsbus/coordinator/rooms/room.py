@@ -20,6 +20,7 @@ from natsbus.coordinator.storage.seat_store import SavedSeat, SeatStore
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
+from natsbus.protocol.seqs import before_last, is_skipped
 from natsbus.rules.cursors import Cursor
 from natsbus.rules.decision import Actor, Attendance, Decision
 from natsbus.rules.events import (
@@ -47,7 +48,7 @@ class LiveRoom:
     def __init__(self, registry: "RoomRegistry", room_id: str, saved: RoomValue | None) -> None:
         settings = registry.settings
         self.id = room_id
-        self.log = RoomLog(registry.store, room_id, self._absorb, saved)
+        self.log = RoomLog(registry.store, room_id, self._absorb, self.entry, saved)
         self._dormant: list[tuple[Member, SavedSeat]] = []  # seats that have not been made yet
         self.attendance = Attendance(
             silence=self._silence,
@@ -61,7 +62,7 @@ class LiveRoom:
         # A number that grows with each redaction, so that a view knows when to read its entries again.
         self.redactions = saved.number + 1 if saved and room_id in registry.copies else 0
         self._registry = registry
-        self._seat_store = SeatStore(registry.store, room_id)
+        self._seat_store = SeatStore(registry.store, lambda: self.room.key)
 
     @property
     def room(self) -> Room:
@@ -69,10 +70,18 @@ class LiveRoom:
         return self.log.room
 
     def entries(self, after: int, through: int | None = None) -> AsyncIterator[Entry]:
-        return self._registry.entries.between(self.id, after, self.room.head if through is None else through)
+        room = self.room
+        return self._registry.entries.between(
+            self.id, after, room.head if through is None else through, room.gaps
+        )
 
     async def entry(self, seq: int) -> Entry:
         return (await self._registry.entries.get(self.id, seq)).entry
+
+    def is_undone(self, seq: int) -> bool:
+        """Whether a number names no entry because a restore has passed over it."""
+        room = self.room
+        return room.head < seq <= self._registry.numbering.floor_of(room) or is_skipped(seq, room.gaps)
 
     def listed_agent(self, name: str) -> ListedAgent | None:
         """The directory's listing of a member, which may go by its role here."""
@@ -105,7 +114,8 @@ class LiveRoom:
                 events, room = [opening], opening.room()
             if not room or room.deleted:
                 raise BusError("room_not_found", f"{self.id} has been deleted.", "Open another room.")
-            decision = Decision(room, actor, now(), self.attendance, facts, hint or Hints(), events)
+            floor = self._registry.numbering.floor_of(room)
+            decision = Decision(room, actor, now(), self.attendance, facts, hint or Hints(), events, floor)
             outcome = rule(decision)
             return decision.events, decision.room, outcome
 
@@ -154,9 +164,10 @@ class LiveRoom:
             seat, counted = self._load_seat(member, saved.get(member.name), stored)
             await seat.cursor.recount(counted)
         saved_head = max((seat.head for seat in saved.values()), default=0)
-        if saved_head > room.head:
+        if saved_head > room.head and not room.deleted:
             self._registry.health.note_loss(self.id, describe_loss(room.head + 1, saved_head))
-            await self.save_seats()  # at once, since new entries will take the seqs that these cursors passed
+            await self._registry.raise_floor(saved_head)  # since clients hold the lost entries' seqs
+            await self.save_seats()
         elif saved.keys() != self.seats.keys():
             self._registry.unsaved_seats.add(self)
 
@@ -192,8 +203,11 @@ class LiveRoom:
         await self.log.save()
 
     async def save_seats(self, only: str = "") -> None:
-        """Save the seats that have changed, or at least this member's."""
-        await self._seat_store.save(self.seats, lambda: self.room.head, only)
+        """Save the seats that have changed, or at least this member's. A deleted room keeps none."""
+        if self.room.deleted:
+            await self._seat_store.purge()
+        else:
+            await self._seat_store.save(self.seats, lambda: self.room.head, only)
 
     async def move_consumers(self) -> None:
         """Give each member a consumer at its cursor. A room that has ended keeps none."""
@@ -204,7 +218,8 @@ class LiveRoom:
         """The last record that a member with this cursor has wholly read."""
         if cursor >= self.room.head:
             return self.log.end
-        return (await self._registry.entries.get(self.id, cursor)).ack_floor if cursor else LogPosition()
+        seq = before_last(0, cursor, self.room.gaps)
+        return (await self._registry.entries.get(self.id, seq)).ack_floor if seq else LogPosition()
 
     # Following the log
 
@@ -218,9 +233,10 @@ class LiveRoom:
     def _follow(self, event: Event) -> None:
         match event:
             case EntryPosted(entry):
+                previous = before_last(0, entry.seq - 1, self.room.gaps)
                 for name, seat in self.seats.items():
                     for_member = entry.is_for(name)
-                    seat.cursor.note_entry(entry.seq, for_member=for_member)
+                    seat.cursor.note_entry(previous, entry.seq, for_member=for_member)
                     if for_member:
                         self.wake(name)
             case MemberJoined(member):

@@ -135,7 +135,7 @@ class RoomAccess:
             self._seat = seat
             room, received = self.call.request.handed or ("", 0)
             if room == self.ref:
-                seat.cursor.note_report(received, self.call.request.last_entry)
+                seat.cursor.note_report(received)
         return seat
 
     # Spelling things for the caller

@@ -44,13 +44,13 @@ class Seat:
             unread=self.cursor.entries_ahead,
             joined_at=self.joined_at,
             mark=self.cursor.state.mark,
-            handed=self.cursor.state.believed,
+            handed=self.cursor.state.provable,
         )
 
     def version(self) -> Hashable:
         """Something that changes whenever `value` must be saved again."""
         state = self.cursor.state
-        return self.joined_at, self.presence, self.active, state.seq, state.mark, state.believed
+        return self.joined_at, self.presence, self.active, state.seq, state.mark, state.provable
 
     def restore_presence(self, value: SeatValue) -> None:
         """Keep a stale member stale. All others start afresh, so that downtime makes nobody stale."""

@@ -17,7 +17,6 @@ from natsbus.sites import host_name
 
 SECONDS = 6.0
 RENEW_EVERY = 2.0
-BARRED = 2  # a lease's `format` that stops natsbus 0.1
 STREAM, SUBJECT = bucket(LEASE, "coordinator")
 
 
@@ -39,7 +38,6 @@ class LeaderLease:
         self._storage = storage
         self._heartbeat = heartbeat
         self.holder = holder
-        self._barred = False
         self._writing = asyncio.Lock()
         self._revision = 0
         self._good_until = 0.0
@@ -60,7 +58,6 @@ class LeaderLease:
                 sighting.revision = self._revision
                 sighting.since = monotonic()
             value = _decode(current.data) if current else None
-            self._barred = bool(value and value.format == BARRED)
             holder = value.holder if value else self.holder
             if holder == self.holder or monotonic() - sighting.since > SECONDS or await self.is_gone(holder):
                 with suppress(Conflict):
@@ -75,12 +72,6 @@ class LeaderLease:
             await asyncio.sleep(RENEW_EVERY)
         raise StoreError("the lease ran out")
 
-    async def bar_released_coordinators(self, *, barred: bool) -> None:
-        """Keep natsbus 0.1 from taking over during an upgrade of the store. It would make an empty log."""
-        if barred != self._barred:
-            self._barred = barred
-            await self._renew()
-
     async def release(self) -> None:
         self._good_until = 0
         await self._store.write(SUBJECT, b"", self._revision)
@@ -88,7 +79,7 @@ class LeaderLease:
     async def _renew(self) -> None:
         async with self._writing:
             started = monotonic()
-            value = LeaseValue(BARRED if self._barred else FORMAT, self.holder, host_name(), os.getpid())
+            value = LeaseValue(FORMAT, self.holder, host_name(), os.getpid())
             self._revision = await self._store.write(SUBJECT, json.encode(value), self._revision)
             self._good_until = started + SECONDS
             self._heartbeat()

@@ -13,7 +13,6 @@ from pathlib import Path
 import structlog
 from nats import errors
 
-from natsbus.coordinator.erasing.upgrade import Upgrade
 from natsbus.coordinator.rooms.access import SERVICES
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.service import background, indexing
@@ -112,19 +111,11 @@ async def _term(endpoints: Endpoints, settings: Settings, holder: str, sighting:
             await lease.acquire(sighting)
             standing_by.cancel()
             group.create_task(lease.keep())
-            upgrade = Upgrade(store, lease, settings.home)
-            await upgrade.finish()
             await rooms.load()
             log.info("serving", site=rooms.site, rooms=len(rooms.logs))
-            serving = [group.create_task(keep_running(job, rooms)) for job in SERVICES]
-            dispatcher = Dispatcher(connections[1], rooms, holder, lambda: lease.held)
-            serving.append(group.create_task(cancellable(dispatcher.run())))
-            await rooms.upgrade_wanted.wait()
-            await asyncio.gather(*(end(task, FLUSH_SECONDS) for task in serving))
-            await background.flush(rooms)
-            rooms.loaded = False  # so that the lease is not released before the upgrade has finished
-            await upgrade.run()
-            raise StoreError("the store was upgraded, and is loaded again")
+            for job in SERVICES:
+                group.create_task(keep_running(job, rooms))
+            group.create_task(Dispatcher(connections[1], rooms, holder, lambda: lease.held).run())
 
 
 async def _step_down(rooms: RoomRegistry, lease: LeaderLease) -> None:

@@ -4,6 +4,7 @@ Waits are answered from memory. The consumers are moved afterwards, so that `nat
 shows who lags and a cursor outlives the buckets.
 """
 
+import asyncio
 from collections.abc import Iterable
 from typing import Any
 
@@ -34,6 +35,7 @@ class Consumers:
         self._store = store
         self._room = room
         self._floors: dict[str, LogPosition | None] = {}  # by consumer; None where it is not known
+        self._moving = asyncio.Lock()
 
     def adopt(self, names: Iterable[str]) -> None:
         self._floors = dict.fromkeys(names) | self._floors
@@ -53,12 +55,13 @@ class Consumers:
     async def follow(self, targets: dict[str, LogPosition]) -> None:
         """Leave these members' consumers at these ack floors, and no others."""
         wanted = {consumer_name(self._room, member): member for member in targets}
-        for name in self._floors.keys() - wanted.keys():
-            await self._api("DELETE", name)
-            del self._floors[name]
-        for name, member in wanted.items():
-            if targets[member] != self._floors.get(name):
-                await self._move(name, member, targets[member])
+        async with self._moving:
+            for name in self._floors.keys() - wanted.keys():
+                await self._api("DELETE", name)
+                del self._floors[name]
+            for name, member in wanted.items():
+                if targets[member] != self._floors.get(name):
+                    await self._move(name, member, targets[member])
 
     async def _move(self, name: str, member: str, target: LogPosition) -> None:
         floor = self._floors.get(name)

@@ -10,6 +10,7 @@ from natsbus.coordinator.storage.log_reader import last_record, read_records
 from natsbus.coordinator.storage.records import LogPosition, Record, decode_unless_damaged
 from natsbus.coordinator.storage.replay import describe_loss, lost_entry
 from natsbus.protocol.entries import Entry
+from natsbus.protocol.seqs import Gaps, count_between, seqs_between
 
 CACHE_BYTES = 48 * 2**20
 ENTRY_OVERHEAD = 700  # what Python spends on an entry besides its body
@@ -51,13 +52,14 @@ class EntryCache:
         for key in [key for key in self._cached if key[0] == room]:
             self._bytes -= self._cached.pop(key).size
 
-    async def get(self, room: str, seq: int, ahead: int = 1) -> CachedEntry:
-        """An entry that was posted, or a notice if it is lost. `ahead` is how many will likely be read."""
-        return self._cached.get((room, seq)) or await self._load(room, seq, ahead)
+    async def get(self, room: str, seq: int) -> CachedEntry:
+        """An entry that was posted, or a notice if it is lost."""
+        return self._cached.get((room, seq)) or await self._load(room, seq, ahead=1)
 
-    async def between(self, room: str, after: int, through: int) -> AsyncIterator[Entry]:
-        for seq in range(after + 1, through + 1):
-            yield (self._cached.get((room, seq)) or await self.get(room, seq, through - seq + 1)).entry
+    async def between(self, room: str, after: int, through: int, gaps: Gaps) -> AsyncIterator[Entry]:
+        for seq in seqs_between(after, through, gaps):
+            cached = self._cached.get((room, seq))
+            yield (cached or await self._load(room, seq, count_between(seq - 1, through, gaps))).entry
 
     def _add(self, room: str, cached: CachedEntry) -> None:
         if (room, cached.entry.seq) not in self._cached:
@@ -70,7 +72,7 @@ class EntryCache:
             self._bytes -= self._cached.popitem(last=False)[1].size
 
     async def _load(self, room: str, seq: int, ahead: int) -> CachedEntry:
-        """Read the record that holds an entry, and some after it."""
+        """Read the record that holds an entry, and some after it. `ahead` is how many will likely be read."""
         earlier = (self._cached.get((room, seq - back)) for back in range(1, NEAR))
         if before := next(filter(None, earlier), None):  # a reader that carries on gets larger reads
             start = before.position
@@ -89,7 +91,8 @@ class EntryCache:
                 self.keep(room, record, position, record_size)
                 found = found or self._cached.get((room, seq))
                 if not found and record.first_seq > seq:
-                    last_lost = record.first_seq - 1
+                    gaps_ahead = (before for before, _ in record.gaps if before >= seq)
+                    last_lost = min([record.first_seq - 1, *gaps_ahead])
                     break
                 count += 1
                 size += record_size
@@ -121,6 +124,7 @@ class EntryCache:
         low, low_head = 1, 0
         high = high_head = 0
         halve = False
+        gaps: Gaps = ()
         message = await self._store.last(STREAM, subject) if seq > 1 else None
         probe = message.position if message else 0
         while message and (record := decode_unless_damaged(message.data, Record)):
@@ -135,7 +139,9 @@ class EntryCache:
                 high, high_head = min(probe - 1, record.previous), record.head
             if low >= high:
                 break
-            share = 0.5 if halve else (seq - low_head - 1) / (high_head - low_head)
+            gaps = gaps or record.gaps  # the last record's, which has them all
+            before_it = count_between(low_head, seq - 1, gaps)
+            share = 0.5 if halve else before_it / max(1, count_between(low_head, high_head, gaps))
             probe = low + int((high - low) * share)
             halve = not halve
             message = await self._store.first_from(STREAM, subject, probe)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection
 from contextlib import suppress
 from typing import Any
 
@@ -13,6 +13,7 @@ from natsbus.coordinator.storage.log_reader import read_records
 from natsbus.coordinator.storage.records import (
     FORMAT,
     FactValue,
+    RoomValue,
     Versioned,
     decode_unless_damaged,
 )
@@ -35,26 +36,27 @@ async def put_newer(store: Store, name: str, key: str, value: Versioned, revisio
             stored = decode_unless_damaged(current.data, type(value)) if current else None
             if stored and stored.position >= value.position:
                 return revision
-    if revision and name == ROOMS and store.rooms_erasable:
-        with suppress(StoreError):  # such as during a backup; a deletion erases what is left over
+    if revision and name == ROOMS:
+        with suppress(StoreError):  # a deletion erases what is left over
             await store.erase(stream, revision)
     return written
 
 
-async def room_with_fact(store: Store, key: str, among: Mapping[str, "RoomFacts"]) -> str | None:
-    """The id of one of these rooms in which a fact has been noted. It takes one request for them all."""
-    for room, facts in among.items():  # before the bucket, since a fact stays unsaved until it is there
+async def room_with_fact(store: Store, key: str, among: Collection["RoomFacts"]) -> str:
+    """The key of one of these rooms in which a fact has been noted, or "". It takes one request for all."""
+    for facts in among:  # before the bucket, since a fact stays unsaved until it is there
         if key in facts.unsaved:
-            return room
-    stored = await store.subjects(*bucket(FACTS, f"*.{key}"))
-    rooms = (subject.split(".")[2] for subject in stored)
-    return next((room for room in rooms if room in among), None)
+            return facts.room_key
+    stored = {subject.split(".")[2] for subject in await store.subjects(*bucket(FACTS, f"*.{key}"))}
+    return next((facts.room_key for facts in among if facts.room_key in stored), "")
 
 
 class RoomFacts:
-    def __init__(self, store: Store, room: str, last_written: tuple[str, int] | None = None) -> None:
+    def __init__(self, store: Store, room: str, saved: RoomValue | None = None) -> None:
+        self.room_key = saved.room.key if saved else ""  # empty until the room is opened
         self.unsaved: dict[str, FactValue] = {}
-        self.last_written = last_written  # its key and position, to notice if the bucket loses its end
+        # The key and position of the latest fact in the bucket, to notice if that loses its end.
+        self.last_written = saved.last_fact if saved else None
         self._store = store
         self._room = room
         self._cached: OrderedDict[str, Any] = OrderedDict()
@@ -73,6 +75,8 @@ class RoomFacts:
         if key in self._cached:
             self._cached.move_to_end(key)
             return self._cached[key]
+        if not self.room_key:
+            return None
         async with self._turn:
             await self._check_end()
             stored = await self._read(key)
@@ -102,7 +106,7 @@ class RoomFacts:
 
     async def backdate(self, position: int) -> None:
         """Date no fact later than this position. The server reuses those that the log has lost."""
-        for key, message in (await self._store.values(FACTS, f"{self._room}.>")).items():
+        for key, message in (await self._store.values(FACTS, f"{self.room_key}.>")).items():
             fact = decode_unless_damaged(message.data, FactValue)
             if fact and fact.position > position:
                 data = msgspec.json.encode(FactValue(FORMAT, position, fact.value))
@@ -114,11 +118,11 @@ class RoomFacts:
         self.unsaved.clear()
         self._cached.clear()
         self.last_written = None
-        await self._store.purge(*bucket(FACTS, f"{self._room}.>"))
+        await self._store.purge(*bucket(FACTS, f"{self.room_key}.>"))
 
     async def _write(self, facts: list[tuple[str, FactValue]]) -> None:
         await asyncio.gather(
-            *(put_newer(self._store, FACTS, f"{self._room}.{key}", fact) for key, fact in facts)
+            *(put_newer(self._store, FACTS, f"{self.room_key}.{key}", fact) for key, fact in facts)
         )
         async with self._turn:
             for key, fact in facts:
@@ -126,7 +130,7 @@ class RoomFacts:
                     del self.unsaved[key]
 
     async def _read(self, key: str) -> FactValue | None:
-        stream, subject = bucket(FACTS, f"{self._room}.{key}")
+        stream, subject = bucket(FACTS, f"{self.room_key}.{key}")
         if found := await self._store.last(stream, subject):
             if fact := decode_unless_damaged(found.data, FactValue):
                 return fact
@@ -140,7 +144,7 @@ class RoomFacts:
         """Once a term, rebuild all facts if the last that was written is gone."""
         if self.last_written and not self._end_checked:
             key, position = self.last_written
-            found = await self._store.last(*bucket(FACTS, f"{self._room}.{key}"))
+            found = await self._store.last(*bucket(FACTS, f"{self.room_key}.{key}"))
             fact = decode_unless_damaged(found.data, FactValue) if found else None
             if not fact or fact.position < position:
                 await self._rebuild()
@@ -148,7 +152,7 @@ class RoomFacts:
 
     async def _rebuild(self, only: str = "") -> None:
         """Read one fact or all from the log, and leave them unsaved."""
-        self._store.health.note_bad_value(FACTS, f"{self._room}.{only or '>'}")
+        self._store.health.note_bad_value(FACTS, f"{self.room_key}.{only or '>'}")
         found: dict[str, FactValue] = {}
         async for position, record, _ in read_records(self._store, self._room):
             for key, fact in record.facts().items() if record else ():

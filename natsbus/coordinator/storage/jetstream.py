@@ -26,6 +26,7 @@ from natsbus.coordinator.storage.layout import (
     LEASE,
     PRESENCE,
     ROOMS,
+    SITE_SUBJECT,
     STREAM,
     TIMEOUT,
     Message,
@@ -75,8 +76,6 @@ class Store:
         self.replicas = replicas
         self.site = site  # how another process of this coordinator reaches the same store
         self.consumer_limit = 0  # the most consumers that the server allows the log, or 0 for no limit
-        self.erasable = False  # not so a store that natsbus 0.1 made, until it is upgraded
-        self.rooms_erasable = False  # the same of the bucket of rooms alone
         self.health = SiteHealth()
         self._may_write = may_write
         self._log_reads = asyncio.Semaphore(LOG_READS_AT_ONCE)
@@ -125,8 +124,6 @@ class Store:
         for name, description in BUCKETS.items():
             await self.ensure_bucket(name, description)
         self.consumer_limit = await self._lift_consumer_limit()
-        self.rooms_erasable = (await self.config(f"KV_{ROOMS}"))["max_msgs_per_subject"] > 1
-        self.erasable = self.rooms_erasable and not (await self.config(STREAM)).get("deny_delete")
 
     async def config(self, stream: str) -> dict[str, Any]:
         return dict((await self.info(stream))["config"])
@@ -230,7 +227,7 @@ class Store:
     async def counts(self) -> dict[str, int]:
         """How many records each room's log holds."""
         found = await self.subjects(STREAM, room_subject("*"))
-        return {room_of(subject): count for subject, count in found.items()}
+        return {room_of(subject): count for subject, count in found.items() if subject != SITE_SUBJECT}
 
     async def values(self, name: str, keys: str = ">") -> dict[str, Message]:
         """A bucket's values by key."""

@@ -4,7 +4,14 @@ from contextlib import aclosing
 from time import monotonic
 
 from natsbus.coordinator.storage.jetstream import Store
-from natsbus.coordinator.storage.layout import STREAM, Message, room_of, room_subject, split_copy
+from natsbus.coordinator.storage.layout import (
+    SITE_SUBJECT,
+    STREAM,
+    Message,
+    room_of,
+    room_subject,
+    split_copy,
+)
 from natsbus.coordinator.storage.log_reader import copies_before
 from natsbus.coordinator.storage.records import Record, decode_unless_damaged
 from natsbus.coordinator.storage.replay import describe_loss
@@ -37,7 +44,7 @@ class LogScan:
 
     async def _check(self, message: Message) -> None:
         self.position = message.position
-        self.records += 1
+        self.records += message.subject != SITE_SUBJECT
         room, copied = split_copy(room_of(message.subject))
         if copied is not None or not (record := decode_unless_damaged(message.data, Record)):
             return

@@ -8,11 +8,13 @@ from msgspec import Struct
 
 from natsbus.protocol.entries import Entry, Presence
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.seqs import Gaps
 from natsbus.rules.change import Change, Facts
 from natsbus.rules.events import EntryPosted, Event, RoomDeleted
+from natsbus.rules.numbering import Numbering
 from natsbus.rules.state import Room
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Stored(Struct, frozen=True):
@@ -50,6 +52,7 @@ class Record(Stored, frozen=True, omit_defaults=True):
     head: int  # the room's last seq after it
     commands: list[Command]
     checkpoint: Room | None = None  # the room before these commands, where the record before this was lost
+    gaps: Gaps = ()  # the room's, so that a replay can tell skipped numbers from lost entries
 
     def events(self) -> list[Event]:
         return [event for command in self.commands for event in command.events]
@@ -60,7 +63,7 @@ class Record(Stored, frozen=True, omit_defaults=True):
     @property
     def first_seq(self) -> int:
         """The seq of its first entry or, if it has none, of the room's next."""
-        return self.head - len(self.entries()) + 1
+        return next((entry.seq for entry in self.entries()), self.head + 1)
 
     def facts(self) -> Facts:
         return {key: fact for command in self.commands for key, fact in command.facts().items()}
@@ -76,6 +79,7 @@ class Versioned(Stored, frozen=True):
 class RoomValue(Versioned, frozen=True):
     number: int
     room: Room
+    key: str = ""  # the room's, for an operator who looks for its other values
     last_fact: tuple[str, int] | None = None  # the key and position of the fact that was written last
 
 
@@ -96,6 +100,11 @@ class SeatValue(Struct, frozen=True):
 class PresenceValue(Stored, frozen=True):
     head: int  # the room's last seq when `unread` was counted
     members: dict[str, SeatValue]
+
+
+class SiteValue(Stored, frozen=True):
+    numbering: Numbering = Numbering()
+    restored: bool = False  # from a backup, and no coordinator has raised the floor since
 
 
 class LeaseValue(Stored, frozen=True):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.storage.records import Record
 from natsbus.protocol.entries import SYSTEM, Entry
+from natsbus.protocol.seqs import seqs_between
 from natsbus.rules.events import EntryPosted, RoomOpened, apply
 from natsbus.rules.kinds import Kind
 from natsbus.rules.state import Room
@@ -35,7 +36,7 @@ def replayed(room_id: str, room: Room | None, record: Record) -> Room:
         room = events[0].room()
     elif not room:
         room = RoomOpened(room_id, room_id, Kind("recovered"), room_id, datetime.now(UTC)).room()
-    for seq in range(room.head + 1, record.first_seq):
+    for seq in seqs_between(room.head, record.first_seq - 1, record.gaps):
         room = EntryPosted(lost_entry(seq, room.active_at)).apply(room)
     for event in events:
         if isinstance(event, EntryPosted) and event.entry.sender not in room.members:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -29,9 +29,10 @@ from natsbus.coordinator.storage.records import (
     RoomValue,
 )
 from natsbus.coordinator.storage.replay import describe_loss, replayed
+from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.rules.change import Facts
-from natsbus.rules.decision import FactNeeded
+from natsbus.rules.decision import EntryNeeded, FactNeeded, entry_key
 from natsbus.rules.events import Event
 from natsbus.rules.state import Room
 
@@ -42,6 +43,7 @@ LONGEST_RUN = 0.01  # seconds of deciding, after which other work gets a turn
 # Takes the room, if it exists yet, and the facts at hand. Gives events, the room after them and an outcome.
 Decide = Callable[[Room | None, Mapping[str, Any]], tuple[list[Event], Room | None, Any]]
 Listener = Callable[[Record, int, int], None]  # the record, its position and its size
+ReadEntry = Callable[[int], Awaitable[Entry]]
 
 
 @dataclass(slots=True, eq=False)
@@ -57,20 +59,22 @@ class Proposal:
 
 class RoomLog:
     def __init__(
-        self, store: Store, room_id: str, listener: Listener, saved: RoomValue | None = None
+        self, store: Store, room_id: str, listener: Listener, read_entry: ReadEntry, saved: RoomValue | None
     ) -> None:
         self.id = room_id
         self.room = saved.room if saved else None
         self.end = self._saved = LogPosition(saved.position, saved.number) if saved else LogPosition()
-        self.facts = RoomFacts(store, room_id, saved.last_fact if saved else None)
+        self.facts = RoomFacts(store, room_id, saved)
         self.outcomes = dedup.StoredOutcomes(store, room_id)
         self.append_unanswered = False  # and it may still land
         self._store = store
         self._subject = room_subject(room_id)
         self._listener = listener
+        self._read_entry = read_entry
         self._revision = 0  # of the room's value in KV
         self._lost_end = False  # the room's state holds the effect of records that the log has lost
         self._turn = asyncio.Lock()
+        self._saving = asyncio.Lock()
         self._queue: list[Proposal] = []
         self._yielded_at = 0.0
 
@@ -111,18 +115,21 @@ class RoomLog:
 
     async def save(self) -> None:
         """Write the room to KV. Facts go first, since a load replays only the log after the room's value."""
-        if self.room and (self.end != self._saved or self.facts.unsaved):
-            value = self._value()
-            await (self.facts.purge() if value.room.deleted else self.facts.save())
-            value = replace(value, last_fact=self.facts.last_written)
-            self._revision = await put_newer(self._store, ROOMS, self.id, value, self._revision)
-            self._saved = LogPosition(value.position, value.number)
+        async with self._saving:
+            if self.room and not self.room.deleted and (self.end != self._saved or self.facts.unsaved):
+                value = self._value()
+                await self.facts.save()
+                value = replace(value, last_fact=self.facts.last_written)
+                self._revision = await put_newer(self._store, ROOMS, self.id, value, self._revision)
+                self._saved = LogPosition(value.position, value.number)
 
     async def erase_earlier_values(self) -> None:
-        """Save the room, and erase any older value of it that is left in KV."""
+        """Save the room, and erase any older value of it that is left in KV. A deleted room keeps none."""
         await self.save()
         stream, subject = bucket(ROOMS, self.id)
-        if latest := await self._store.last(stream, subject):
+        if self.room and self.room.deleted:
+            await self._store.erase_all(stream, subject)
+        elif latest := await self._store.last(stream, subject):
             await self._store.erase_all(stream, subject, before=latest.position)
 
     async def _serve_queue(self) -> None:
@@ -166,7 +173,7 @@ class RoomLog:
             elif dedup.overtaken(retries, proposal.id, proposal.age):
                 proposal.error = BusError("unconfirmed", "A later try overtook this one.", "Try again.")
             else:
-                if decided := await self._decide(proposal, room, facts):
+                if decided := await self._decide(proposal, room, facts, commands):
                     command, after = decided
                     size += len(msgspec.json.encode(command)) if len(batch) > 1 else 0
                     # A deletion's record is all that stays of the log, so it holds nothing else.
@@ -188,7 +195,7 @@ class RoomLog:
         return taken
 
     async def _decide(
-        self, proposal: Proposal, room: Room | None, facts: Facts
+        self, proposal: Proposal, room: Room | None, facts: Facts, unstored: list[Command]
     ) -> tuple[Command, Room | None] | None:
         known: Facts = {}
         if monotonic() - self._yielded_at > LONGEST_RUN:  # or a batch of costly rules could outlast the lease
@@ -200,6 +207,9 @@ class RoomLog:
                 return (Command(proposal.id, events, proposal.outcome), after) if events else None
             except FactNeeded as needed:
                 known[needed.key] = await self.facts.get(needed.key)
+            except EntryNeeded as needed:
+                posted = (entry for each in unstored for entry in each.entries() if entry.seq == needed.seq)
+                known[entry_key(needed.seq)] = next(posted, None) or await self._read_entry(needed.seq)
             except Exception as refusal:  # a fault in one rule must not fail the commands beside it
                 proposal.error = refusal
                 return None
@@ -215,6 +225,7 @@ class RoomLog:
             head=room.head,
             commands=commands,
             checkpoint=None if room.deleted else checkpoint,
+            gaps=room.gaps,
         )
         data = msgspec.json.encode(record)
         self.append_unanswered = True
@@ -229,7 +240,9 @@ class RoomLog:
 
     def _value(self) -> RoomValue:
         assert self.room
-        return RoomValue(FORMAT, self.end.position, self.end.number, self.room, self.facts.last_written)
+        return RoomValue(
+            FORMAT, self.end.position, self.end.number, self.room, self.room.key, self.facts.last_written
+        )
 
     async def _catch_up(self) -> None:
         last = await last_record(self._store, self.id)
@@ -263,6 +276,7 @@ class RoomLog:
 
     def _absorb(self, record: Record, position: int, size: int, room: Room) -> None:
         self.room = room
+        self.facts.room_key = self.facts.room_key or room.key
         self.end = LogPosition(position, record.number)
         self._lost_end = False
         for command in record.commands:

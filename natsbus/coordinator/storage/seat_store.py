@@ -1,6 +1,6 @@
 """A room's seats in the presence bucket, in groups, so that saving one cursor writes little.
 
-The first group's key is the room's id, and any other's is `ID.N`.
+The first group's key is the room's key, and any other's is `KEY.N`.
 """
 
 import asyncio
@@ -28,7 +28,7 @@ class SavedSeat(NamedTuple):
 
 
 async def values_by_room(store: Store) -> dict[str, dict[int, Message]]:
-    """The presence bucket, by room and group."""
+    """The presence bucket, by room's key and group."""
     found: dict[str, dict[int, Message]] = {}
     for key, message in (await store.values(PRESENCE)).items():
         room, _, group = key.partition(".")
@@ -38,11 +38,11 @@ async def values_by_room(store: Store) -> dict[str, dict[int, Message]]:
 
 
 class SeatStore:
-    __slots__ = ("_group_of", "_regrouped", "_room", "_saving", "_store", "_written")
+    __slots__ = ("_group_of", "_regrouped", "_room_key", "_saving", "_store", "_written")
 
-    def __init__(self, store: Store, room: str) -> None:
+    def __init__(self, store: Store, room_key: Callable[[], str]) -> None:
         self._store = store
-        self._room = room
+        self._room_key = room_key  # which a room has only once it is opened
         self._group_of: dict[str, int] = {}  # by member
         self._written: dict[int, Hashable] = {}  # by group, the version that the bucket has, if known
         self._regrouped = False  # some seats are stored in another group than their own
@@ -78,6 +78,11 @@ class SeatStore:
                 await self._write(group, {name: seats[name] for name in names}, head())
             self._regrouped = False
 
+    async def purge(self) -> None:
+        async with self._saving:
+            for group in {0, *self._written}:
+                await self._store.purge(*bucket(PRESENCE, self._key(group)))
+
     async def _write(self, group: int, seats: dict[str, Savable], head: int) -> None:
         version = (head, *((name, seat.version()) for name, seat in seats.items())) if seats else ()
         if version != self._written.get(group):
@@ -97,4 +102,4 @@ class SeatStore:
                 sizes[group] += 1
 
     def _key(self, group: int) -> str:
-        return f"{self._room}.{group}" if group else self._room
+        return f"{self._room_key()}.{group}" if group else self._room_key()
