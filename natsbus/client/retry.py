@@ -19,6 +19,7 @@ from natsbus.protocol.wire import Request, check_request_size, command_subject
 PATIENCE = 17.0  # seconds past its own timeout that a request keeps trying: a cluster's failover fits
 BRIEF = 2.0  # the same, where nothing suggests that the site is about to come back
 RETRY_KEY = "retry-"
+MAY_HAVE_LANDED = "It may or may not have taken effect. "
 AGE_MAX = 1e9
 CLOCK_SLACK = 86400  # between the machine that was given a retry key and the one that uses it
 
@@ -53,8 +54,8 @@ class RetryingRequest(Generic[R]):
 
     @property
     def _may_have_landed(self) -> bool:
-        """Whether an earlier try may have changed something that a new request would change again."""
-        return bool(self.first_sent) and self.op.is_write and not self.op.idempotent
+        """Whether an earlier try may have changed something."""
+        return bool(self.first_sent) and self.op.is_write
 
     async def result(self) -> R:
         answer = await self.run()
@@ -78,7 +79,7 @@ class RetryingRequest(Generic[R]):
             except Lost as lost:
                 failure = self._explain(lost)
             except BusError as error:
-                if error.code in _GONE and self._may_have_landed:
+                if error.code in _GONE and self._may_have_landed and not self.op.idempotent:
                     raise self._outcome(error) from None
                 if error.code not in ("unavailable", "unconfirmed"):
                     raise
@@ -157,10 +158,12 @@ class RetryingRequest(Generic[R]):
     def _outcome(self, failure: BusError) -> BusError:
         """Only a request that changes nothing, or that never arrived, has surely not taken effect."""
         cause = failure.details.get("cause", "store")
+        fix = "Try again shortly." if failure.code == "unconfirmed" and cause != "fault" else failure.next
         if not self._may_have_landed:
-            fix = "Try again shortly." if failure.code == "unconfirmed" and cause != "fault" else failure.next
             return BusError("unavailable", failure.message, fix, cause=cause)
-        problem = f"It may or may not have taken effect. {failure.message}"
+        problem = MAY_HAVE_LANDED + failure.message
+        if self.op.idempotent:
+            return BusError("unconfirmed", problem, f"{fix} It is safe to repeat.", cause=cause)
         if not self.op.keyed:
             return BusError(
                 "unconfirmed", problem, "Look at the room, and repeat it if need be.", cause=cause

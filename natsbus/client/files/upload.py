@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from natsbus.client.files.confinement import confined
 from natsbus.client.files.reading import SourceFile
 from natsbus.client.files.transfer import pipelined
-from natsbus.client.retry import BRIEF
+from natsbus.client.retry import BRIEF, MAY_HAVE_LANDED
 from natsbus.files import file_error
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import FILES
@@ -52,7 +52,7 @@ async def _upload_and_call(bus: "Bus", op: Any, site: str, sources: list[SourceF
     upload_id = os.urandom(16).hex()
     sizes = [source.size for source in sources]
     to = op.to if op.verb == "ask" else ""
-    await bus.call(StartUpload(upload_id, sizes, op.room, to), site)
+    await _prepare(bus, StartUpload(upload_id, sizes, op.room, to), site)
     try:
         for number, source in enumerate(sources):
             await _upload(bus, site, upload_id, number, source)
@@ -65,7 +65,8 @@ async def _upload_and_call(bus: "Bus", op: Any, site: str, sources: list[SourceF
 
 async def _upload(bus: "Bus", site: str, upload_id: str, number: int, source: SourceFile) -> None:
     puts = (
-        bus.call(PutChunk(upload_id, number, index, data), site) for index, data in enumerate(source.chunks())
+        _prepare(bus, PutChunk(upload_id, number, index, data), site)
+        for index, data in enumerate(source.chunks())
     )
     done = 0
     async with aclosing(pipelined(puts)) as stored:
@@ -73,6 +74,17 @@ async def _upload(bus: "Bus", site: str, upload_id: str, number: int, source: So
             done = min(done + CHUNK_BYTES, source.size)
             if bus.on_progress:
                 bus.on_progress(source.name, done, source.size)
+
+
+async def _prepare(bus: "Bus", step: StartUpload | PutChunk, site: str) -> None:
+    """Take a step of an upload. Whether or not a failed one landed, the entry has surely not been posted."""
+    try:
+        await bus.call(step, site)
+    except BusError as error:
+        if error.code != "unconfirmed":
+            raise
+        problem = error.message.removeprefix(MAY_HAVE_LANDED)
+        raise BusError("unavailable", problem, error.next, **error.details) from None
 
 
 async def _end(bus: "Bus", site: str, upload_id: str) -> None:

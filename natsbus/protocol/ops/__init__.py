@@ -61,7 +61,7 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
     access: ClassVar[Access]
     local_only: ClassVar[bool] = False  # a linked site may not ask for it
     guests: ClassVar[bool]  # a guest may ask for it; by default, if it has a `room` and is not `local_only`
-    writes: ClassVar[bool] = False  # it may add to a log or to the roster
+    writes: ClassVar[bool] = False  # it is asked for in order to change something that is stored
     idempotent: ClassVar[bool] = False  # its writes do no harm twice, so tries are not deduplicated
     keyed: ClassVar[bool] = False  # it has a `key`, under which it can be sent again
     waits: ClassVar[bool] = False  # it has a `timeout`, and may be parked for that long

@@ -75,6 +75,7 @@ class Mark(Op[Marked], frozen=True):
 
     verb = "mark"
     access = "member"
+    writes = idempotent = True
 
     room: RoomRef
     seq: Seq

@@ -99,7 +99,7 @@ class Redeem(Op[Admitted], frozen=True):
 
     verb = "redeem"
     access = "reader"
-    local_only = True
+    local_only = writes = idempotent = True
     public_key: Annotated[str, Meta(pattern=r"\AU[A-Z2-7]{55}\Z")]
     proof: Annotated[bytes, Meta(max_length=64)]  # that key's signature of the invite's id
 

@@ -161,6 +161,7 @@ class Ack(Op[CursorPosition], frozen=True):
 
     verb = "ack"
     access = "member"
+    writes = idempotent = True
 
     room: RoomRef
     seen: Seq
@@ -171,6 +172,7 @@ class Rewind(Op[CursorPosition], frozen=True):
 
     verb = "rewind"
     access = "member"
+    writes = idempotent = True
     command = AsCommand("rewind", "Talk", "rewind ROOM 4 --as backend", arguments="room seq")
 
     room: RoomRef
