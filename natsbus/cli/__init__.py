@@ -2,17 +2,21 @@
 
 import gc
 import os
+import signal
 import sys
 from contextlib import suppress
+from types import FrameType
 
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings, load
 
 ENDED_BY_CTRL_C = {"web", "watch"}
+STARTED_BY_HOSTS = {"mcp", "hook"}  # a host's SIGTERM ends these at once
 
 
 def main() -> None:
     gc.disable()  # nothing that the imports make is garbage; `Session.run` turns it on again
+    received = [] if STARTED_BY_HOSTS.intersection(sys.argv[1:2]) else _unwind_on_termination()
     try:
         status = _run(sys.argv[1:])
     except KeyboardInterrupt:
@@ -22,11 +26,29 @@ def main() -> None:
     except OSError as fault:  # even the error could not be printed
         print(f"Error: the output cannot be written: {fault.strerror}.", file=sys.stderr)
         status = 1
-    if status == 130 and not ENDED_BY_CTRL_C.intersection(sys.argv[1:2]):
+    if status == 130 and not received and not ENDED_BY_CTRL_C.intersection(sys.argv[1:2]):
         print("Interrupted.", file=sys.stderr)
     with suppress(OSError, AttributeError):
         sys.stdout.flush()
+    if received:  # the command has cleaned up, and its parent should still see which signal ended it
+        signal.signal(received[0], signal.SIG_DFL)
+        signal.raise_signal(received[0])
     os._exit(status)  # taking the interpreter apart would add a tenth to every command
+
+
+def _unwind_on_termination() -> list[int]:
+    """Have SIGTERM and SIGHUP do what Ctrl-C does, so that drafts are removed. Gives those that come."""
+    received: list[int] = []
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+        handler = signal.getsignal(signal.SIGINT)  # asyncio's cancels the main task
+        (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, interrupt)
+    return received
 
 
 def _run(arguments: list[str]) -> int:

@@ -170,3 +170,21 @@ async def test_erasing_removes_the_copies_that_this_machine_fetched_into_its_hom
     assert [copy.exists() for copy in copies] == [False, True, True]
     await a.delete("logs")
     assert [copy.exists() for copy in copies] == [False, False, True]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
+async def test_a_fetch_that_is_ended_leaves_no_partial_copy(hub, monkeypatch, number):
+    room, a = await gather_in(hub, "a")
+    (sent := hub.cwd / "data.bin").write_bytes(bytes(2 * CHUNK_BYTES))
+    await a.send(room, "see this", files=[sent])
+    folder, asked = hub.cwd / "into", asyncio.Event()
+    with monkeypatch.context() as patch:
+        patch.setattr(FileStore, "chunk", lambda *_: asked.set() or asyncio.Future())
+        process = await hub.spawn("fetch", room, 1, "--into", folder)
+        await asked.wait()
+        assert len(list(folder.iterdir())) == 1
+        process.send_signal(number)
+        assert (await process.communicate(), process.returncode) == ((b"", b""), -number)
+    assert number == signal.SIGKILL or not list(folder.iterdir())
+    await a.fetch(room, 1, into=str(folder))
+    assert [file.name for file in folder.iterdir()] == ["data.bin"]
