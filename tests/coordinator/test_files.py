@@ -18,7 +18,7 @@ from natsbus.protocol.entries import AttachedFile
 from natsbus.protocol.ops.files import CHUNK_BYTES, PutChunk, StartUpload, Upload
 from tests.support.agents import listed
 from tests.support.rooms import gather_in, refused
-from tests.support.sites import linked_sites
+from tests.support.sites import enrolled, linked_sites
 from tests.support.waiting import until
 
 
@@ -211,6 +211,47 @@ async def test_a_sites_quota_and_an_entrys_count_are_refused_before_any_byte_is_
         await a.send(room, "many", files=small)
     assert await nothing_stored(hub)
     assert len(await fetched(a, room, (await a.send(room, "most", files=small[1:])).seq)) == limits.FILES
+
+
+async def begin_upload(bus, room, chunks, sent):
+    """What a sender leaves behind when it is killed."""
+    upload_id = os.urandom(16).hex()
+    await bus.call(StartUpload(upload_id, [chunks * CHUNK_BYTES], room))
+    for chunk in range(sent):
+        await bus.call(PutChunk(upload_id, 0, chunk, bytes(CHUNK_BYTES)))
+
+
+async def test_a_retry_near_the_quota_displaces_its_own_killed_upload_and_no_other(
+    hubs, machines, monkeypatch
+):
+    monkeypatch.setattr(store, "STALLED_SECONDS", 0.1)
+    hub = await hubs(file_quota=5 * CHUNK_BYTES)
+    room, a = await gather_in(hub, "a", kind="topic")
+    path = make(hub.cwd, size=4 * CHUNK_BYTES)
+    await begin_upload(a, room, chunks=4, sent=3)
+    with refused("unavailable", "being uploaded or erased"):
+        await hub.admit(machines("laptop")).bus("b", patience=0.3).send(room, "mine", files=[path])
+    assert await stored_messages(hub) == 3
+    assert await fetched(a, room, (await a.send(room, "again", files=[path])).seq) == [path.read_bytes()]
+    with refused("too_large"):
+        await a.send(room, "and again", files=[path])
+
+
+async def test_a_guest_is_not_told_what_takes_the_space(hubs, machines):
+    hub = await hubs(file_quota=5 * CHUNK_BYTES)
+    (room, a), (hidden, _) = await gather_in(hub, "a", kind="topic"), await gather_in(hub, "a")
+    guest = (await enrolled(hub, machines("guest"), rooms=[room])).bus("g", patience=0.1)
+
+    async def refusal(chunks):
+        with refused("unavailable") as raised:
+            await begin_upload(guest, room, chunks, sent=0)
+        return raised.value.document()
+
+    past_the_quota = await refusal(6)
+    await a.send(hidden, "secret", files=[make(hub.cwd, size=2 * CHUNK_BYTES)])
+    beside_hidden_files = await refusal(4)
+    await begin_upload(a, hidden, chunks=2, sent=1)
+    assert past_the_quota == beside_hidden_files == await refusal(2)
 
 
 @pytest.mark.slow

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from natsbus.coordinator.rooms.registry import RoomRegistry
 
 IDLE_SECONDS = 120.0  # after which an upload counts as abandoned
+STALLED_SECONDS = 5.0  # the same, where it is in the way of another one of its sender
 
 log = structlog.get_logger()
 
@@ -44,28 +45,58 @@ class FileStore:
 
     async def start(self, machine: str, op: StartUpload, *, outsider: bool) -> None:
         await self._loaded.wait()
+        was_erasing = bool(self._unsettled)  # then the count of stored bytes may be outdated when it arrives
         stored = await self._objects.bytes_stored()
         if (known := self._incoming.get(op.id)) and known.machine == machine:  # a retry
             return
         if known or op.id in self._room_of or op.id in self._unsettled:
             raise upload_lost()
         upload = IncomingUpload(op.id, machine, op.sizes, outsider=outsider)
-        if sum(other.sender == upload.sender for other in self._incoming.values()) >= UPLOADS_PER_MACHINE:
-            raise _busy(f"This machine has {UPLOADS_PER_MACHINE} uploads under way, which is the limit.")
-        self._require_quota(stored, upload)
-        self._require_disk(upload.missing_bytes)
+        own = [other for other in self._incoming.values() if other.sender == upload.sender]
+        try:
+            if len(own) >= UPLOADS_PER_MACHINE:
+                problem = f"This machine has {UPLOADS_PER_MACHINE} uploads under way, which is the limit."
+                raise BusError("unavailable", problem, "Let some uploads finish.", cause="busy")
+            self._require_space(upload, stored, was_erasing=was_erasing)
+        except BusError:
+            for other in own:  # one whose sender was killed makes way, while the client tries again
+                if monotonic() - other.active > STALLED_SECONDS:
+                    self._stop_receiving(other)
+            raise
         self._incoming[op.id] = upload
         self._work.set()
 
-    def _require_quota(self, stored: int, upload: IncomingUpload) -> None:
+    def _may_shrink(self) -> bool:
+        """Whether some of the stored bytes belong to no entry, so that they may soon be erased."""
+        return bool(
+            self._unsettled
+            or any(file.positions for upload in self._incoming.values() for file in upload.files)
+            or any(self._rooms.get(room) is None for room in self._room_of.values())
+        )
+
+    def _require_space(self, upload: IncomingUpload, stored: int, *, was_erasing: bool) -> None:
+        """An outsider gets the same refusal whatever takes the space, since it sees only some rooms."""
+        try:
+            self._require_quota(upload, stored, was_erasing=was_erasing)
+            self._require_disk(upload.missing_bytes)
+        except BusError:
+            if not upload.outsider:
+                raise
+            fix = "Try again later or with smaller files, or ask the site's owner."
+            raise BusError("unavailable", "This site cannot take these files.", fix, cause="busy") from None
+
+    def _require_quota(self, upload: IncomingUpload, stored: int, *, was_erasing: bool) -> None:
         """What a guest or a linked site has only announced does not hold up the site's own machines."""
         quota = self._rooms.settings.file_quota
-        if stored + upload.missing_bytes > quota:
+        size = upload.missing_bytes
+        if size > quota or (stored + size > quota and not (was_erasing or self._may_shrink())):
             problem = f"This site keeps at most {quota:,} bytes of files, and these would pass that."
             raise BusError("too_large", problem, "Its owner can delete rooms, or raise `file_quota`.")
         ahead = [other for other in self._incoming.values() if upload.outsider or not other.outsider]
         if stored + sum(each.missing_bytes for each in (upload, *ahead)) > quota:
-            raise _busy("Uploads that are under way would leave no space for these files.")
+            problem = "There is no space for these files while others are being uploaded or erased."
+            fix = "Try again in two minutes. The site's owner can also delete rooms, or raise `file_quota`."
+            raise BusError("unavailable", problem, fix, cause="busy")
 
     def _require_disk(self, size: int) -> None:
         if self._rooms.disk and not disk.FILES.is_kept(self._rooms.disk, after_writing=size):
@@ -214,7 +245,3 @@ class FileStore:
         self._unsettled |= {upload_id(name) for name in names_with_chunks} - self._room_of.keys()
         self._loaded.set()
         self._work.set()
-
-
-def _busy(problem: str) -> BusError:
-    return BusError("unavailable", problem, "Let some uploads finish.", cause="busy")
