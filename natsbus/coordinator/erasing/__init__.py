@@ -1,1 +1,1 @@
-"""Erasing what was deleted or redacted, and upgrading a store that does not allow that yet."""
+"""Erasing what was deleted or redacted."""

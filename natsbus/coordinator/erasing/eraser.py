@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from natsbus import disk
-from natsbus.coordinator.erasing import deletion, steps
+from natsbus.coordinator.erasing import deletion, redacting
 from natsbus.coordinator.rooms.access import service
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
@@ -35,7 +35,7 @@ class Eraser:
         for room, positions in list(rooms.copies.items()):
             if live := rooms.get(room):
                 for position in list(positions):
-                    if await steps.is_unfinished(rooms, room, position):
+                    if await redacting.is_unfinished(rooms, room, position):
                         self._start(live, position)
         if rooms.unerased.rooms:  # their consumers must be known before the rooms are forgotten
             names = await names_by_room(rooms.store)
@@ -65,7 +65,7 @@ class Eraser:
         async with self._turns[room]:
             if not (live := self._rooms.get(room)):
                 raise BusError("room_not_found", f"{room} has been deleted.", "That erases all of it.")
-            position, seqs = await steps.begin_redaction(self._rooms, live, seq)
+            position, seqs = await redacting.begin_redaction(self._rooms, live, seq)
             self._start(live, position)
         return seqs
 
@@ -105,7 +105,7 @@ class Eraser:
                 await deletion.erase_room(self._rooms, live)
                 return
             for position in positions:
-                await steps.finish_redaction(self._rooms, live, position)
+                await redacting.finish_redaction(self._rooms, live, position)
         await indexing.purge(self._rooms)
 
 

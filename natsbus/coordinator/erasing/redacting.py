@@ -1,4 +1,4 @@
-"""The steps that erase an entry from the store. Each may be interrupted and done again."""
+"""Erasing a redacted entry from the store. The work may be interrupted anywhere and done again."""
 
 from collections.abc import Collection
 from functools import partial
@@ -54,7 +54,7 @@ async def finish_redaction(rooms: RoomRegistry, live: LiveRoom, position: int) -
     reasons = await _earlier_reasons(rooms, live, position) - redaction.reasons_in(copy.record.events())
     rooms.entries.replace(live.id, copy.record, position, copy.size)
     live.redactions = live.log.length + 1
-    await _commit(rooms, live, [entry.seq for entry in copy.record.entries() if entry.redacted], reasons)
+    await _commit(rooms, live, copy.record, reasons)
     if live.room.deleted:
         return
     if reasons:
@@ -72,19 +72,19 @@ async def _earlier_reasons(rooms: RoomRegistry, live: LiveRoom, position: int) -
     return {reason for each in versions if each for reason in redaction.reasons_in(each.events())}
 
 
-async def _commit(rooms: RoomRegistry, live: LiveRoom, seqs: list[int], reasons: set[str]) -> None:
+async def _commit(rooms: RoomRegistry, live: LiveRoom, copy: Record, reasons: set[str]) -> None:
     """Note the redaction in the log, and erase the entries' files.
 
     This also makes sure that the record is not the log's last, which no reader could find once erased.
     """
     files = rooms.services[FileStore]
-    uploads = [upload for seq in seqs if (upload := await live.log.facts.get(attachments.upload_of(seq)))]
+    seqs = [entry.seq for entry in copy.entries() if entry.redacted]
+    # The record names the uploads even after the commit, so a second try finds them too.
+    uploads = [upload for seq in seqs if (upload := copy.facts().get(attachments.upload_of(seq)))]
     for upload in uploads:
         await files.unsettle(upload)
-    try:
-        await live.apply(partial(redaction.note_redaction, seqs=seqs, reasons=reasons))
-    finally:
-        await files.erase_detached(*uploads)
+    await live.apply(partial(redaction.note_redaction, seqs=seqs, reasons=reasons))
+    await files.erase_detached(*uploads)
 
 
 async def _drop_repeated_reasons(
