@@ -198,7 +198,7 @@ class RunningAgent:
         self._rows = [row for row in rows if not self.scripted or self._read_up_to(row)]
         self._bus_away = False
         for row in rows:
-            if not row.has_mail:  # after a restore, new mail may look just like what was told before
+            if not row.has_mail:  # a task that is offered again looks just like what was told before
                 self.identity.record.told.pop(row.key, None)
 
     async def _look_briefly(self) -> None:

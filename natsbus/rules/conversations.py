@@ -46,8 +46,9 @@ def id_parts(room_id: str) -> tuple[str, int]:
 def opening(
     asker: Actor, agent: Actor, number: int, numbering: Numbering, command_id: str, now: datetime
 ) -> RoomOpened:
+    """The floor applies to it, since `ask` names no room, and its `seen` may be from one that was undone."""
     room_id = f"{id_stem(asker, agent)}-{number}{numbering.salt}"
-    return RoomOpened(room_id, f"{asker.name} and {agent.name}", KIND, command_id, now, above=numbering.floor)
+    return RoomOpened(room_id, f"{asker.name} and {agent.name}", KIND, command_id, now)
 
 
 def is_with(room: Room, agent: str) -> bool:

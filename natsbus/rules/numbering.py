@@ -14,6 +14,8 @@ from natsbus.rules.state import Room
 
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 SEQS_A_SECOND = 100_000  # several times what one room can take, so no room's seqs overtake the clock
+ROUNDED_TO = 1000  # seqs; by the clock a hundredth of a second, and no two restores are that close
+MARGIN = 1_000_000  # seqs that a room may have given since its backup, where the clock cannot tell
 
 
 class Numbering(Struct, frozen=True, omit_defaults=True):
@@ -22,15 +24,18 @@ class Numbering(Struct, frozen=True, omit_defaults=True):
 
     def after_restore(self, now: datetime, highest_seq: int) -> "Numbering":
         """`highest_seq` is the highest that is known to have been given, in case the clock is behind."""
-        seconds = max(int((now - EPOCH).total_seconds()), max(highest_seq, self.floor) // SEQS_A_SECOND + 1)
-        return replace(self.after_deletion(now), floor=(seconds + 1) * SEQS_A_SECOND)
+        by_clock = int((now - EPOCH).total_seconds() * SEQS_A_SECOND)
+        known = max(highest_seq, self.floor)
+        # A floor must not run ahead of a good clock, or a later restore of an older backup could meet it.
+        lowest = by_clock if by_clock > known else known + MARGIN
+        return replace(self.after_deletion(now), floor=(lowest // ROUNDED_TO + 1) * ROUNDED_TO)
 
     def after_deletion(self, now: datetime) -> "Numbering":
         earliest = self.forgot_at + timedelta(microseconds=1) if self.forgot_at else now
         return replace(self, forgot_at=max(now, earliest))
 
     def floor_of(self, room: Room) -> int:
-        """The number above which the room's new entries lie. It is 0 in a room newer than the restore."""
+        """The number above which the room's new entries lie. It is 0 if none can have been undone."""
         return self.floor if self.floor > room.opened_above else 0
 
     @property

@@ -11,6 +11,7 @@ from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.overview import Ping
 from natsbus.protocol.ops.person import Changes, Need, RoomNews
+from natsbus.protocol.seqs import before_last
 from natsbus.settings import Settings
 from natsbus.sites import known_sites
 from natsbus.workflows.export import pages
@@ -121,8 +122,8 @@ class _SiteWatch:
     async def _follow(self, row: RoomNews) -> AsyncIterator[Event]:
         room, head = row.summary.room, row.summary.head
         self._room = self._room and room  # a topic's name may pass to a newer room
-        after = self._shown.setdefault(room, 0 if self._last is None else max(0, head - self._last))
-        self._shown[room] = min(after, head)  # a restore takes a room back, and reuses its seqs
+        start = 0 if self._last is None else before_last(self._last, head, row.summary.gaps)
+        after = self._shown.setdefault(room, start)
         if after < head:
             async for page in pages(self._bus, room, after):
                 for entry in page.entries:

@@ -1,5 +1,7 @@
 """Damage costs only itself, is named, and stops neither a room nor the site."""
 
+import shutil
+
 import pytest
 
 from natsbus.coordinator.rooms.access import SERVICES
@@ -20,8 +22,17 @@ from natsbus.coordinator.storage.jetstream import (
 )
 from natsbus.protocol.ops.checkup import Checkup
 from natsbus.protocol.ops.packets import Packet
-from tests.support.rooms import bodies, gather_in, member
-from tests.support.storage import cut, failed_checks, flip, forget_index, key_of, last_block, stopped
+from tests.support.rooms import bodies, gather_in, member, refused
+from tests.support.storage import (
+    begin_gap,
+    cut,
+    failed_checks,
+    flip,
+    forget_index,
+    key_of,
+    last_block,
+    stopped,
+)
 from tests.support.waiting import until
 
 WORDS = ["first", "second", "third"]
@@ -90,6 +101,43 @@ async def test_a_bucket_may_be_gone_as_well(hub, accident, name):
     await a.send(room, "fourth")
     assert bodies(await b.wait(room))[-1] == "fourth"
     assert "damaged" in await failed_checks(a)
+
+
+@pytest.mark.parametrize("accident", ["cut", "flip in a crash"])
+async def test_a_lost_end_gives_no_seq_out_again(hub, accident):
+    room, a, b = await three_messages(hub)
+    seen = (await b.wait(room)).seen
+    async with stopped(hub) as streams:
+        ACCIDENTS[accident][0](streams)
+        shutil.rmtree(streams / f"KV_{ROOMS}")  # or the room's value would remember its last seq
+    sent = [(await a.send(room, word)).seq for word in ("fourth", "fifth")]
+    assert min(sent) > seen
+    for _ in range(2):
+        assert bodies(await b.wait(room, seen))[-2:] == ["fourth", "fifth"]
+    with refused("invalid", "no entry 3"):
+        await b.send(room, "answer", reply_to=seen)
+
+
+@pytest.mark.parametrize("damaged", [["third"], ["fourth"], ["third", "fourth"], ["latecomer"]], ids="+".join)
+async def test_a_damaged_record_beside_a_gap_costs_only_itself(hub, damaged):
+    room, a, b = await three_messages(hub)
+    await hub.bus("latecomer").join(room)
+    await begin_gap(hub)
+    seqs = {word: seq for seq, word in enumerate(WORDS, 1)}
+    seqs |= {word: (await a.send(room, word)).seq for word in ("fourth", "fifth")}
+    async with stopped(hub) as streams:
+        for word in damaged:
+            flip(last_block(streams), word)
+    kept = [word for word in seqs if word not in damaged]
+    gone = [seqs[word] for word in damaged if word in seqs]
+
+    for names in ([], BUCKETS):
+        await delete_buckets(hub, *names)
+        page = await b.wait(room)
+        assert (bodies(page), lost(page)) == (kept, gone)
+        assert (await a.status(room)).gaps == ((3, seqs["fourth"] - 1),)
+        named = (await failed_checks(a))["damaged"]
+        assert all(f"entry {seq}" in named for seq in gone) and (gone or "a change after entry 3" in named)
 
 
 async def test_a_room_that_lost_its_start_and_its_value_keeps_its_messages(hub):

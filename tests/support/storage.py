@@ -2,37 +2,49 @@
 
 import os
 import shutil
+import tempfile
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from natsbus.coordinator.storage import site_value
 from natsbus.coordinator.storage.jetstream import STREAM, room_subject
 from natsbus.coordinator.storage.records import Record, decode
 from natsbus.protocol.ops.checkup import Checkup
 
 
 @asynccontextmanager
-async def stopped(hub):
+async def stopped(hub, *, restored=False):
     """The coordinator and the server stop cleanly, and start again afterwards. Gives the streams' folder."""
     await hub.stop_coordinator()
     hub.server.terminate()
     await hub.server.wait()
     yield next(hub.home.rglob(STREAM)).parent
     await hub.start_server()
+    if restored:
+        await site_value.save(hub.store, replace(await site_value.load(hub.store), restored=True))
     await hub.start_coordinator()
 
 
 async def snapshot(hub):
-    """Copy the store, and give a function that puts the copy back."""
-    copy = hub.cwd / "snapshot"
+    """Copy a quick hub's store. Gives a function that puts the copy back, marked as a restore marks it."""
+    copy = Path(tempfile.mkdtemp(prefix="snapshot-", dir=hub.cwd)) / "streams"
     async with stopped(hub) as streams:
         shutil.copytree(streams, copy)
 
     async def put_back():
-        async with stopped(hub) as streams:
+        async with stopped(hub, restored=True) as streams:
             shutil.rmtree(streams)
             shutil.copytree(copy, streams)
 
     return put_back
+
+
+async def begin_gap(hub):
+    """Restore the store as it is, so that each room's next entry follows a gap."""
+    async with stopped(hub, restored=True):
+        pass
 
 
 def last_block(streams, stream=STREAM):

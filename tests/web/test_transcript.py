@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tests.support.rooms import gather_in
+from tests.support.storage import begin_gap, snapshot
 from tests.web.browser import SPILLS, go, press
 
 expect = pytest.importorskip("playwright.async_api", reason="needs the `browser` extra").expect
@@ -93,3 +94,41 @@ async def test_a_link_to_a_missing_entry_says_so_and_marks_none(hub, visit):
     await expect(page.get_by_text("This room has no entry 99.")).to_be_visible()
     await expect(page.locator(".entry")).to_have_count(3)
     await expect(page.locator(".target")).to_have_count(0)
+
+
+async def test_an_open_tab_and_a_fresh_one_show_a_restored_room_and_count_no_gap(hub, visit):
+    room, a = await long_room(hub, 60)
+    put_back = await snapshot(hub)
+    await a.send(room, "undone")
+    page = await visit(hub, f"#/room/{room}")
+    await expect(page.get_by_text("undone")).to_be_in_viewport()
+    await put_back()
+    await expect(page.get_by_text("undone")).to_have_count(0)
+    first = (await a.send(room, "after the gap", reply_to=60)).seq
+    await expect(page.locator(f"[data-seq='60'] + [data-seq='{first}']")).to_be_in_viewport()
+
+    await go(page, "#/rooms")
+    await page.wait_for_selector(".room-row")
+    await asyncio.gather(*(a.send(room, "line\nline") for _ in range(59)))
+    await expect(page.locator(".room-row")).to_contain_text("59 new")
+    await expect(page.locator(".room-row")).to_contain_text("120 entries")
+
+    fresh = await visit(hub, f"#/room/{room}/61", viewport={"width": 390, "height": 800})
+    await expect(fresh.get_by_text("This room has no entry 61.")).to_be_visible()
+    await expect(fresh.locator(f"[data-seq='{first + 59}']")).to_be_in_viewport()
+    await go(fresh, f"#/room/{room}/{first}")
+    await expect(fresh.locator("[data-seq='60'] + .target")).to_be_in_viewport()
+    assert not await fresh.evaluate(SPILLS)
+
+
+async def test_a_topic_that_starts_above_a_gap_has_a_first_entry(hub, visit):
+    await begin_gap(hub)
+    room, a = await long_room(hub, 100)
+    first = (await a.recap(room, limit=1)).entries[0].seq
+    page = await visit(hub, f"#/room/{room}")
+    await page.get_by_role("link", name="First entry").click()
+    await expect(page.locator(f".target[data-seq='{first}']")).to_be_in_viewport()
+    await page.keyboard.press("End")
+    await expect(page.locator(f"[data-seq='{first + 99}']")).to_be_in_viewport()
+    await page.keyboard.press("Home")
+    await expect(page.locator(f"[data-seq='{first}']")).to_be_in_viewport()

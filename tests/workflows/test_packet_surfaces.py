@@ -10,6 +10,7 @@ from natsbus.coordinator.handlers import packets as handlers
 from natsbus.workflows.packets.surfaces import ACKS, FOLDER, Surfaces
 from tests.support.packets import NOTE, Checkout, append, pending_ids
 from tests.support.rooms import refused
+from tests.support.storage import snapshot
 
 OLD = {
     "packet_id": "cross-talk-agent.Codex-login-20260304T120000Z",
@@ -180,6 +181,21 @@ async def test_a_bookmark_is_not_trusted_in_another_log_of_the_same_name(shop):
     sent = [await far.as_("a", "handoffs").send(**NOTE | {"task_id": task}) for task in "XY"]
     assert sent[0].room != room
     assert (await shop.as_("a", "handoffs").sync()).packets == far.ids()
+
+
+async def test_a_bookmark_does_not_stay_ahead_of_a_restored_log(shop):
+    far = Checkout(shop.machine, "copy/shop")
+    await far.as_("a").send(**NOTE)
+    older = await snapshot(shop.machine)
+    missed = (await far.as_("a").send(**NOTE | {"task_id": "X"})).packet
+    newer = await snapshot(shop.machine)
+    await older()
+    undone = (await shop.as_("a").send(**NOTE | {"task_id": "Y"})).packet
+    await newer()
+    assert missed.seq < undone.seq
+    assert (await shop.as_("a").sync()).packets == [missed.packet_id]
+    new = (await far.as_("a").send(**NOTE | {"task_id": "Z"})).packet
+    assert (await shop.as_("a").sync()).packets == [new.packet_id]
 
 
 async def test_a_log_of_many_pages_is_mirrored_and_listed_whole(shop):

@@ -8,6 +8,7 @@ from natsbus.cli.session import Session
 from natsbus.protocol.ops.erasing import Erasing, Redact, Redacted
 from natsbus.protocol.ops.overview import Status
 from natsbus.protocol.ops.rooms import Delete, Deleted
+from natsbus.protocol.seqs import count_between
 
 R = TypeVar("R", Deleted, Redacted)
 
@@ -15,7 +16,8 @@ R = TypeVar("R", Deleted, Redacted)
 async def _delete(session: Session, op: Delete) -> Deleted:
     session.require_whole_ids()
     room = await session.call(Status(op.room))
-    session.confirm(f"delete {room.room} and its {room.head} entries for good")
+    entries = count_between(0, room.head, room.gaps)
+    session.confirm(f"delete {room.room} and its {entries} entries for good")
     return await _when_erased(session, await session.call(Delete(room.room)), op.destination)
 
 

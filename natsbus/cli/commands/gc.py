@@ -14,6 +14,7 @@ from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops.overview import Rooms
+from natsbus.protocol.seqs import count_between
 
 OLDEST = 100 * 365 * 86400
 DELETES_AT_ONCE = 16
@@ -60,7 +61,11 @@ async def _ended_before(session: Session, cutoff: datetime) -> list[EndedRoom]:
     listed = await session.call_for_all(Rooms(ended_before=cutoff))
     return [
         EndedRoom(
-            room=room.room, kind=room.kind, entries=room.head, ended_at=room.closed_at, subject=room.subject
+            room=room.room,
+            kind=room.kind,
+            entries=count_between(0, room.head, room.gaps),
+            ended_at=room.closed_at,
+            subject=room.subject,
         )
         for room in listed.rooms
         if room.closed_at

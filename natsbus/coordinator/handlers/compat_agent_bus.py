@@ -5,6 +5,7 @@ from natsbus.coordinator.rooms.access import RoomAccess, handler
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import compat_agent_bus as ops
+from natsbus.protocol.seqs import before_last, is_skipped
 from natsbus.rules import compat_agent_bus
 
 
@@ -64,16 +65,17 @@ async def _page(access: RoomAccess, op: ops.Follow) -> paging.Page:
 
 @handler
 async def mark(access: RoomAccess, op: ops.Mark) -> ops.Marked:
-    cursor, head = access.cursor, access.room.head
-    if op.seq and not access.room.has_entry(op.seq):
-        raise BusError(
-            "invalid", f"There is no entry {op.seq}.", f"Give 0, or an entry's seq. The last is {head}."
-        )
-    cursor.set_mark(op.seq if op.back else max(op.seq, cursor.state.marked))
-    if op.back and op.seq < cursor.seq:
-        await cursor.rewind(op.seq)
+    cursor, room, seq = access.cursor, access.room, op.seq
+    if op.back and is_skipped(seq, room.gaps):  # such as one less than the first seq after a restore
+        seq = min(before_last(0, seq, room.gaps), cursor.state.marked)
+    if seq and not room.has_entry(seq):
+        step = f"Give 0, or an entry's seq. The last is {room.head}."
+        raise BusError("invalid", f"There is no entry {seq}.", step)
+    cursor.set_mark(seq if op.back else max(seq, cursor.state.marked))
+    if op.back and seq < cursor.seq:
+        await cursor.rewind(seq)
     else:
-        await cursor.advance(op.seq)
+        await cursor.advance(seq)
     await cursor.save()
     return ops.Marked(access.ref, cursor.state.marked, next="Read on from there.")
 

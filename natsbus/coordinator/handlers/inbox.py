@@ -16,7 +16,7 @@ async def inbox(call: Call, op: ops.Inbox) -> ops.Mail:
     while True:
         mine = [(access, _awaiting(access)) for access in call.own_rooms()]
         due = [(access, row) for access, row in mine if row.unread or row.task]
-        fresh = any(_latest(access) > (op.known or {}).get(row.room, 0) for access, row in due)
+        fresh = any(_latest(access) > _known(access, op) for access, _ in due)
         if fresh or not await call.sleep():
             break
     step = "Nothing awaits you."
@@ -26,6 +26,12 @@ async def inbox(call: Call, op: ops.Inbox) -> ops.Mail:
         command = hint("wait", seen=row.seen) if row.unread else hint("get-next-task", role=row.roles[0])
         step = f"Start in {row.room}: {command}."
     return ops.Mail(call.actor.name, [row for _, row in (mine if op.all else due)], next=step)
+
+
+def _known(access: RoomAccess, op: ops.Inbox) -> int:
+    """The head that the caller last saw, unless that names nothing. A restore may have made a task due."""
+    head = (op.known or {}).get(access.ref, 0)
+    return head if access.room.has_entry(head) else 0
 
 
 def _latest(access: RoomAccess) -> int:

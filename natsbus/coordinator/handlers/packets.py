@@ -7,6 +7,7 @@ from natsbus.coordinator.rooms.access import RoomAccess, handler
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.limits import PAGE_MAX
 from natsbus.protocol.ops import packets as ops
+from natsbus.protocol.wire import digest
 from natsbus.rules import packets, seq_index
 from natsbus.rules.keys import Posted
 from natsbus.rules.names import checked_label
@@ -72,7 +73,6 @@ async def pending_packets(access: RoomAccess, op: ops.PendingPackets) -> ops.Pen
 
 @handler
 async def packet_log(access: RoomAccess, op: ops.PacketLog) -> ops.PacketPage:
-    since = await _stamp(access, op.after)
     last = through = min(op.through or access.room.head, access.room.head)
     rows: list[ops.StoredPacket] = []
     size = 0
@@ -83,10 +83,5 @@ async def packet_log(access: RoomAccess, op: ops.PacketLog) -> ops.PacketPage:
             if size > PAGE_MAX // 2:
                 through = entry.seq
                 break
-    until = await _stamp(access, through)
-    return ops.PacketPage(access.ref, rows, through, more=through < last, since=since, until=until)
-
-
-async def _stamp(access: RoomAccess, seq: int) -> str:
-    """Tells an entry from another that has had its seq, as after a restore or on another hub."""
-    return (await access.entry(seq)).at.isoformat() if 0 < seq <= access.room.head else ""
+    log = digest(access.room.key, access.call.rooms.numbering.floor_of(access.room))
+    return ops.PacketPage(access.ref, rows, through, more=through < last, log=log)

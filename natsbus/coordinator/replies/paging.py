@@ -30,8 +30,8 @@ def budget(call: "Call") -> int:
 
 
 def _budget_for_entries(access: "RoomAccess") -> int:
-    """Beside them, `next` may name the room five times."""
-    return budget(access.call) - 5 * len(access.ref)
+    """Beside them, `next` may name the room five times. After a restore, the result's seqs are long too."""
+    return budget(access.call) - 5 * len(access.ref) - 8 * (len(str(access.room.head)) - 1)
 
 
 class Rows(Generic[T]):

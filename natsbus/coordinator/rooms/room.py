@@ -165,7 +165,9 @@ class LiveRoom:
             await seat.cursor.recount(counted)
         saved_head = max((seat.head for seat in saved.values()), default=0)
         if saved_head > room.head and not room.deleted:
-            self._registry.health.note_loss(self.id, describe_loss(room.head + 1, saved_head))
+            floor = self._registry.numbering.floor_of(room)  # the lost entries may have come after a restore
+            gaps = ((room.head, floor),) if room.head < floor < saved_head else ()
+            self._registry.health.note_loss(self.id, describe_loss(room.head + 1, saved_head, gaps))
             await self._registry.raise_floor(saved_head)  # since clients hold the lost entries' seqs
             await self.save_seats()
         elif saved.keys() != self.seats.keys():

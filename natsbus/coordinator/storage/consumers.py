@@ -13,6 +13,7 @@ from natsbus.coordinator.storage.errors import NO_CONSUMER, StoreError, translat
 from natsbus.coordinator.storage.jetstream import Store
 from natsbus.coordinator.storage.layout import SECOND, STREAM, TIMEOUT, room_subject
 from natsbus.coordinator.storage.records import LogPosition, Record, decode_unless_damaged
+from natsbus.protocol.seqs import before_last
 from natsbus.protocol.wire import digest, slug
 
 MOST_TO_PULL = 64  # for a longer move, or one backward, a new consumer is cheaper
@@ -50,7 +51,7 @@ class Consumers:
             return None
         if message.position == position:
             return record.head
-        return record.first_seq - 1 if record.previous == position else None
+        return before_last(0, record.first_seq - 1, record.gaps) if record.previous == position else None
 
     async def follow(self, targets: dict[str, LogPosition]) -> None:
         """Leave these members' consumers at these ack floors, and no others."""

@@ -10,7 +10,7 @@ from natsbus.coordinator.storage.log_reader import last_record, read_records
 from natsbus.coordinator.storage.records import LogPosition, Record, decode_unless_damaged
 from natsbus.coordinator.storage.replay import describe_loss, lost_entry
 from natsbus.protocol.entries import Entry
-from natsbus.protocol.seqs import Gaps, count_between, seqs_between
+from natsbus.protocol.seqs import Gaps, count_between, runs_between
 
 CACHE_BYTES = 48 * 2**20
 ENTRY_OVERHEAD = 700  # what Python spends on an entry besides its body
@@ -57,9 +57,9 @@ class EntryCache:
         return self._cached.get((room, seq)) or await self._load(room, seq, ahead=1)
 
     async def between(self, room: str, after: int, through: int, gaps: Gaps) -> AsyncIterator[Entry]:
-        for seq in seqs_between(after, through, gaps):
-            cached = self._cached.get((room, seq))
-            yield (cached or await self._load(room, seq, count_between(seq - 1, through, gaps))).entry
+        for run in runs_between(after, through, gaps):
+            for seq in run:
+                yield (self._cached.get((room, seq)) or await self._load(room, seq, run.stop - seq)).entry
 
     def _add(self, room: str, cached: CachedEntry) -> None:
         if (room, cached.entry.seq) not in self._cached:
@@ -91,8 +91,7 @@ class EntryCache:
                 self.keep(room, record, position, record_size)
                 found = found or self._cached.get((room, seq))
                 if not found and record.first_seq > seq:
-                    gaps_ahead = (before for before, _ in record.gaps if before >= seq)
-                    last_lost = min([record.first_seq - 1, *gaps_ahead])
+                    last_lost = runs_between(seq - 1, record.first_seq - 1, record.gaps)[0][-1]
                     break
                 count += 1
                 size += record_size

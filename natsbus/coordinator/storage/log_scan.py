@@ -54,4 +54,4 @@ class LogScan:
             copies = await copies_before(self._store, room, record, 0)
             first = next((copy.record for copy in copies if copy.record), record)
             if first.number > number + 1:
-                self._store.health.note_loss(room, describe_loss(head + 1, first.first_seq - 1))
+                self._store.health.note_loss(room, describe_loss(head + 1, first.first_seq - 1, first.gaps))

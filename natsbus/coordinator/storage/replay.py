@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.storage.records import Record
 from natsbus.protocol.entries import SYSTEM, Entry
-from natsbus.protocol.seqs import seqs_between
+from natsbus.protocol.seqs import Gaps, runs_between, seqs_between
 from natsbus.rules.events import EntryPosted, RoomOpened, apply
 from natsbus.rules.kinds import Kind
 from natsbus.rules.state import Room
@@ -21,11 +21,11 @@ def lost_entry(seq: int, at: datetime | None) -> Entry:
     return Entry(seq=seq, kind="notice", sender=SYSTEM, at=at or UNKNOWN_TIME, body=body, type="lost")
 
 
-def describe_loss(first: int, last: int) -> str:
+def describe_loss(first: int, last: int, gaps: Gaps = ()) -> str:
     """Name the entries that went with some records."""
-    if first > last:
-        return f"a change after entry {last}"
-    return f"entry {first}" if first == last else f"entries {first} to {last}"
+    runs = runs_between(first - 1, last, gaps)
+    named = (f"entry {run[0]}" if len(run) == 1 else f"entries {run[0]} to {run[-1]}" for run in runs)
+    return " and ".join(named) or f"a change after entry {min(first - 1, last)}"
 
 
 def replayed(room_id: str, room: Room | None, record: Record) -> Room:
@@ -43,4 +43,6 @@ def replayed(room_id: str, room: Room | None, record: Record) -> Room:
             event = replace(event, seen=0)
         with suppress(LookupError):
             room = apply(room, event)
-    return room if room.head == record.head else replace(room, head=record.head)
+    if (room.head, room.gaps) != (record.head, record.gaps):
+        room = replace(room, head=record.head, gaps=record.gaps)
+    return room

@@ -256,7 +256,8 @@ class RoomLog:
             if record.number > self.end.number + 1 and not record.deletes_room():
                 await self._store.confirm_loss(self.id)
                 head = self.room.head if self.room else 0
-                self._store.health.note_loss(self.id, describe_loss(head + 1, record.first_seq - 1))
+                lost = describe_loss(head + 1, record.first_seq - 1, record.gaps)
+                self._store.health.note_loss(self.id, lost)
             self._absorb(record, position, size, replayed(self.id, self.room, record))
         if self.end.position > (last.position if last else 0):
             await self._check_end()
@@ -269,7 +270,8 @@ class RoomLog:
         if self._store.replicas > 1:  # on 2.10, a node whose disk was full can miss records and be elected
             leader = await self._store.depose_log_leader()
             raise StoreError(f"node {leader} lacks confirmed records of {self.id}, and was made to step down")
-        lost = describe_loss(record.head + 1, self.room.head) if record and self.room else "its last record"
+        room = self.room
+        lost = describe_loss(record.head + 1, room.head, room.gaps) if record and room else "its last record"
         self._store.health.note_loss(self.id, lost)
         self.end = LogPosition(position, self.end.number)
         self._lost_end = bool(self.room and not self.room.deleted)

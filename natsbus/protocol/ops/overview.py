@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from natsbus.protocol.entries import Motion, Presence, State
 from natsbus.protocol.ops import Line, Op, Result, RoomRef
+from natsbus.protocol.seqs import Gaps
 from natsbus.protocol.views import AsCommand
 
 
@@ -63,6 +64,7 @@ class RoomSummary(Struct, kw_only=True, omit_defaults=True):
     messages: int
     hard_cap: int | None
     head: int  # the last entry's seq
+    gaps: Gaps = ()  # the numbers below it that a restore has passed over
     members: list[str]
     opened_at: datetime
     active_at: datetime
@@ -89,6 +91,7 @@ class RoomStatus(Result):
     shared_with: list[str]
     team: TeamStatus | None
     metadata: dict[str, Any] | None = None  # as given to `open`. Over MCP it is left out, to fit a page
+    gaps: Gaps = ()  # the numbers below `head` that a restore has passed over
 
 
 class Status(Op[RoomStatus], frozen=True):

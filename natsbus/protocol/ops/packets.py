@@ -98,8 +98,7 @@ class PacketPage(Result):
     packets: list[StoredPacket]
     after: int  # where the next page starts
     more: bool
-    since: str  # a stamp of the entry before this page. In the same log it is the earlier page's `until`
-    until: str
+    log: str  # the same for as long as the room only grows: it differs in another room, and after a restore
 
 
 class PacketLog(Op[PacketPage], frozen=True):

@@ -17,7 +17,7 @@ class Bookmark(Struct, frozen=True):
     """How far the log was written, and what the surfaces looked like then."""
 
     after: int = 0
-    stamp: str = ""
+    log: str = ""  # which log that was
     packets: int = 0
     fingerprint: str = ""
 

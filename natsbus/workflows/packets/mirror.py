@@ -30,7 +30,7 @@ class Mirror:
         """Write what the surfaces lack, and give those packets' ids."""
         bookmark = self._bookmarks.load()
         new = await self.read(bookmark.after)
-        if new.since == bookmark.stamp:
+        if new.log == bookmark.log:
             imported = any(packet.imported_by for packet in new.packets)  # perhaps from these very files
             if not imported and bookmark.fingerprint == self._surfaces.fingerprint():
                 survey = Survey(new.packets, {surface: [] for surface in SURFACES})
@@ -65,7 +65,7 @@ class Mirror:
             Trace(packet.seq, tuple(mark(s, texts.get((s, packet.seq), "")) for s in SURFACES))
             for packet in survey.log
         ]
-        bookmark = Bookmark(page.after, page.until, total, self._surfaces.fingerprint())
+        bookmark = Bookmark(page.after, page.log, total, self._surfaces.fingerprint())
         self._bookmarks.save(bookmark, [*intact, *traces])
         written = {packet.seq: packet.packet_id for _, packet in survey.lacking}
         return [written[seq] for seq in sorted(written)]
@@ -78,7 +78,7 @@ async def read_log(bus: Bus, room: str, after: int = 0) -> PacketPage:
     while page.more:
         page = await bus.call(PacketLog(page.room, page.after))
         packets += page.packets
-    return replace(page, packets=packets, since=first.since)
+    return replace(page, packets=packets, log=first.log)  # which is out of date, if a restore came between
 
 
 def _sift(traces: list[Trace], contents: Contents) -> tuple[list[Trace], set[int], Contents]:

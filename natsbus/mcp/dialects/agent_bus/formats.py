@@ -106,11 +106,22 @@ def _first_id(room: str) -> int:
     return int(digest(split_room(room)[0], length=10), 16)
 
 
-def draft(room: str, head: int, item: Outgoing) -> Draft:
+def _seq_of(room: str, runs: list[range], message: str) -> int:
+    """The seq of the message with this id, or 0. After a restore, seqs are longer than an id can hold."""
+    if not re.fullmatch("[0-9a-f]{10}", message):
+        return 0
+    for run in runs:
+        if (place := (int(message, 16) - _first_id(room) - run.start) % IDS) < len(run):
+            return run[place]
+    return 0
+
+
+def draft(room: str, runs: list[range], item: Outgoing) -> Draft:
+    """`runs` holds the seqs of the room's entries."""
     reply, metadata = item.reply_to or "", item.metadata
-    seq = (int(reply, 16) - _first_id(room)) % IDS if re.fullmatch("[0-9a-f]{10}", reply) else 0
-    if reply and not 0 < seq <= head:
-        seq, metadata = 0, (metadata or {}) | {FOREIGN_REPLY: reply}
+    seq = _seq_of(room, runs, reply)
+    if reply and not seq:
+        metadata = (metadata or {}) | {FOREIGN_REPLY: reply}
     label = "" if item.message_type == "message" else item.message_type
     return Draft(item.content_markdown, label, seq, item.client_message_id or "", metadata)
 

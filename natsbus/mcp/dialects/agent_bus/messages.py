@@ -16,6 +16,7 @@ from natsbus.protocol.ops import Seq
 from natsbus.protocol.ops.compat_agent_bus import Follow, Followed, Mark, SendAll, SentAll
 from natsbus.protocol.ops.overview import Status
 from natsbus.protocol.ops.search import HITS, Search
+from natsbus.protocol.seqs import runs_between
 
 
 @dialect.tool(slow=True, outbox=schemas.OUTBOX, max_items={"minimum": 1, "maximum": limits.SYNC_ITEMS})
@@ -75,8 +76,9 @@ async def sync(
 
 
 async def _send(turn: Turn, topic_id: str, items: list[formats.Outgoing]) -> SentAll:
-    head = (await turn.call(Status(topic_id))).head if any(item.reply_to for item in items) else 0
-    return await turn.call(SendAll(topic_id, [formats.draft(topic_id, head, item) for item in items]))
+    room = await turn.call(Status(topic_id)) if any(item.reply_to for item in items) else None
+    runs = runs_between(0, room.head, room.gaps) if room else []
+    return await turn.call(SendAll(topic_id, [formats.draft(topic_id, runs, item) for item in items]))
 
 
 @dialect.tool("removes")

@@ -15,6 +15,7 @@ from natsbus.protocol.ops import Seq
 from natsbus.protocol.ops.overview import Status
 from natsbus.protocol.ops.rooms import Join, Open, Signal, Vote
 from natsbus.protocol.ops.talk import Ack, Recap, Send, Wait
+from natsbus.protocol.seqs import before_last
 from natsbus.protocol.wire import split_room
 from natsbus.workflows.export import markdown
 
@@ -67,7 +68,8 @@ async def cbc_join_room(
     turn.use.session.used(turn.name, room, joined.room)
     recent = joined.entries
     if joined.resumed:
-        recap = await turn.call(Recap(room, max(0, joined.seen - RECENT), limit=RECENT))
+        gaps = (await turn.call(Status(room))).gaps
+        recap = await turn.call(Recap(room, before_last(RECENT, joined.seen, gaps), limit=RECENT))
         recent = [entry for entry in recap.entries if entry.seq <= joined.seen]
     elif said := [entry.seq for entry in recent if entry.kind != "vote"]:
         # A proposal after the last of these is left for a wait to report.

@@ -50,15 +50,13 @@ export async function callForAll(verb, field, args = {}) {
   return rows;
 }
 
-/** A room's entries. They are numbered with no gaps, so any range can be asked for. */
-export async function range(room, after, through) {
+/** Up to this many of a room's entries after a seq. */
+export async function entriesAfter(room, after, count) {
   const entries = [];
-  while (after < through) {
-    const page = await call("recap", { room, after, limit: through - after });
-    if (!page.entries.length)
-      throw new Refusal({ code: "conflict", message: "The room was restored to less." });
+  for (let more = true; more && entries.length < count;) {
+    const page = await call("recap", { room, after, limit: count - entries.length });
     entries.push(...page.entries);
-    after = page.after;
+    ({ after, more } = page);
   }
   return entries;
 }

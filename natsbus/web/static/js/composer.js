@@ -5,7 +5,7 @@ import { h, redraw } from "./dom.js";
 import { bytesOf, discardDraft, draftOf, editDraft, isBegun, retryKey, wordsOf } from "./drafts.js";
 import { feed } from "./feed.js";
 import { addFiles, attachButton, draftFiles } from "./files.js";
-import { lastRead, markRead } from "./news.js";
+import { markOwnRead } from "./news.js";
 import { button, select } from "./parts.js";
 import { act, explained, problem } from "./problems.js";
 
@@ -66,7 +66,7 @@ async function send({ id, room, request, done, sent }) {
     const result = await post(verb, { ...args, key }, await Promise.all(draft.files.map(bytesOf)));
     const seq = result.seq ?? result.task?.seq;
     if (draftOf(id).text === draft.text) discardDraft(id); // unless another tab has written on
-    if (seq === lastRead(room) + 1) markRead(room, seq);
+    if (seq) markOwnRead(room, seq).then(redraw);
     if (done) toast(done);
     sent?.(result);
   } catch (error) {

@@ -32,7 +32,8 @@ export const redactButton = (room, { seq }) =>
 
 async function isErased(room, seq) {
   try {
-    return (await call("recap", { room, after: seq - 1, limit: 1 })).entries[0]?.redacted;
+    const [entry] = (await call("recap", { room, after: seq - 1, limit: 1 })).entries;
+    return entry?.seq === seq && entry.redacted;
   } catch (error) {
     if (error.code === "room_not_found") return true;
     throw error;

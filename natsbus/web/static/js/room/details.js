@@ -7,6 +7,7 @@ import { isRevoked } from "../fleet.js";
 import { count, number, span } from "../format.js";
 import { exportLink } from "../links.js";
 import { avatar, badge, capMeter, meter, status } from "../parts.js";
+import { countTo } from "../seqs.js";
 
 const EXPORTS = [
   ["md", "Markdown"],
@@ -52,9 +53,10 @@ function ballot({ motion, votes, needed, voters }) {
 }
 
 function member({ name, machine, model, roles, presence, seen, unread, idle_seconds }, room) {
-  const { head, got } = room;
+  const { got } = room;
   const silence = idle_seconds + (Date.now() - got) / 1000; // going on being silent is no news
   const about = [...roles.filter((role) => role !== name), machine, model].filter(Boolean).join(" · ");
+  const [read, all] = unread ? [countTo(room, seen), countTo(room)] : [1, 1];
   const reading = unread ? `${seen ? `Read to #${seen} · ` : ""}${number(unread)} unread` : "Up to date";
   return h(
     "li.member",
@@ -68,7 +70,7 @@ function member({ name, machine, model, roles, presence, seen, unread, idle_seco
         !hasEnded(room) && status(isRevoked(machine) ? "cut off" : presence),
       ),
       h("p.muted.clip", { title: about }, about),
-      meter(unread ? seen : 1, unread ? head : 1, `How far ${name} has read`, unread ? "accent" : "good"),
+      meter(read, all, `How far ${name} has read`, unread ? "accent" : "good"),
       h("p.muted", reading, presence === "stale" && !hasEnded(room) && ` · silent ${span(silence)}`),
     ),
   );

@@ -9,6 +9,7 @@ import { fleet } from "../fleet.js";
 import { icon, kindIcon } from "../icons.js";
 import { roomLink, searchLink, siteLink } from "../links.js";
 import { empty, pending, status } from "../parts.js";
+import { countTo, nthSeq } from "../seqs.js";
 import { backlogTab } from "./backlog.js";
 import { boardTab } from "./board.js";
 import { claimsTab } from "./claims.js";
@@ -38,7 +39,9 @@ function heading(now, tabs, current) {
       label,
     );
   const start =
-    now.head > 1 && !current.path && h("a.to-start", { href: roomLink(room, 1) }, icon("up"), "First entry");
+    countTo(now) > 1 &&
+    !current.path &&
+    h("a.to-start", { href: roomLink(room, nthSeq(now, 1)) }, icon("up"), "First entry");
   return [
     h(
       ".room-title",

@@ -1,12 +1,12 @@
 // A window of entries that slides over a room of any length.
 
-import { coalesced, range, Refusal } from "../api.js";
+import { coalesced, entriesAfter, Refusal } from "../api.js";
 import { h, paint, redraw } from "../dom.js";
 import { redactions } from "../erasing.js";
 import { feed } from "../feed.js";
-import { number } from "../format.js";
 import { lastRead, markRead } from "../news.js";
 import { button, iconButton } from "../parts.js";
+import { countTo, hasEntry, nthSeq } from "../seqs.js";
 import { markWords, unfold, unmark } from "../text.js";
 import { entryNode, readersLine } from "./entry.js";
 
@@ -20,8 +20,9 @@ export function transcript(room, reply) {
   const scroller = h(".scroller", { tabindex: 0, role: "region", "aria-label": "Transcript" }, note, list);
   const corner = h(".latest");
   const trouble = h("p.trouble.problem.card", { role: "alert" });
-  const firstNew = lastRead(room) + 1;
+  const readBefore = lastRead(room);
   let entries = [];
+  let nodes = new Map(); // theirs, by seq
   let status = { head: 0, members: [] };
   let opened = null; // the room's head when the person came
   let following = true; // at the end, and staying there
@@ -31,16 +32,16 @@ export function transcript(room, reply) {
   let erased = redactions(room); // as it was when the entries were loaded
   let top = 0; // where it was last known to be scrolled to
 
-  const first = () => entries[0]?.seq ?? 1;
+  const first = () => entries[0]?.seq ?? 0;
   const last = () => entries.at(-1)?.seq ?? 0;
   const below = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
-  const nodeOf = (seq) => list.children[seq - first()];
+  const nodeOf = (seq) => nodes.get(seq);
   const entryAt = (y) => entries.findLast(({ seq }) => nodeOf(seq).offsetTop <= y) ?? entries[0];
 
   /** Show this run of entries. What the person is reading does not move. */
   function show(run) {
     heed();
-    const nodes = new Map(entries.map(({ seq }) => [seq, nodeOf(seq)]));
+    const firstNew = countTo(status, readBefore) && nthSeq(status, countTo(status, readBefore) + 1);
     const kept = run.map(({ seq }) => nodes.get(seq)).filter(Boolean);
     const anchor = kept.find((node) => node.offsetTop >= scroller.scrollTop) ?? kept[0];
     const offset = anchor?.offsetTop - scroller.scrollTop;
@@ -49,8 +50,9 @@ export function transcript(room, reply) {
       : [[], run];
 
     function made(entry) {
-      const node = entryNode(room, entry, run[entry.reply_to - run[0].seq], reply);
-      node.classList.toggle("first-new", entry.seq === firstNew && firstNew > 1 && firstNew <= opened);
+      const original = run.find(({ seq }) => seq === entry.reply_to);
+      const node = entryNode(room, entry, original, reply);
+      node.classList.toggle("first-new", entry.seq === firstNew && firstNew <= opened);
       node.classList.toggle("target", entry.seq === linked);
       return node;
     }
@@ -59,6 +61,7 @@ export function transcript(room, reply) {
     list.prepend(...before.map(made));
     list.append(...after.map(made));
     entries = run;
+    nodes = new Map(run.map(({ seq }, index) => [seq, list.children[index]]));
     if (anchor) scroller.scrollTop = anchor.offsetTop - offset;
     decorate();
   }
@@ -96,7 +99,7 @@ export function transcript(room, reply) {
 
   function offerJumps() {
     const start = button("Start", toStart, { symbol: "up" });
-    const atStart = first() === 1 && !scroller.scrollTop;
+    const atStart = countTo(status, first()) <= 1 && !scroller.scrollTop;
     const latest = button("Latest", toEnd, { symbol: "down", "data-key": "latest" });
     paint(corner, !following && [!atStart && start, latest]);
   }
@@ -114,13 +117,21 @@ export function transcript(room, reply) {
     scroller.scrollTop += y - scroller.getBoundingClientRect().top - scroller.clientHeight / 4;
   }
 
+  /** The entries between two counts from the room's start, of those that `status` knows of. */
+  async function range(from, to) {
+    [from, to] = [Math.max(0, from), Math.min(to, countTo(status))];
+    const through = nthSeq(status, to);
+    return (await entriesAfter(room, nthSeq(status, from), to - from)).filter(({ seq }) => seq <= through);
+  }
+
   /** Load the entries on the page again, and stay at the same place. */
   async function reload() {
     const now = redactions(room);
-    const run = await range(room, first() - 1, last());
+    const run = await range(countTo(status, first()) - 1, countTo(status, last()));
     const kept = place();
     erased = now;
     entries = [];
+    nodes.clear();
     list.replaceChildren();
     target = kept.target;
     show(run);
@@ -132,8 +143,13 @@ export function transcript(room, reply) {
   async function step() {
     const { head } = status;
     if (!scroller.clientHeight || opened === null) return false;
-    if (target?.seq > head) {
-      if (target.seq <= feed.rooms.get(room)?.summary.head) return false; // the room's status is on its way
+    if (entries.length && !hasEntry(status, last())) {
+      show(entries.filter(({ seq }) => hasEntry(status, seq))); // a restore has undone the others
+      following ||= !entries.length && !target;
+    }
+    if (target && !hasEntry(status, target.seq)) {
+      const summary = feed.rooms.get(room)?.summary;
+      if (summary && hasEntry(summary, target.seq)) return false; // the room's status is on its way
       missing = target.seq;
       target = null;
       outline(0);
@@ -142,32 +158,38 @@ export function transcript(room, reply) {
     if (!head) return false;
     if (erased !== redactions(room)) {
       await reload();
-    } else if (target) {
-      const { seq } = target;
-      if (!nodeOf(seq)) {
-        show(await range(room, Math.max(0, seq - PAGE / 2), Math.min(head, seq + PAGE / 2)));
-        return true;
-      }
+      return true;
+    }
+    if (target && nodeOf(target.seq)) {
       reveal(target);
       target = null;
       scrolled();
-    } else if (following && head - last() > PAGE) {
-      const run = await range(room, head - PAGE, head);
+      return true;
+    }
+    const shown = [first(), last()];
+    const [start, end, all] = [...shown, head].map((seq) => countTo(status, seq));
+    if (target) {
+      const middle = countTo(status, target.seq);
+      show(await range(middle - PAGE / 2, middle + PAGE / 2));
+    } else if (following && all - end > PAGE) {
+      const run = await range(all - PAGE, all);
       heed();
-      if (following) show(run);
-    } else if (last() < head && (following || below() < AHEAD)) {
-      show([...entries, ...(await range(room, last(), Math.min(head, last() + PAGE)))].slice(-KEPT));
-    } else if (first() > 1 && scroller.scrollTop < AHEAD) {
-      show([...(await range(room, Math.max(0, first() - 1 - PAGE), first() - 1)), ...entries].slice(0, KEPT));
-    } else return false;
-    return true;
+      if (!following) return true;
+      show(run);
+    } else if (end < all && (following || below() < AHEAD)) {
+      show([...entries, ...(await range(end, end + PAGE))].slice(-KEPT));
+    } else if (start > 1 && scroller.scrollTop < AHEAD) {
+      show([...(await range(start - 1 - PAGE, start - 1)), ...entries].slice(0, KEPT));
+    }
+    return first() !== shown[0] || last() !== shown[1];
   }
 
   const fill = coalesced(async () => {
     try {
       while (await step());
       const dismiss = iconButton("cross", "Dismiss", () => move(target, following));
-      paint(trouble, missing > status.head && [`This room has no entry ${number(missing)}.`, dismiss]);
+      const isMissing = missing && !hasEntry(status, missing);
+      paint(trouble, isMissing && [`This room has no entry ${missing}.`, dismiss]);
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       paint(trouble, `Some entries could not be loaded. ${error.message} Trying again…`); // at the feed's next news
@@ -205,7 +227,7 @@ export function transcript(room, reply) {
   }
 
   const toEnd = () => move(null, true);
-  const toStart = () => status.head && move({ seq: 1, offset: -scroller.clientHeight }, false);
+  const toStart = () => status.head && move({ seq: nthSeq(status, 1), offset: -scroller.clientHeight }, false);
 
   function toEntry(seq, words) {
     outline(seq);

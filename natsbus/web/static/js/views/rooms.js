@@ -19,6 +19,7 @@ import {
   scroll,
   status,
 } from "../parts.js";
+import { countTo } from "../seqs.js";
 import { rewrite } from "../places.js";
 import { openRoom } from "./open.js";
 
@@ -53,10 +54,11 @@ export function roomsMatching(rows, text) {
 }
 
 export function roomRow({ summary, needs = [] }) {
-  const { room, subject, kind, state, members, messages, hard_cap, head, active_at } = summary;
+  const { room, subject, kind, state, members, messages, hard_cap, active_at } = summary;
+  const entries = countTo(summary);
   const size = hard_cap
     ? `${number(messages)} of ${number(hard_cap)}`
-    : `${number(head)} ${head === 1 ? "entry" : "entries"}`;
+    : `${number(entries)} ${entries === 1 ? "entry" : "entries"}`;
   const news = newEntries(summary);
   return h(
     "a.room-row",
