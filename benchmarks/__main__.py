@@ -15,7 +15,18 @@ from natsbus import settings
 from natsbus.hub.process.binary import find_server, version_of
 from tests.support.machine import Machine
 
-PARTS = ["versus", "network", "operations", "asks", "files", "history", "tasks", "packets", "console"]
+PARTS = [
+    "versus",
+    "network",
+    "operations",
+    "asks",
+    "files",
+    "erasing",
+    "history",
+    "tasks",
+    "packets",
+    "console",
+]
 
 
 async def run(part, folder):

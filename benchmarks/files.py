@@ -92,8 +92,3 @@ async def run(machines):
             rows.append([label, name, rate(size, up), rate(size, down), slowest, peak[0]])
     header = ["File", "Through", "Send, MB/s", "Fetch, MB/s", "Wake p99 meanwhile, ms", "Memory, MB more"]
     print_table("Files", header, rows)
-    started = perf_counter()
-    await bus.delete(room)
-    while (await bus.erasing()).pending:
-        pass
-    print(f"\nErasing that room, with 1,005 MB of files, took {perf_counter() - started:.1f} s.")

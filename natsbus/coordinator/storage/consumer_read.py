@@ -19,12 +19,15 @@ if TYPE_CHECKING:
 MOST_EMPTY_PULLS = 50
 
 
-async def create_reader(store: "Store", stream: str, subject: str, start: int | datetime) -> str | None:
+async def create_reader(
+    store: "Store", stream: str, subject: str, start: int | datetime, *, headers_only: bool = False
+) -> str | None:
     """Make a temporary consumer and give its name, or None where the stream may have no more."""
     config: dict[str, Any] = {
         "description": "natsbus: a read in progress",
         "filter_subject": subject,
         "ack_policy": "none",
+        "headers_only": headers_only,
         "mem_storage": True,
         "num_replicas": 1,
         "inactive_threshold": 60 * SECOND,

@@ -11,6 +11,7 @@ from msgspec import convert, json
 from nats.aio.client import Client
 
 from natsbus.coordinator.storage import cluster_read, consumer_read
+from natsbus.coordinator.storage.erase import erase_subject
 from natsbus.coordinator.storage.errors import (
     NO_MESSAGE,
     NO_STREAM,
@@ -57,7 +58,6 @@ __all__ = [
 ]
 
 MANY_CONSUMERS = 10**9
-ERASES_AT_ONCE = 8
 # One answer can hold 8 MB of the log, and the server drops a connection that is owed 64 MB.
 LOG_READS_AT_ONCE = 4
 
@@ -172,12 +172,7 @@ class Store:
 
     async def erase_all(self, stream: str, subject: str, before: int | None = None) -> None:
         """Erase a subject's messages, or those before a position."""
-        positions = [each.position async for each in self.read(stream, subject)]
-        positions = [position for position in positions if before is None or position < before]
-        for start in range(0, len(positions), ERASES_AT_ONCE):
-            await asyncio.gather(
-                *(self.erase(stream, each) for each in positions[start : start + ERASES_AT_ONCE])
-            )
+        await erase_subject(self, stream, subject, before)
 
     async def purge(self, stream: str, subject: str, keep: int = 0) -> None:
         """Remove a subject's messages at once, but for the last `keep`. Their bytes may stay on disk."""

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import MsgspecError, Struct, json
 
+from natsbus.coordinator.storage.erase import SMALL_BLOCKS
 from natsbus.coordinator.storage.jetstream import NO_MESSAGE, NO_STREAM, Store, StoreError
 
 BUCKET = "natsbus_files"
@@ -79,8 +80,14 @@ class Objects:
                 "allow_rollup_hdrs": True,
                 "allow_direct": True,
             }
-            await self._store.api(f"STREAM.CREATE.{FILES_STREAM}", config)
-        return int((await self._store.state(FILES_STREAM))["bytes"])
+            await self._store.api(f"STREAM.CREATE.{FILES_STREAM}", config | SMALL_BLOCKS)
+        info = await self._store.info(FILES_STREAM)
+        if all(
+            info["config"].get(limit, -1) == -1 for limit in SMALL_BLOCKS
+        ):  # as an earlier release made it
+            # The server heeds this for the blocks that it begins after its next start.
+            await self._store.api(f"STREAM.UPDATE.{FILES_STREAM}", info["config"] | SMALL_BLOCKS)
+        return int(info["state"]["bytes"])
 
     async def append_chunk(self, name: str, data: bytes, previous: int) -> int:
         """Store a chunk, on disk, after the one at `previous`. Gives its position."""
@@ -116,10 +123,7 @@ class Objects:
         """Overwrite and remove an object. Its information goes last, so that an interruption is found."""
         try:
             for subject in (_CHUNKS + name, _info_subject(name)):
-                position = 1
-                while message := await self._store.first_from(FILES_STREAM, subject, position):
-                    position = message.position + 1
-                    await self._store.erase(FILES_STREAM, message.position)
+                await self._store.erase_all(FILES_STREAM, subject)
         except StoreError as error:
             if error.code not in (NO_STREAM, NO_MESSAGE):
                 raise
