@@ -84,7 +84,7 @@ def comparable(answer, room):
     """Without what differs from run to run."""
     text = json.dumps(answer).replace(room, "ROOM")
     text = re.sub(r"\d{4}-\d\d-\d\dT[\d:.+Z]+|\d{8}T\d{6}Z|\d\d:\d\d|\b[0-9a-f]{12,}\b", "-", text)
-    return re.sub(r'"(\w*_seconds|mark|\w*_ms)": ("[^"]*"|\d+)', "-", text)
+    return re.sub(r'"(\w*_seconds|mark|\w*_ms)": ("[^"]*"|[\d.e-]+)', "-", text)
 
 
 @pytest.mark.slow
