@@ -28,7 +28,7 @@ for name in [name for name in os.environ if name.startswith("NATSBUS_") and name
     del os.environ[name]
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
 

@@ -1,4 +1,5 @@
 import shutil
+from contextlib import AsyncExitStack
 
 import pytest
 
@@ -14,8 +15,22 @@ def program():
     return "chromium"
 
 
+@pytest.fixture(scope="module")
+async def browsers():
+    """A module's tests share each browser, since starting one costs more than most tests do."""
+    started = {}
+    async with AsyncExitStack() as stack:
+
+        async def browser(program):
+            if program not in started:
+                started[program] = await stack.enter_async_context(launched(program))
+            return started[program]
+
+        yield browser
+
+
 @pytest.fixture
-async def visit(program):
+async def visit(browsers, program):
     """`await visit(machine, "#/rooms")` gives a page of its console. A script's error fails the test."""
     api = pytest.importorskip("playwright.async_api", reason="needs the `browser` extra")
     if not shutil.which(program):
@@ -30,7 +45,8 @@ async def visit(program):
     async def open_page(machine, address="", script="", url="", **options):
         if not url and machine not in urls:
             urls[machine] = (await start_console(machine))[1]["url"]
-        context = await browser.new_context(**{"viewport": WIDE} | options)
+        context = await browser.new_context(**{"viewport": WIDE} | options)  # which has its own storage
+        contexts.push_async_callback(context.close)
         context.set_default_timeout(PATIENCE_MS)
         await context.add_init_script(script)
         context.on("weberror", lambda fault: faults.append(fault.error.stack))
@@ -39,6 +55,7 @@ async def visit(program):
         await page.goto((url or urls[machine]) + address)
         return page
 
-    async with launched(program) as browser:
+    browser = await browsers(program)
+    async with AsyncExitStack() as contexts:
         yield open_page
     assert not faults

@@ -12,7 +12,7 @@ from tests.web.browser import confirm, press
 from tests.web.hostile import HOSTILE
 
 expect = pytest.importorskip("playwright.async_api", reason="needs the `browser` extra").expect
-slow = pytest.mark.slow
+pytestmark = pytest.mark.slow
 
 WITHHOLD_PAUSED = """
 const plainFetch = fetch;
@@ -99,7 +99,6 @@ async def test_hostile_markdown_stays_text(hub, visit):
     assert all(url.startswith(home.partition("?")[0]) for url in requested)
 
 
-@slow
 async def test_each_other_need_is_answered_in_place(hubs, visit):
     hub = await hubs(stale_after=3)
     capped, a = await gather_in(hub, "a", subject="capped", hard_cap=1)
@@ -144,7 +143,6 @@ async def test_each_other_need_is_answered_in_place(hubs, visit):
     assert [row.name for row in third.members] == ["a"]
 
 
-@slow
 async def test_a_team_is_opened_and_run_by_keyboard_and_buttons(hub, visit):
     page = await visit(hub, permissions=["clipboard-read", "clipboard-write"])
     await page.wait_for_selector("text=natsbus demo")
@@ -200,7 +198,6 @@ TO_THE_TOP = """() => {
 }"""
 
 
-@slow
 async def test_a_long_room_scrolls_back_with_no_gap_or_jump_and_search_leads_into_it(hub, visit):
     room, a = await gather_in(hub, "a", kind="topic")
     await a.send(room, "😀 see src/auth/token.py")
@@ -236,7 +233,6 @@ async def test_a_long_room_scrolls_back_with_no_gap_or_jump_and_search_leads_int
     await expect(page.locator(".target[data-seq='1']")).to_be_in_viewport()
 
 
-@slow
 async def test_a_press_is_not_lost_to_the_late_answer_of_the_one_before(hub, visit):
     room, _ = await gather_in(hub, "a")
     page = await visit(hub, f"#/room/{room}", script=WITHHOLD_PAUSED)
@@ -245,7 +241,6 @@ async def test_a_press_is_not_lost_to_the_late_answer_of_the_one_before(hub, vis
     await expect(page.locator(".entry.event")).to_contain_text(["paused the room", "woke the room"])
 
 
-@slow
 async def test_it_says_when_it_is_cut_off_and_comes_back_by_itself(hub, visit):
     room, a = await gather_in(hub, "a")
     await a.send(room, "before")
@@ -265,7 +260,6 @@ async def test_it_says_when_it_is_cut_off_and_comes_back_by_itself(hub, visit):
     await expect(page.get_by_text("There is no such room")).to_be_visible()
 
 
-@slow
 async def test_without_the_owners_credential_there_is_nothing_to_press(hub, machines, visit):
     room, a = await gather_in(hub, "a")
     await a.signal(room, "waiting_user", text="Well?")
@@ -279,7 +273,6 @@ async def test_without_the_owners_credential_there_is_nothing_to_press(hub, mach
     assert not await page.locator("main :is(button:not(.room-id, [title^=Source]), textarea)").count()
 
 
-@slow
 async def test_many_tabs_in_the_background_all_get_the_news(hub, visit):
     room, a = await gather_in(hub, "a")
     page = await visit(hub, script="Object.defineProperty(document, 'hidden', { value: true })")
@@ -292,7 +285,6 @@ async def test_many_tabs_in_the_background_all_get_the_news(hub, visit):
         await expect(tab).to_have_title(re.compile(r"^\(1\)"))
 
 
-@slow
 async def test_a_linked_site_shows_only_what_it_shares_and_is_read_only(machines, visit):
     home, lab, _ = await linked_sites(machines)
     (room, a), _ = await gather_in(home, "a"), await gather_in(home, "a", subject="private")
