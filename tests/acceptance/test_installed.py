@@ -44,6 +44,6 @@ async def test_the_demo_works_when_installed_outside_the_checkout(machine, sourc
     if source == "wheel":
         await run(programs / "pip", "wheel", "--no-deps", ROOT)
         (package,) = machine.cwd.glob("natsbus-*.whl")
-    await run(programs / "pip", "install", "--constraint", ROOT / "constraints.txt", package)
+    await run(programs / "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", package)
     (programs / "nats-server").symlink_to(find_server(machine.settings))
     await check_demo(machine, program=[programs / "natsbus"])
