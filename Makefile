@@ -19,8 +19,9 @@ test: $(VENV)/test.done $(BIN)/nats-server  ## The tests that need only Python
 test-slow: $(VENV)/test.done $(BIN)/nats-server  ## The longer tests, which CI runs too
 	$(PYTEST) -m slow $(ARGS)
 
+# A host takes a whole core while it starts or draws, so these have fewer workers.
 test-hosts: $(VENV)/test.done $(BIN)/nats-server $(HOSTS)/node_modules/done  ## The real agent hosts, offline
-	$(HOSTS)/sandbox $(BIN)/python -m pytest --quiet -p no:cacheprovider --timeout 600 $(HOSTS) $(ARGS)
+	$(HOSTS)/sandbox $(PYTEST) --numprocesses 2 -p no:cacheprovider --timeout 600 $(HOSTS) $(ARGS)
 
 lint: $(VENV)/lint.done  ## ruff, mypy and import-linter
 	$(BIN)/ruff check .

@@ -27,6 +27,28 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 for name in [name for name in os.environ if name.startswith("NATSBUS_") and name != "NATSBUS_SERVER_BIN"]:
     del os.environ[name]
 
+# The folders and files whose tests get the marker `server`. Elsewhere, a test may carry the marker itself.
+MEET_THE_SERVER = re.compile(
+    r"tests/(coordinator|faults|formats|hub|transport)/"
+    r"|tests/(acceptance/test_recovery|client/test_files|search/test_search)\.py"
+)
+# The files among them that are about natsbus's own logic, which is the same on any server.
+OWN_LOGIC = re.compile(
+    r"tests/coordinator/test_(claims|directory|gate|notify|parts|questions|teams)\.py"
+    r"|tests/faults/test_(checker|squad)\.py"
+    r"|tests/hub/test_(jobs|service)\.py"
+)
+# This test idles for minutes until the server compacts its Raft logs, so it starts before the rest.
+LONGEST = "test_three_nodes_forget_within_ten_minutes"
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m selects by marker
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if MEET_THE_SERVER.match(item.nodeid) and not OWN_LOGIC.match(item.nodeid):
+            item.add_marker("server")
+    items.sort(key=lambda item: item.name != LONGEST)
+
 
 @pytest.fixture(scope="session")
 def anyio_backend():
