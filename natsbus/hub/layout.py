@@ -32,6 +32,7 @@ class Identity(Struct, frozen=True, kw_only=True):
     nodes: tuple[tuple[str, int], ...] = ()  # of a cluster, by host and port
     node: int = 0  # which of them this is
     restoring: bool = False  # the data is not there yet, so no coordinator may start
+    store_format: int = 1  # that a single hub's store is known to have, whole
     moved: bool = False  # its site went on elsewhere from a backup, so no coordinator may start
 
     @property
@@ -86,6 +87,11 @@ class Hub:
     def report(self) -> Path:
         """What the supervisor says of its start."""
         return self.run / "report.json"
+
+    @property
+    def progress(self) -> Path:
+        """What the supervisor says while a long start goes on."""
+        return self.run / "progress"
 
     @property
     def logs(self) -> Path:

@@ -4,6 +4,7 @@ import os
 
 from msgspec.structs import replace
 
+from natsbus.coordinator.storage.records import FORMAT
 from natsbus.files import write_private
 from natsbus.hub import moved_port, server_config
 from natsbus.hub.auth import certificates, roster
@@ -55,7 +56,9 @@ def configure(hub: Hub, identity: Identity) -> None:
 def _new_identity(hub: Hub, settings: Settings) -> Identity:
     named = settings.site and not site_folder(hub.home, settings.site).exists()
     site = settings.site if named else f"{host_name()}-{os.urandom(2).hex()}"
-    return Identity(site=site, machine=settings.machine or host_name(), port=DEFAULT_PORT)
+    return Identity(
+        site=site, machine=settings.machine or host_name(), port=DEFAULT_PORT, store_format=FORMAT
+    )
 
 
 def _with_free_port(identity: Identity, wanted: str, dialling_in: list[str]) -> Identity:

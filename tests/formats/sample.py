@@ -32,6 +32,7 @@ NOW = {
     "connected",
     "votes",
     "needed",
+    "redactions",
 }
 
 
@@ -40,6 +41,15 @@ def lasting(value):
     if isinstance(value, dict):
         return {key: lasting(item) for key, item in value.items() if key not in NOW}
     return [lasting(item) for item in value] if isinstance(value, list) else value
+
+
+def within(expected, found):
+    """A later release may add fields."""
+    if isinstance(expected, dict) and isinstance(found, dict):
+        return {key: within(item, found.get(key)) for key, item in expected.items()}
+    if isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
+        return list(map(within, expected, found))
+    return found
 
 
 async def read_whole(bus):
@@ -106,6 +116,15 @@ async def populate(hub, laptop):
     await a.next_task(team, "builder")
     await a.backlog(team, "add", content="later", priority=2)
     await a.claim(team, ["src/**"], reason="work")
+
+    erased = (await a.open("erased", "topic")).room
+    for name in ("kept.txt", "redacted.txt"):
+        (hub.cwd / name).write_text(f"the text of {name}")
+        await a.send(erased, name, key=name, files=[str(hub.cwd / name)])
+    await a.send(erased, "after both")
+    await a.redact(erased, 2)
+    await b.announce(about="Knows the schema.")
+    await a.ask(b.name, "Which table?", timeout=0)
 
     closed, deleted = (await a.open("closed")).room, (await a.open("deleted")).room
     for bus in (a, b):

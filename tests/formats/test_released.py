@@ -11,17 +11,8 @@ from natsbus.coordinator.storage.jetstream import FACTS, ROOMS, STREAM
 from natsbus.hub.backup.archive import SITE_KEYS, open_store
 from natsbus.hub.provision import provision
 from natsbus.rules.events import Event
-from tests.formats.sample import HERE, OPTIONS, populate, read_whole
+from tests.formats.sample import HERE, OPTIONS, populate, read_whole, within
 from tests.support.rooms import bodies
-
-
-def within(expected, found):
-    """A later release may add fields."""
-    if isinstance(expected, dict) and isinstance(found, dict):
-        return {key: within(item, found.get(key)) for key, item in expected.items()}
-    if isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
-        return list(map(within, expected, found))
-    return found
 
 
 async def delete_buckets(hub):
@@ -36,7 +27,7 @@ async def delete_buckets(hub):
 
 @pytest.mark.parametrize("version", sorted(file.stem for file in HERE.glob("*.zip")))
 async def test_a_store_opens_whole_from_its_buckets_and_from_its_log_alone(machines, version):
-    keys, hub = machines("keys", **OPTIONS), machines("hub", archive_after=1e12)
+    keys, hub = machines("keys", **OPTIONS), machines("hub", archive_after=1e12, quiet_after=1e12)
     provision(keys.hub, keys.settings)
     with zipfile.ZipFile(shutil.copy(HERE / f"{version}.zip", hub.cwd), "a") as backup:
         for name in SITE_KEYS:

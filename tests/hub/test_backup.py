@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from natsbus.coordinator.transfer.progress import Progress
 from natsbus.hub.backup.archive import back_up, opened
+from natsbus.hub.backup.loading import Backup
 from natsbus.hub.backup.restore import Restoration
 from natsbus.protocol.ops.machines import Machines, Revoke
 from tests.support.rooms import bodies, gather_in, member, refused
@@ -104,39 +106,43 @@ async def test_a_hub_that_was_moved_confirms_nothing_more(machines):
 
 
 @pytest.mark.slow
-async def test_an_interruption_changes_nothing(machines, capsys):
+async def test_an_interruption_changes_nothing(machines):
     hub, other = await whole_hub(machines, "hub"), await whole_hub(machines, "other")
     room, _ = await gather_in(other, "b", subject="own")
     file = hub.cwd / "b"
-    await back_up(hub.settings, file, lambda size: None)
-    whole, listing = file.read_bytes(), sorted(other.home.iterdir())
+    await back_up(hub.settings, file, Progress())
+    whole, listing, server = file.read_bytes(), sorted(other.home.iterdir()), other.pid("server")
 
-    def interrupt(size):
-        asyncio.current_task().cancel()
+    class Interrupted(Progress):
+        def begin(self, *_):
+            asyncio.current_task().cancel()
 
     with opened(file) as (archive, manifest):
-        restoring = Restoration(other.settings, archive, manifest, print, interrupt)
-        for job in (back_up(hub.settings, file, interrupt), restoring.as_hub(None)):
+        restoring = Restoration(other.settings, Backup(archive, manifest, Interrupted()), print)
+        for job in (back_up(hub.settings, file, Interrupted()), restoring.as_hub(None)):
             with pytest.raises(asyncio.CancelledError):
                 await asyncio.create_task(job)
-    assert "The old hub is back." in capsys.readouterr().out
     assert file.read_bytes() == whole and list(hub.cwd.iterdir()) == [file]
-    assert sorted(other.home.iterdir()) == listing
+    assert (sorted(other.home.iterdir()), other.pid("server")) == (listing, server)
+
+    taken = await other.cli("restore", file, "--yes", "--listen", hub.settings.listen)
+    assert taken["error"]["cause"] == "address" and sorted(other.home.iterdir()) == listing
     assert (await other.bus("b", start_hub=False).send(room, "still here")).seq == 1
 
 
 @pytest.mark.slow
 async def test_a_file_that_is_not_a_whole_backup_is_refused(machines):
     hub, new = await whole_hub(machines, "hub"), machines("new")
-    await back_up(hub.settings, file := hub.cwd / "b", lambda size: None)
+    await back_up(hub.settings, file := hub.cwd / "b", Progress())
     whole = file.read_bytes()
+    inside = whole.index(b"keys/ca.pem") + 50
     with zipfile.ZipFile(hub.cwd / "empty", "w"):
         pass
     for data in (
         b"",
         b"text",
         whole[:-50],
-        whole[:100] + b"?" + whole[101:],
+        whole[:inside] + bytes([whole[inside] ^ 1]) + whole[inside + 1 :],
         (hub.cwd / "empty").read_bytes(),
     ):
         file.write_bytes(data)

@@ -1,10 +1,8 @@
 """Backups, and the way in for the `nats` CLI."""
 
 import os
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from time import monotonic
 from typing import Annotated
 
 import msgspec
@@ -20,6 +18,7 @@ from natsbus.protocol.ops.machines import Metrics
 from natsbus.protocol.wire import inbox_prefix, token
 
 File = Annotated[Path, Argument(metavar="FILE", help="The backup.")]
+Damaged = Annotated[bool, Option("--damaged", help="Go on although records of the log are missing.")]
 
 
 class Context(Result):
@@ -33,6 +32,8 @@ class BackedUp(Result):
     file: str
     site: str
     bytes: int
+    rooms: int
+    records: int
 
 
 class Restored(Result):
@@ -91,9 +92,11 @@ async def backup(
     move: Annotated[
         bool, Option("--move", help="Stop serving here first, so that nothing is left behind.")
     ] = False,
+    damaged: Damaged = False,
     yes: Yes = False,
 ) -> BackedUp:
     """Save the site's rooms, cursors, enrolments and keys to one file, while it runs."""
+    from natsbus.coordinator.transfer.progress import Progress
     from natsbus.hub.backup.archive import back_up, back_up_to_move
     from natsbus.protocol.ops.overview import Ping
     from natsbus.sites import known_sites
@@ -107,11 +110,16 @@ async def backup(
         session.confirm(f"replace {file}")
     if not known_sites(session.settings):
         await session.call(Ping())
-    manifest = await (back_up_to_move if move else back_up)(session.settings, file, _progress("Saved"))
+    save = back_up_to_move if move else back_up
+    manifest = await save(session.settings, file, Progress(output.note), damaged=damaged)
+    assert manifest.contents
+    records = manifest.contents.records
     step = "Keep it secret: it holds the site's keys. `natsbus restore FILE` brings it back."
     if move:
         step += " This hub serves no more, unless you run `natsbus up --resume`."
-    return BackedUp(str(file), manifest.site, file.stat().st_size, next=step)
+    return BackedUp(
+        str(file), manifest.site, file.stat().st_size, len(records), sum(records.values()), next=step
+    )
 
 
 @command("restore", "The hub", "restore site.backup --listen 0.0.0.0:14222")
@@ -123,14 +131,18 @@ async def restore(
         list[str] | None, Option(metavar="A,B,C", help="Be one of these nodes. Run it on each, in order.")
     ] = None,
     node: Annotated[str, Option(metavar="HOST:PORT", help="Which of them, where that is unclear.")] = "",
+    damaged: Damaged = False,
     yes: Yes = False,
 ) -> Restored:
     """Make this machine the hub of the site in a backup, or one node of a cluster for it."""
+    from natsbus.coordinator.transfer.progress import Progress
     from natsbus.hub.auth import roster
     from natsbus.hub.backup.archive import opened
-    from natsbus.hub.backup.restore import Restoration
+    from natsbus.hub.backup.loading import Backup
+    from natsbus.hub.backup.restore import LOG, Restoration
     from natsbus.hub.layout import Hub, split_address
     from natsbus.hub.nodes import node_in
+    from natsbus.logs import log_to
     from natsbus.sites import refuse_token
 
     settings, session.yes = session.settings, yes
@@ -144,8 +156,7 @@ async def restore(
     hub = Hub(settings.home)
     this_node = node_in(cluster, node) if cluster else None
     with opened(file.expanduser()) as (archive, manifest):
-        size = sum(member.file_size for member in archive.infolist())
-        work = Restoration(settings, archive, manifest, output.note, _progress("Loaded", size))
+        work = Restoration(settings, Backup(archive, manifest, Progress(output.note), damaged), output.note)
         if settings.url:
             await work.onto_own_nats()
             return Restored(
@@ -154,6 +165,7 @@ async def restore(
         if (hub.folder / "hub.json").exists():
             session.confirm(f"replace this machine's hub with the backup of {output.cell(manifest.made_at)}")
         same_site = work.is_same_site(hub.keys / "ca.pem")
+        log_to(hub.logs / LOG, settings.log_level)
         aside = await work.as_hub(this_node)
     identity = hub.require()
     if identity.node < len(identity.nodes) - 1:
@@ -177,18 +189,3 @@ async def restore(
         admitted=admitted,
         next=step,
     )
-
-
-def _progress(verb: str, total: int = 0) -> Callable[[int], None]:
-    """A line a second, so that a quick job says nothing."""
-    done, shown = 0, 0.0
-
-    def advance(size: int) -> None:
-        nonlocal done, shown
-        done, shown = done + size, shown or monotonic()
-        if monotonic() - shown >= 1:
-            shown = monotonic()
-            of_all = f" of {total / 1e6:,.0f}" if total else ""
-            output.note(f"{verb} {done / 1e6:,.0f}{of_all} MB")
-
-    return advance

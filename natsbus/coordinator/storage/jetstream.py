@@ -24,6 +24,7 @@ from natsbus.coordinator.storage.health import SiteHealth
 from natsbus.coordinator.storage.layout import (
     BUCKETS,
     FACTS,
+    FORMAT_LABEL,
     LEASE,
     PRESENCE,
     ROOMS,
@@ -35,6 +36,7 @@ from natsbus.coordinator.storage.layout import (
     room_of,
     room_subject,
 )
+from natsbus.coordinator.storage.records import FORMAT
 from natsbus.sites import Site
 from natsbus.transport.connect import server_version
 
@@ -76,6 +78,7 @@ class Store:
         self.replicas = replicas
         self.site = site  # how another process of this coordinator reaches the same store
         self.consumer_limit = 0  # the most consumers that the server allows the log, or 0 for no limit
+        self.tuning: dict[str, dict[str, Any]] = {}  # by stream, an operator's settings for making it again
         self.health = SiteHealth()
         self._may_write = may_write
         self._log_reads = asyncio.Semaphore(LOG_READS_AT_ONCE)
@@ -114,13 +117,15 @@ class Store:
         )
         await self.ensure_stream(stream, subjects, description, storage=storage, allow_direct=True, **history)
 
+    async def ensure_log(self) -> None:
+        description = "natsbus: the log of each room, one subject a room"
+        await self.ensure_stream(STREAM, room_subject("*"), description, metadata={FORMAT_LABEL: str(FORMAT)})
+
     async def ensure(self) -> None:
         """Make the log and the buckets, where they are missing."""
-        await self.ensure_stream(
-            STREAM, room_subject("*"), "natsbus: the log of each room, one subject a room"
-        )
+        await self.ensure_log()
         if not await self.exists(f"KV_{FACTS}") and await self.exists(f"KV_{ROOMS}"):
-            await self.api(f"STREAM.DELETE.KV_{ROOMS}")  # so that every log is replayed for its facts
+            await self.delete(f"KV_{ROOMS}")  # so that every log is replayed for its facts
         for name, description in BUCKETS.items():
             await self.ensure_bucket(name, description)
         self.consumer_limit = await self._lift_consumer_limit()
@@ -153,14 +158,23 @@ class Store:
                 "discard": "new",  # a full store refuses a message, and never drops an old one
                 "allow_rollup_hdrs": True,
             }
-            await self.api(f"STREAM.CREATE.{stream}", config)
+            await self.api(f"STREAM.CREATE.{stream}", config | self.tuning.get(stream, {}))
+
+    async def delete(self, stream: str) -> None:
+        """Delete a stream, if it is there."""
+        if await self.exists(stream):
+            self._require_lease()
+            await self.api(f"STREAM.DELETE.{stream}")
+
+    def _require_lease(self) -> None:
+        if not self._may_write():
+            raise StoreError("the lease ran out")
 
     async def write(
         self, subject: str, data: bytes, after: int | None = None, *, replace: bool = False
     ) -> int:
         """Store a message, on disk, if the subject's last position is `after`. Gives its position."""
-        if not self._may_write():
-            raise StoreError("the lease ran out")
+        self._require_lease()
         headers = {} if after is None else {"Nats-Expected-Last-Subject-Sequence": str(after)}
         if replace:
             headers["Nats-Rollup"] = "sub"

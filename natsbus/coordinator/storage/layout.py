@@ -13,6 +13,7 @@ BUCKETS = {
     FACTS: "natsbus: what accumulates in a room, such as send keys and tasks",
     PRESENCE: "natsbus: each member's presence and cursor",
 }
+FORMAT_LABEL = "natsbus_format"  # in the metadata of a log that needs no migration
 SITE_SUBJECT = "natsbus.room.=site"  # in the log, but no room's
 DELETING = 0  # in place of a copy's position: the room's records are being erased
 SECOND = 10**9  # in JetStream's durations

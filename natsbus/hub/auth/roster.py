@@ -108,7 +108,16 @@ def load_copy(hub: Hub) -> Roster:
 
 def save_copy(hub: Hub, roster: Roster) -> None:
     if roster.version > load_copy(hub).version:
-        write_private(hub.folder / "roster.json", json.format(json.encode(roster)))
+        _write_copy(hub, roster)
+
+
+def stop_earlier_releases(hub: Hub) -> None:
+    """Give the copy today's format. An earlier release reads it first, and so refuses to start the hub."""
+    _write_copy(hub, load_copy(hub))
+
+
+def _write_copy(hub: Hub, roster: Roster) -> None:
+    write_private(hub.folder / "roster.json", json.format(json.encode(replace(roster, format=FORMAT))))
 
 
 class RosterStore:
@@ -142,7 +151,7 @@ class RosterStore:
             stored, revision = await self.stored()
             roster = stored or load_copy(self._hub)
             outcome = change(roster)
-            roster = replace(roster, version=roster.version + 1)
+            roster = replace(roster, format=FORMAT, version=roster.version + 1)
             with suppress(Conflict):
                 await self._store.write(SUBJECT, json.encode(roster), revision)
                 with suppress(OSError):  # a full disk must not undo a revocation

@@ -10,6 +10,7 @@ from nats import errors
 
 from natsbus.coordinator.rooms.access import now
 from natsbus.coordinator.storage.jetstream import Store, StoreError
+from natsbus.coordinator.storage.records import FORMAT
 from natsbus.hub.auth import roster
 from natsbus.hub.auth.accounts import own_connection
 from natsbus.hub.auth.credentials import Authority
@@ -37,9 +38,11 @@ async def watch_roster(hub: Hub, identity: Identity) -> AsyncGenerator[roster.Ro
                 roster_store = roster.RosterStore(hub, Store(connection, identity.replicas))
                 while True:
                     changed.clear()
-                    if stored := (await roster_store.stored())[0]:
-                        roster.save_copy(hub, stored)
+                    stored, _ = await roster_store.stored()
+                    if stored or identity.store_format == FORMAT:  # either shows that the data is there
                         await _register_restored_hub(hub, identity, roster_store)
+                    if stored:
+                        roster.save_copy(hub, stored)
                         yield stored
                     if last_failure:
                         log.info("watching the roster again")

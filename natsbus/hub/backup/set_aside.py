@@ -10,12 +10,16 @@ from natsbus.hub.layout import Hub
 from natsbus.sites import enrolled_sites, site_folder
 
 
-def set_aside(hub: Hub, site: str = "") -> Path:
-    """Move this home's hub into a new folder, with its search index, its own enrolment and any in `site`."""
+def set_aside(hub: Hub, site: str = "", *, returns: bool = False) -> Path:
+    """Move this home's hub into a new folder, with its search index, its own enrolment and any in `site`.
+
+    If that very site `returns` here, its enrolment is only copied, so that waiting agents can reconnect.
+    """
     aside = Path(mkdtemp(prefix=time.strftime("replaced-%Y%m%d-"), dir=hub.home))
     names = [name for name, known in enrolled_sites(hub.home).items() if known.local or name == site]
     for path in (*_parts(hub), *(path for name in names for path in _site_files(hub, name))):
-        path.rename(private_folder(aside / path.parent.name) / path.name)
+        keep = shutil.copytree if returns and path == site_folder(hub.home, site) else Path.rename
+        keep(path, private_folder(aside / path.parent.name) / path.name)
     return aside
 
 
