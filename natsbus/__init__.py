@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from natsbus.workflows.packets import Packets
     from natsbus.workflows.readiness import ready
 
-__version__ = "0.2.0"
+__version__ = "0.3.0.dev0"
 __all__ = ["Bus", "BusError", "Entry", "Packets", "connect", "ready"]
 
 _MODULES = {

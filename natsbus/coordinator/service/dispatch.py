@@ -82,11 +82,8 @@ class Dispatcher:
                 )
 
     async def _arrived(self, message: Msg) -> None:
-        sender, reply = COMMAND.fullmatch(message.subject), message.reply
-        # The server does not check reply subjects, so a machine could aim our answer anywhere.
-        if not (sender and reply.startswith(inbox_prefix(sender[1], sender[2]) + ".")):
-            return
-        if len(reply) > REPLY_CHARS or not self._lease_held():
+        sender, reply = sender_of(message), message.reply
+        if not sender or not self._lease_held():
             return
         origin, machine, role, verb = sender.groups()
         linked, waits = origin != self._rooms.site, verb in self._waits
@@ -184,6 +181,16 @@ class Dispatcher:
     async def _reply(self, subject: str, data: bytes, bounce: str = "") -> None:
         with suppress(errors.Error):  # the connection is gone, and the term ends with it
             await self._connection.publish(subject, data, bounce)
+
+
+def sender_of(message: Msg) -> re.Match[str] | None:
+    """A command's site, machine, role and verb, or None for a message that must get no answer.
+
+    The server does not check reply subjects, so a machine could aim our answer anywhere.
+    """
+    sender, reply = COMMAND.fullmatch(message.subject), message.reply
+    is_own_inbox = sender and reply.startswith(inbox_prefix(sender[1], sender[2]) + ".")
+    return sender if is_own_inbox and len(reply) <= REPLY_CHARS else None
 
 
 @cache

@@ -18,6 +18,7 @@ from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.service import background, indexing
 from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.coordinator.service.leader import LeaderLease, Sighting
+from natsbus.coordinator.service.migrating import migrate_if_due
 from natsbus.coordinator.service.supervision import cancellable, end, keep_running
 from natsbus.coordinator.storage.jetstream import Store, StoreError
 from natsbus.coordinator.storage.records import NewerFormat
@@ -111,18 +112,21 @@ async def _term(endpoints: Endpoints, settings: Settings, holder: str, sighting:
             await lease.acquire(sighting)
             standing_by.cancel()
             group.create_task(lease.keep())
+            await migrate_if_due(store, lease, connections[1], rooms.site, settings.home)
             await rooms.load()
             log.info("serving", site=rooms.site, rooms=len(rooms.logs))
             for job in SERVICES:
                 group.create_task(keep_running(job, rooms))
-            group.create_task(Dispatcher(connections[1], rooms, holder, lambda: lease.held).run())
+            dispatcher = Dispatcher(connections[1], rooms, holder, lambda: lease.held)
+            group.create_task(cancellable(dispatcher.run()))
 
 
 async def _step_down(rooms: RoomRegistry, lease: LeaderLease) -> None:
-    if lease.held and rooms.loaded and rooms.store.connection.is_connected:
+    if lease.held and rooms.store.connection.is_connected:
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(FLUSH_SECONDS):
-                await background.flush(rooms)
+                if rooms.loaded:
+                    await background.flush(rooms)
                 await lease.release()
 
 

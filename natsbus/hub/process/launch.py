@@ -1,5 +1,6 @@
 """Starting the hub in the background, and stopping it."""
 
+import logging
 import os
 import shutil
 import signal
@@ -9,7 +10,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Literal
 
 from msgspec import json
@@ -165,6 +166,7 @@ def _spawn(hub: Hub, settings: Settings) -> None:
         problem = "The hub cannot start, because its disk is full. Nothing stored was lost."
         raise BusError("unavailable", problem, f"Free some space for {hub.home}.", cause="disk_full")
     hub.report.unlink(missing_ok=True)
+    hub.progress.unlink(missing_ok=True)
     with pidfiles.locked(hub, "supervisor") as pid_file:
         process = subprocess.Popen(
             [*OWN_MODULE, "supervisor"],
@@ -181,10 +183,16 @@ def _spawn(hub: Hub, settings: Settings) -> None:
 
 
 def _await_report(hub: Hub, seconds: float = START_SECONDS) -> None:
+    """A start may take longer while it makes progress, which is logged, and so by default goes to stderr."""
     report = hub.report
     deadline = time.monotonic() + seconds
     while not report.exists() and running(hub) and time.monotonic() < deadline:
         time.sleep(0.01)
+        with suppress(FileNotFoundError):
+            if line := hub.progress.read_text():
+                hub.progress.unlink()
+                logging.getLogger("natsbus").warning(line)
+                deadline = time.monotonic() + seconds
     if not report.exists():
         raise BusError(
             "unavailable", "The hub did not start.", f"See {hub.logs / 'hub.log'}.", cause="no_server"

@@ -13,11 +13,13 @@ from natsbus.files import write_private
 from natsbus.hub import moved_port, server_config
 from natsbus.hub.auth import certificates, roster
 from natsbus.hub.auth.roster_watch import watch_roster
+from natsbus.hub.backup.draft_hub import discard_abandoned
 from natsbus.hub.layout import Hub, Identity
 from natsbus.hub.process import launch, pidfiles, watchdog
 from natsbus.hub.process.binary import find_server
 from natsbus.hub.process.child import Child
 from natsbus.hub.process.install import Report, this_install
+from natsbus.hub.process.migrating import migrate_if_due
 from natsbus.hub.provision import configure, provision
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
@@ -35,6 +37,8 @@ async def supervise(settings: Settings, on_ready: Callable[[], None] | None = No
         for orphan in ("coordinator", "server"):
             pidfiles.terminate(hub, orphan)
         program = find_server(settings)
+        discard_abandoned(hub)
+        await migrate_if_due(hub, settings)
         command = [program, "--config", str(hub.folder / "nats-server.conf")]
         server = Child(hub, "server", command, settings)
         identity = await _first_start(hub, settings, server, jobs)
