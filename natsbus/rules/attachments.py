@@ -1,6 +1,5 @@
 """An entry's files, and the two facts that tie the entry to the upload that holds their bytes."""
 
-from natsbus.protocol.entries import AttachedFile
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import LINE_CHARS
 from natsbus.rules.names import checked_label
@@ -21,8 +20,3 @@ def check_name(name: str) -> None:
     if not checked_label(name, "file's name") or len(name) > LINE_CHARS:
         raise BusError("invalid", f"A file's name has 1 to {LINE_CHARS} characters.", "Rename the file.")
     refuse_secrets(name)
-
-
-def identity(files: tuple[AttachedFile, ...]) -> list[str]:
-    """What a post that is sent again under its key must repeat, besides its text."""
-    return [part for file in files for part in (file.name, file.sha256)]

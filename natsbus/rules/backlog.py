@@ -46,7 +46,7 @@ def _add(decision: Decision, op: Backlog) -> Posted:
     refuse_secrets(op.content, allow=op.allow_secret)
     seq = decision.post("task", op.content, type="backlog")
     move(decision, _item(decision, seq, decision.actor.name, op.priority))
-    record_key(decision, op.key, op.content, seq)
+    record_key(decision, op.key, seq)
     return Posted(seq)
 
 

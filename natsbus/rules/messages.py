@@ -52,7 +52,7 @@ def send(decision: Decision, op: Send, seen: int) -> Posted:
     )
     if actor.person and settles and "close" in room.votes:  # those votes were cast without the answer
         decision.emit(BallotRejected("close"))
-    record_key(decision, op.key, op.body, seq)
+    record_key(decision, op.key, seq)
     return Posted(seq)
 
 

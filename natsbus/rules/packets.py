@@ -16,6 +16,7 @@ from natsbus.rules.events import FactNoted
 from natsbus.rules.keys import Posted, entry_with_key, record_key
 from natsbus.rules.messages import reopen_if_passed_over
 from natsbus.rules.packet_format import FIELDS, ID, file_name_part, written
+from natsbus.rules.same_content import is_same
 
 ACK = re.compile(rf"ACK ({ID.pattern}):")
 
@@ -28,7 +29,6 @@ class PacketFact(Struct, frozen=True, omit_defaults=True):
     sender: str
     recipient: str
     task_id: str
-    digest: str
     imported: bool = False
     answer: int = 0  # the seq of its acknowledgement, or its own if it is one
 
@@ -36,11 +36,6 @@ class PacketFact(Struct, frozen=True, omit_defaults=True):
 def pending_index(name: str) -> str:
     """The list of the packets that await a name."""
     return f"pending.{digest(name)}"
-
-
-def substance(packet: Packet) -> str:
-    """What a retry must repeat."""
-    return written(replace(packet, packet_id="", session_id="", codename="", created_at="", sender=""))
 
 
 def acknowledgement_of(packet: Packet | PacketFact) -> Packet:
@@ -66,10 +61,10 @@ def send(decision: Decision, op: SendPacket) -> Posted:
     packet = op.packet
     if packet.packet_id:
         return _import(decision, packet)
-    if first := entry_with_key(decision, op.key, substance(packet)):
+    if first := entry_with_key(decision, op.key, packet):
         return Posted(first, duplicate=True)
     seq = _post(decision, _stamped(decision, packet, op.previous))
-    record_key(decision, op.key, substance(packet), seq)
+    record_key(decision, op.key, seq)
     return Posted(seq)
 
 
@@ -93,7 +88,7 @@ def ack(decision: Decision, op: AckPacket) -> Posted:
 
 def _import(decision: Decision, packet: Packet) -> Posted:
     known = _known(decision, packet.packet_id)
-    if known and known.digest != digest(written(packet)):
+    if known and not is_same(decision.entry(known.seq), written(packet)):
         problem = f"Entry {known.seq} has the id {known.packet_id}, with other content."
         raise BusError("conflict", problem, "Leave out `packet_id` to send it as a new packet.")
     return Posted(known.seq, duplicate=True) if known else Posted(_post(decision, packet, imported=True))
@@ -119,18 +114,16 @@ def _post(decision: Decision, packet: Packet, *, imported: bool = False) -> int:
     if decision.room.hard_cap is not None:
         problem = f"{decision.room.id} has a cap on messages, which packets would get around."
         raise BusError("invalid", problem, "Send packets in a topic or a team's room.")
-    answered, body = _answered(decision, packet), written(packet)
+    answered = _answered(decision, packet)
     seq = decision.post(
         "packet",
-        body,
+        written(packet),
         to=packet.recipient,
         type=packet.status,
         reply_to=answered.seq if answered else 0,
         metadata={"imported": True} if imported else None,
     )
-    known = PacketFact(
-        packet.packet_id, seq, packet.sender, packet.recipient, packet.task_id, digest(body), imported
-    )
+    known = PacketFact(packet.packet_id, seq, packet.sender, packet.recipient, packet.task_id, imported)
     _note(decision, replace(known, answer=seq) if answered else known)
     if not answered:
         seq_index.put(decision, pending_index(packet.recipient), seq_index.path_of(seq), present=True)

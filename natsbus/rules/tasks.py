@@ -8,14 +8,23 @@ from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import teams
 from natsbus.protocol.ops.teams import ANY_ROLE
-from natsbus.protocol.wire import digest
-from natsbus.rules import attachments, claims, parts
+from natsbus.rules import claims, parts
 from natsbus.rules.decision import Attendance, Decision, listing
 from natsbus.rules.events import MemberJoined
 from natsbus.rules.keys import Posted, entry_with_key, record_key
+from natsbus.rules.same_content import is_same, key_conflict
 from natsbus.rules.secrets import refuse_secrets
 from natsbus.rules.state import Room
-from natsbus.rules.task_moves import end_chains, enqueue, find, move, require_capacity, start, succeed
+from natsbus.rules.task_moves import (
+    end_chains,
+    enqueue,
+    find,
+    move,
+    require_capacity,
+    start,
+    succeed,
+    task_key,
+)
 from natsbus.rules.team_state import Task
 
 
@@ -41,7 +50,7 @@ def give(decision: Decision, op: teams.GiveTask) -> Posted:
         seq = _answer(decision, find(decision, op.reply_to), op.body)
     else:
         seq = _request(decision, op, role)
-    record_key(decision, op.key, op.body, seq)
+    record_key(decision, op.key, seq)
     return Posted(seq)
 
 
@@ -130,14 +139,16 @@ def delegate(decision: Decision, op: teams.Delegate) -> Posted:
     role = role_in(decision.room, op.role)
     next_role = role_in(decision.room, op.next_role, ANY_ROLE)
     name = decision.member().name
-    content = digest(next_role, op.message, *op.after)
-    if first := entry_with_key(decision, op.key, content):
+    if first := entry_with_key(decision, op.key, op.message, to=next_role):
+        part = decision.fact(task_key(f"t{first}"), Task)
+        if not (part and part.part and set(part.after) == {find(decision, each).chain for each in op.after}):
+            raise key_conflict(first)
         return Posted(first, duplicate=True)
     task = _require_held(decision, held_by(decision.room, name), role)
     decision.require_open()
     refuse_secrets(op.message, allow=op.allow_secret)
     seq = parts.add(decision, task, next_role, op.message, op.after)
-    record_key(decision, op.key, content, seq)
+    record_key(decision, op.key, seq)
     return Posted(seq)
 
 
@@ -145,9 +156,8 @@ def handoff(decision: Decision, op: teams.Handoff) -> Posted:
     role = role_in(decision.room, op.role)
     next_role = role_in(decision.room, op.next_role, PERSON, ANY_ROLE)
     member = decision.member()
-    content = digest(next_role, op.message, *attachments.identity(op.upload.files if op.upload else ()))
     task = find(decision, op.task_id) if op.task_id else held_by(decision.room, member.name)
-    if earlier := _same_handoff(decision, task, content):
+    if earlier := _same_handoff(decision, task, op, next_role):
         return Posted(earlier.seq, duplicate=True)
     task = _require_held(decision, task, role)
     if task.waits_for:
@@ -166,7 +176,6 @@ def handoff(decision: Decision, op: teams.Handoff) -> Posted:
         role=to,
         sender=member.name,
         sender_role=role,
-        digest=content,
         origin="handoff",
     )
     successor = succeed(decision, task, successor)
@@ -180,15 +189,18 @@ def handoff(decision: Decision, op: teams.Handoff) -> Posted:
     return Posted(seq)
 
 
-def _same_handoff(decision: Decision, task: Task | None, content: str) -> Task | None:
+def _same_handoff(decision: Decision, task: Task | None, op: teams.Handoff, next_role: str) -> Task | None:
     """The task that this very handoff has made already. Refuse a task that was handed on in other words."""
     if task and task.status != "done":
         return None
     member = decision.member()
     made = task.successor if task else member.last_handoff
     earlier = find(decision, made) if made else None
-    if earlier and (earlier.sender, earlier.digest) == (member.name, content):
-        return earlier
+    if earlier and earlier.sender == member.name:
+        entry = decision.entry(earlier.seq)
+        to = entry.to if (entry.type, next_role) == ("result", ANY_ROLE) else next_role
+        if is_same(entry, op.message, op.upload, to):
+            return earlier
     if task and earlier:
         problem = f"{task.id} was handed on already, as {earlier.id}. This handoff was not stored."
         raise BusError("conflict", problem, f"Say what is new with {decision.hint('send', 'BODY', seen=0)}.")

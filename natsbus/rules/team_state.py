@@ -23,7 +23,6 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     root: str = ""  # the person's request that it serves
     parent: str = ""
     successor: str = ""
-    digest: str = ""  # of the handoff that made it, to know a retry
     priority: int = 0
     origin: Literal["user", "reply", "handoff", "backlog", "delegate"]
     place: int | None = None  # in the queue
