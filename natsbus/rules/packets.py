@@ -149,13 +149,13 @@ def _answered(decision: Decision, packet: Packet) -> PacketFact | None:
 
 
 def _known(decision: Decision, packet_id: str) -> PacketFact | None:
-    return decision.fact(_id_fact(packet_id), PacketFact)
+    return decision.fact(id_fact(packet_id), PacketFact)
 
 
 def _note(decision: Decision, known: PacketFact) -> None:
-    decision.emit(FactNoted(_id_fact(known.packet_id), known))
+    decision.emit(FactNoted(id_fact(known.packet_id), known))
 
 
-def _id_fact(packet_id: str) -> str:
+def id_fact(packet_id: str) -> str:
     """Ids name files, and some file systems ignore case."""
     return f"packet.{digest(packet_id.lower())}"

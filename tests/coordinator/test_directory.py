@@ -9,6 +9,7 @@ import pytest
 from natsbus.coordinator.rooms import directory
 from natsbus.coordinator.storage.agents import AGENTS
 from natsbus.protocol import limits
+from natsbus.protocol.wire import digest
 from tests.support.agents import listed, state_of, until_state
 from tests.support.rooms import gather_in, refused
 
@@ -46,7 +47,7 @@ async def test_a_listing_outlives_a_restart_and_is_forgotten_once_long_offline(
     monkeypatch.setattr(directory, "FORGET_AFTER", timedelta(seconds=0.5))
     await until_state(running, "ended", None)
     await until_state(running, "running", "idle")
-    assert len(await hub.store.values(AGENTS)) == 1
+    assert {key.partition(".")[0] for key in await hub.store.values(AGENTS)} == {digest("running")}
 
 
 async def test_a_change_of_state_writes_nothing(hub):

@@ -60,21 +60,36 @@ class Eraser:
         """Free a deleted room's space, where the disk is too full to erase. Its bytes may stay."""
         await self._rooms.store.purge(STREAM, room_subject(room), keep=1)
 
-    async def redact(self, room: str, seq: int) -> list[int]:
-        """Start to erase an entry, and give the seqs that go with it."""
+    async def redact(self, room: str, seq: int) -> dict[str, list[int]]:
+        """Start to erase an entry, and give the seqs that go with it, by room.
+
+        Its copies in other rooms go first, so that none is left once the entry shows as redacted.
+        """
+        live = self._rooms.get(room)
+        copies = await redacting.carried_copies(self._rooms, live, seq) if live else []
+        begun = {
+            its_room: await self._begin(its_room, its_seq) for its_room, its_seq in [*copies, (room, seq)]
+        }
+        if not begun[room]:
+            raise BusError("room_not_found", f"{room} has been deleted.", "That erases all of it.")
+        return begun
+
+    async def _begin(self, room: str, seq: int) -> list[int]:
+        if not (live := self._rooms.get(room)):
+            return []
         async with self._turns[room]:
-            if not (live := self._rooms.get(room)):
-                raise BusError("room_not_found", f"{room} has been deleted.", "That erases all of it.")
+            if live.room.deleted:
+                return []
             position, seqs = await redacting.begin_redaction(self._rooms, live, seq)
             self._start(live, position)
         return seqs
 
-    async def wait(self, seconds: float, room: str = "") -> int:
-        """Wait for one room's erasures or for all, and give how many rooms are left."""
+    async def wait(self, seconds: float, *rooms: str) -> int:
+        """Wait for these rooms' erasures or for all, and give how many rooms are left."""
 
         def pending() -> list[asyncio.Task[None]]:
             self._take_up_deleted()
-            return [task for its_room, task in self._tasks.items() if room in ("", its_room)]
+            return [task for room, task in self._tasks.items() if room in rooms or not rooms]
 
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -104,8 +119,7 @@ class Eraser:
             if live.room.deleted:
                 await deletion.erase_room(self._rooms, live)
                 return
-            for position in positions:
-                await redacting.finish_redaction(self._rooms, live, position)
+            await redacting.finish_redactions(self._rooms, live, positions)
         await indexing.purge(self._rooms)
 
 

@@ -11,6 +11,7 @@ from natsbus.protocol.ops import erasing as ops
 from natsbus.protocol.ops.rooms import Delete, Deleted
 from natsbus.protocol.wire import split_room
 from natsbus.rules import lifecycle
+from natsbus.rules.decision import listing
 
 ANSWER_SECONDS = 10  # after which a result says that the erasing goes on, since a client gives up at 17
 NOT_ERASED = "It is deleted, but its text may stay in the hub's files."
@@ -29,7 +30,7 @@ async def delete(access: RoomAccess, op: Delete) -> Deleted:
     lacks_space = eraser.lacks_space()
     await access.commit(partial(lifecycle.delete, unerased=lacks_space))
     if not lacks_space:
-        return await _deleted(call, access.id, access.ref)
+        return await _deleted(call, access.ref, access.id)
     await eraser.drop_records(access.id)
     await call.files.erase_room(access.id)
     await indexing.purge(call.rooms)
@@ -41,13 +42,13 @@ async def deleted_already(call: Call, op: Delete) -> Deleted:
     name, _ = split_room(op.room)
     live = call.rooms.deleted.get(name)
     if not (live and live.room.unerased):
-        return await _deleted(call, live.id if live else "", op.room)
+        return await _deleted(call, op.room, *([live.id] if live else []))
     await call.rooms.services[Eraser].drop_records(live.id)  # the first try may have ended before this
     return Deleted(op.room, erased=False, next=NOT_ERASED)
 
 
-async def _deleted(call: Call, room: str, ref: str) -> Deleted:
-    erased = not await call.rooms.services[Eraser].wait(ANSWER_SECONDS, room)
+async def _deleted(call: Call, ref: str, *rooms: str) -> Deleted:
+    erased = not await call.rooms.services[Eraser].wait(ANSWER_SECONDS, *rooms)
     return Deleted(ref, erased=erased, pending=not erased, next=_outcome(call, erased=erased))
 
 
@@ -61,10 +62,11 @@ async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
         step = "Nothing was changed. Free some space on the hub, and try again."
         raise BusError("unavailable", DISK_TOO_FULL, step, cause="disk_full")
     seqs = await eraser.redact(access.id, op.seq)
-    erased = not await eraser.wait(ANSWER_SECONDS, access.id)
-    return ops.Redacted(
-        access.ref, seqs, erased=erased, pending=not erased, next=_outcome(call, erased=erased)
-    )
+    erased = not await eraser.wait(ANSWER_SECONDS, *seqs)
+    step = _outcome(call, erased=erased)
+    if others := [room for room in seqs if room != access.id]:
+        step = f"The same packet is redacted in {listing(others, 5)}. {step}"
+    return ops.Redacted(access.ref, seqs[access.id], erased=erased, pending=not erased, next=step)
 
 
 @handler

@@ -17,6 +17,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import AGENTS
 from natsbus.protocol.ops.agents import AgentState
 from natsbus.rules.directory import Terms
+from natsbus.rules.repeats import ErasedText
 
 GRACE = 4.0  # seconds that an agent has to announce itself again before it is offline
 FORGET_AFTER = timedelta(days=14)
@@ -113,6 +114,14 @@ class Directory:
             if self._agents.get(agent.name) is agent:
                 await self._save(agent, shared_with=tuple(sorted(sites - {site} if stop else sites | {site})))
 
+    async def erase_repeats(self, erased: ErasedText) -> None:
+        """Erase each `about` that repeats this text."""
+        for agent in self:
+            if erased.is_repeated_in(about := agent.listing.about):
+                async with self._writing:
+                    if self._agents.get(agent.name) is agent and agent.listing.about == about:
+                        await self._save(agent, about="")
+
     async def stop_sharing_with(self, site: str) -> None:
         for agent in self:
             if site in agent.listing.shared_with:
@@ -144,5 +153,5 @@ class Directory:
 
     async def _save(self, agent: ListedAgent, **fields: Any) -> None:
         listing = replace(agent.listing, **fields)
-        await agents.save(self._store, listing)
+        await agents.save(self._store, listing, agent.listing if agent.name in self._agents else None)
         agent.update(listing)

@@ -1,8 +1,13 @@
-"""The bucket that keeps the directory of agents."""
+"""The bucket that keeps the directory of agents.
+
+A listing is stored under one key whenever its text changes, and the value before is erased. Any other
+change is stored under `KEY.state` without the text, so that it has nothing to erase.
+"""
 
 from datetime import datetime
 
 import msgspec
+from msgspec.structs import replace
 
 from natsbus.coordinator.storage.jetstream import Store, bucket
 from natsbus.coordinator.storage.records import Stored, decode_unless_damaged
@@ -12,7 +17,7 @@ AGENTS = "natsbus_agents"
 
 
 class Listing(Stored, frozen=True, kw_only=True):
-    """What is kept of an agent. Its state is not: that changes with every turn."""
+    """What is kept of an agent. What it is doing is not: that changes with every turn."""
 
     name: str
     machine: str
@@ -24,21 +29,53 @@ class Listing(Stored, frozen=True, kw_only=True):
     offline_since: datetime | None = None
 
 
+class ListingState(Stored, frozen=True):
+    shared_with: tuple[str, ...] = ()
+    offline_since: datetime | None = None
+
+    def applied_to(self, listing: Listing) -> Listing:
+        return replace(listing, shared_with=self.shared_with, offline_since=self.offline_since)
+
+
 async def load(store: Store) -> list[Listing]:
     """A value that cannot be read is left out. Its agent lists itself again when it runs."""
     await store.ensure_bucket(AGENTS, "natsbus: the directory of agents")
+    await _erase_replaced(store, "*")  # an earlier term may have ended before it did
+    values = await store.values(AGENTS)
     listings = []
-    for key, message in (await store.values(AGENTS)).items():
-        if listing := decode_unless_damaged(message.data, Listing):
+    for key, message in values.items():
+        if "." in key:
+            continue
+        listing = decode_unless_damaged(message.data, Listing)
+        if listing and (later := values.get(f"{key}.state")) and later.position > message.position:
+            state = decode_unless_damaged(later.data, ListingState) or ListingState(listing.format)
+            listing = state.applied_to(listing)
+        if listing:
             listings.append(listing)
         else:
             store.health.note_bad_value(AGENTS, key)
     return listings
 
 
-async def save(store: Store, listing: Listing) -> None:
-    await store.write(bucket(AGENTS, digest(listing.name))[1], msgspec.json.encode(listing))
+async def save(store: Store, listing: Listing, before: Listing | None) -> None:
+    """`before` is the listing that is stored now, if there is one."""
+    key = digest(listing.name)
+    state = ListingState(listing.format, listing.shared_with, listing.offline_since)
+    if before and state.applied_to(before) == replace(listing, format=before.format):
+        await store.write(bucket(AGENTS, f"{key}.state")[1], msgspec.json.encode(state), replace=True)
+    else:
+        await store.write(bucket(AGENTS, key)[1], msgspec.json.encode(listing))
+        await _erase_replaced(store, key)
 
 
 async def delete(store: Store, name: str) -> None:
-    await store.purge(*bucket(AGENTS, digest(name)))
+    key = digest(name)
+    await store.erase_all(*bucket(AGENTS, key))
+    await store.purge(*bucket(AGENTS, f"{key}.state"))
+
+
+async def _erase_replaced(store: Store, keys: str) -> None:
+    stream, pattern = bucket(AGENTS, keys)
+    for subject, count in (await store.subjects(stream, pattern)).items():
+        if count > 1 and (latest := await store.last(stream, subject)):
+            await store.erase_all(stream, subject, before=latest.position)

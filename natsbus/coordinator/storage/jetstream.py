@@ -109,10 +109,10 @@ class Store:
 
     async def ensure_bucket(self, name: str, description: str, storage: str = "file") -> None:
         stream, subjects = bucket(name, ">")
-        # A room's values hold text. Each is kept until it is erased, since one that is replaced cannot be.
+        # These values hold text. Each is kept until it is erased, since one that is replaced cannot be.
         history = (
             {"max_msgs_per_subject": 64}
-            if name == ROOMS
+            if name in (ROOMS, "natsbus_agents")
             else {"max_msgs_per_subject": 1, "deny_delete": True}
         )
         await self.ensure_stream(stream, subjects, description, storage=storage, allow_direct=True, **history)
