@@ -1,10 +1,9 @@
-"""The SQLite file, and all that changes it. Each method is one short transaction."""
+"""The SQLite file, and all that changes it. Each method is one transaction or a few."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
-from hashlib import sha256
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from natsbus.coordinator.storage.layout import Message, room_of, split_copy
 from natsbus.coordinator.storage.records import Record, decode_unless_damaged
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.wire import digest
+from natsbus.rules.events import RoomOpened
 from natsbus.search.text import indexed
 
 EVERY = "§"  # a word that each entry has; its tags start with it, and no text is cut into such a word
@@ -26,10 +26,12 @@ PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
 PRAGMA journal_size_limit = 8388608;
 
--- Each room's last record. `state` goes live, deleted, swept (no rows left), merging, purged (no trace).
-CREATE TABLE IF NOT EXISTS rooms (room PRIMARY KEY, position, digest, state) WITHOUT ROWID;
+-- Each room's last record, or copy of one. A deleted room has a row until its entries have been removed.
+CREATE TABLE IF NOT EXISTS rooms (room PRIMARY KEY, token, position, identity, deleted) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS rooms_by_position ON rooms (position);
-CREATE INDEX IF NOT EXISTS rooms_by_state ON rooms (state);
+CREATE INDEX IF NOT EXISTS deleted_rooms ON rooms (deleted);
+-- FTS5 keeps a removed word until all of its segments have been merged. That is 'due' or has 'begun'.
+CREATE TABLE IF NOT EXISTS merge (id INTEGER PRIMARY KEY, state);
 CREATE TABLE IF NOT EXISTS entries (
     id INTEGER PRIMARY KEY AUTOINCREMENT, room, sender, kind, type, body, seq, at, person, human
 );
@@ -47,8 +49,9 @@ class Checkpoint(NamedTuple):
     """The last record of a room that the index has."""
 
     room: str
+    token: str  # the end of its subject, which for a copy is `ID=POSITION`
     position: int
-    digest: bytes
+    identity: str
 
 
 @lru_cache(4096)
@@ -57,8 +60,16 @@ def tag(field: str, value: str) -> str:
     return EVERY + digest(field, value.casefold(), length=20)
 
 
-def record_digest(message: Message) -> bytes:
-    return sha256(message.data).digest()
+def identity(record: Record) -> str:
+    """Tells a record from another in its place. It says nothing of the text, and a redacted copy keeps it."""
+    commands = [command.id for command in record.commands]
+    return digest(
+        record.number, record.previous, commands, [_microseconds(each) for each in record.entries()]
+    )
+
+
+def _opens_room(record: Record) -> bool:
+    return any(isinstance(event, RoomOpened) for event in record.events())
 
 
 def connect(file: Path) -> sqlite3.Connection:
@@ -99,33 +110,47 @@ class Index:
 
     def checkpoints(self) -> list[Checkpoint]:
         """One for each room, the newest first."""
-        rows = self._db.execute("SELECT room, position, digest FROM rooms ORDER BY position DESC")
+        rows = self._db.execute("SELECT room, token, position, identity FROM rooms ORDER BY position DESC")
         return [Checkpoint(*row) for row in rows]
+
+    def rooms(self, *, deleted: bool = False) -> set[str]:
+        return {room for (room,) in self._db.execute("SELECT room FROM rooms WHERE deleted = ?", (deleted,))}
+
+    def mark_deleted(self, rooms: Iterable[str]) -> None:
+        """Have `tidy` remove these rooms. Their records no longer say how far the index has got."""
+        with self._writing():
+            rows = [(room,) for room in rooms]
+            self._db.executemany("UPDATE rooms SET deleted = 1, position = 0 WHERE room = ?", rows)
 
     def add(self, messages: list[Message]) -> None:
         with self._writing():
             reached = self.position()  # a deposed coordinator's process may have added some of these
+            deleted = self.rooms(deleted=True)
             latest: dict[str, tuple[Message, Record]] = {}
             for message in messages:
                 if message.position <= reached or not (record := decode_unless_damaged(message.data, Record)):
                     continue
-                room = room_of(message.subject)
+                room, copied = split_copy(room_of(message.subject))
+                if record.deletes_room():
+                    deleted.add(room)
+                elif room in deleted and copied is None and _opens_room(record):  # the store was replaced
+                    while self._sweep(room):
+                        pass
+                    deleted.remove(room)
                 latest[room] = message, record
-                self._add_entries(room, record)
+                if room not in deleted:
+                    self._add_entries(room, record, is_copy=copied is not None)
             for room, (message, record) in latest.items():
-                state = "deleted" if record.deletes_room() else "live"
-                if split_copy(room)[1] is not None:  # a copy has a row of its own, and its entry's is gone
-                    state = "swept"
-                row = room, message.position, record_digest(message), state
-                self._db.execute("REPLACE INTO rooms VALUES (?, ?, ?, ?)", row)
+                row = room, room_of(message.subject), message.position, identity(record), room in deleted
+                self._db.execute("REPLACE INTO rooms VALUES (?, ?, ?, ?, ?)", row)
 
-    def _add_entries(self, token: str, record: Record) -> None:
-        """Add a record's entries. A redacted copy's take the place of any that its original gave."""
-        room, copied = split_copy(token)
+    def _add_entries(self, room: str, record: Record, *, is_copy: bool) -> None:
+        """Add a record's entries. Those of a copy may be there already, from its original."""
         for entry in record.entries():
-            if copied is not None:
-                self._remove(self._rows_of(room, entry))
-            if (entry.body or entry.files) and not entry.redacted:
+            rows = self._rows_of(room, entry) if is_copy else []
+            if entry.redacted:
+                self._remove(rows)
+            elif not rows and (entry.body or entry.files):
                 self._insert(room, entry)
 
     def _rows_of(self, room: str, entry: Entry) -> list[Any]:
@@ -143,6 +168,8 @@ class Index:
             self._db.execute("DELETE FROM entries WHERE id = ?", (row,))
             self._db.execute("DELETE FROM passages WHERE entry = ?", (row,))
             self._db.execute("DELETE FROM attached WHERE entry = ?", (row,))
+        if rows:
+            self._db.execute("REPLACE INTO merge VALUES (1, 'due')")
 
     def _insert(self, room: str, entry: Entry) -> None:
         text = room, entry.sender, entry.kind, entry.type, _searchable(entry)
@@ -161,18 +188,21 @@ class Index:
 
     def tidy(self) -> bool:
         """A step towards leaving no trace of erased text in the file. Says whether it found one to take."""
-        match self._db.execute(
-            "SELECT state, room FROM rooms WHERE state IN ('deleted', 'swept', 'merging')"
-            " ORDER BY state = 'merging', state = 'swept'"
-        ).fetchone():
-            case ("deleted", room):
-                self._sweep(room)
-            case ("swept", _):  # FTS5 keeps a deleted word until all of its segments have been merged
+        if deleted := self._db.execute("SELECT room FROM rooms WHERE deleted = 1").fetchone():
+            with self._writing():
+                if not self._sweep(*deleted):
+                    self._db.execute("DELETE FROM rooms WHERE room = ?", deleted)
+                    self._db.execute("REPLACE INTO merge VALUES (1, 'due')")
+            return True
+        match self._db.execute("SELECT state FROM merge").fetchone():
+            case ("due",):
                 self._merge(-MERGE_PAGES)  # a negative count starts that, and a positive one carries it on
-                self._db.execute("UPDATE rooms SET state = 'merging' WHERE state = 'swept'")
-            case ("merging", _):
+                self._db.execute("UPDATE merge SET state = 'begun'")
+            case ("begun",):
                 if not self._merge(MERGE_PAGES):
-                    self._db.execute("UPDATE rooms SET state = 'purged' WHERE state = 'merging'")
+                    # `secure_delete` misses what a row leaves behind in a page from which it was once moved.
+                    self._db.execute("VACUUM")
+                    self._db.execute("DELETE FROM merge WHERE state = 'begun'")
                     self.empty_journal()
             case _:
                 return False
@@ -182,16 +212,15 @@ class Index:
         """Drop the old pages that the journal holds. Says whether no reader prevented that."""
         return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
-    def _sweep(self, room: str) -> None:
-        with self._writing():
-            rows = self._db.execute(
-                "SELECT id, room, sender, kind, type, body FROM words JOIN entries ON id = words.rowid"
-                " WHERE words MATCH ? LIMIT ?",
-                (tag("room", room), SWEEP_ENTRIES),
-            ).fetchall()
-            self._remove(rows)
-            if not rows:
-                self._db.execute("UPDATE rooms SET state = 'swept' WHERE room = ?", (room,))
+    def _sweep(self, room: str) -> bool:
+        """Remove some of a room's entries. Says whether it had any."""
+        rows = self._db.execute(
+            "SELECT id, room, sender, kind, type, body FROM words JOIN entries ON id = words.rowid"
+            " WHERE words MATCH ? LIMIT ?",
+            (tag("room", room), SWEEP_ENTRIES),
+        ).fetchall()
+        self._remove(rows)
+        return bool(rows)
 
     def _merge(self, pages: int) -> bool:
         """Says whether there was anything to merge."""

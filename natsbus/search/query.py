@@ -98,7 +98,7 @@ class Finder:
         rows = self._db.execute(
             f"SELECT {columns} FROM words CROSS JOIN entries ON id = words.rowid {join}"
             " WHERE words MATCH ? AND words.rowid BETWEEN ? AND ? AND at BETWEEN ? AND ?"
-            " AND room NOT IN (SELECT room FROM rooms WHERE state = 'deleted') ORDER BY words.rowid DESC",
+            " AND room NOT IN (SELECT room FROM rooms WHERE deleted = 1) ORDER BY words.rowid DESC",
             (" AND ".join([*phrases, *tags]) or EVERY, max(first, oldest), last, since, until),
         )
         with closing(rows):

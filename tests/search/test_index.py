@@ -63,6 +63,17 @@ def test_a_deleted_room_is_purged_in_steps_while_others_are_written_to(index, fi
     assert len(find(file, "meanwhile").results) == steps > 3
 
 
+def test_nothing_stays_in_pages_from_which_rows_were_moved(index, file):
+    rooms = [f"{n * 7919 % 1500:04}-{'gonezq' if n % 3 else 'kept'}-with-a-long-subject" for n in range(1500)]
+    for _ in range(2):
+        index.add([said(room, f"word {room}") for room in rooms])
+    index.add([record(room, RoomDeleted()) for room in rooms if "gonezq" in room])
+    while index.tidy():
+        pass
+    assert b"gonezq" not in b"".join(part.read_bytes() for part in file.parent.iterdir())
+    assert len(index.rooms()) == 500
+
+
 def test_records_that_come_twice_are_indexed_once(index, file):
     first, second = said("room", "word"), said("room", "word")
     index.add([first])

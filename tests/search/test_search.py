@@ -12,6 +12,7 @@ from natsbus.protocol.ops.search import Search
 from natsbus.search.query import RANKED
 from tests.support.rooms import gather_in, refused
 from tests.support.sites import linked_sites
+from tests.support.storage import snapshot
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
@@ -169,6 +170,38 @@ async def test_the_index_is_kept_across_terms_even_if_its_newest_room_is_deleted
     await ann.send(kept, "word three")
     assert [hit.snippet for hit in (await find(ann, "word")).results] == ["word three", "word one"]
     assert file.samefile(hub.home / "same")
+
+
+async def test_an_index_that_missed_a_deletion_and_a_redaction_drops_them_and_is_kept(hub):
+    gone, ann, _ = await topic(hub, "gone", "word xyzzyplugh")
+    kept, *_ = await topic(hub, "kept", "word one", "word plughxyzzy")
+    newest, *_ = await topic(hub, "newest", "word")
+    assert len(await seqs(ann, "word")) == 4
+    await hub.stop_coordinator()
+    folder = (hub.home / "search").rename(hub.cwd / "standby")
+    (file,) = folder.glob("*.db")
+    (hub.cwd / "same").hardlink_to(file)
+    (folder / f"{hub.identity.site}.1.db").write_text("xyzzyplugh, in the index of an earlier release")
+    await hub.start_coordinator()
+    await ann.redact(kept, 2)
+    for room in (gone, newest):
+        await ann.delete(room)
+    await hub.stop_coordinator()
+    folder.rename(hub.home / "search")
+    await hub.start_coordinator()
+    await until(lambda: not any(text.encode() in on_disk(hub) for text in ("xyzzy", gone, newest)))
+    assert await seqs(ann, "word") == [1]
+    assert (hub.home / "search" / file.name).samefile(hub.cwd / "same")
+
+
+async def test_the_index_notices_a_deletion_that_a_restore_undid(hub):
+    undone, ann, _ = await topic(hub, "undone", "word")
+    await topic(hub, "later", "other")
+    put_back = await snapshot(hub)
+    assert await seqs(ann, "word") == [1]
+    await ann.delete(undone)
+    await put_back()
+    assert await seqs(ann, "word") == [1]
 
 
 async def test_a_lost_or_damaged_index_or_a_killed_process_mends_itself(hub):

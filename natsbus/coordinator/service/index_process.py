@@ -1,6 +1,7 @@
 """The coordinator's end of the index's process, which starts when it is first needed."""
 
 import asyncio
+import os
 import socket
 import sys
 from asyncio.subprocess import DEVNULL
@@ -15,7 +16,7 @@ from natsbus.coordinator.service.index_messages import LINE_BYTES, Answer, Ask, 
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.search import Found
 
-FORMAT = 1  # in the file's name, so that each version of natsbus leaves another's index alone
+FORMAT = 2  # in the file's name, so that no version of natsbus opens another's index
 SILENT_SECONDS = 30  # longer than it takes over any query
 TRIES = 3  # a damaged file costs one process, and finding it gone another
 
@@ -62,6 +63,12 @@ class IndexProcess:
         for file in self.file.parent.glob(f"{self.file.name}*"):
             file.unlink(missing_ok=True)
 
+    def discard_outdated(self) -> None:
+        """Delete the indexes of earlier formats, from which nothing would ever be erased."""
+        for earlier in range(1, FORMAT):
+            for file in self.file.parent.glob(f"{self._rooms.site}.{earlier}.db*"):
+                file.unlink(missing_ok=True)
+
     async def run(self) -> None:
         """Start the process whenever it is needed. Its failure fails searches, and never the term."""
         while await self._needed.wait():
@@ -72,10 +79,17 @@ class IndexProcess:
                 self._settle(request, None)
 
     async def _run_process(self) -> None:
+        environment = os.environ | {"SQLITE_TMPDIR": str(self.file.parent)}  # no text leaves the home
         ours, theirs = socket.socketpair()
         with ours, theirs:
             process = await asyncio.create_subprocess_exec(
-                sys.executable, "-P", "-m", "natsbus.search", stdin=theirs.fileno(), stdout=DEVNULL
+                sys.executable,
+                "-P",
+                "-m",
+                "natsbus.search",
+                stdin=theirs.fileno(),
+                stdout=DEVNULL,
+                env=environment,
             )
             try:
                 theirs.close()

@@ -27,7 +27,8 @@ async def keep_index(rooms: RoomRegistry) -> None:
     with rooms.services.running(IndexProcess(rooms)) as process:
         async with asyncio.TaskGroup() as group:
             group.create_task(process.run())
-            if rooms.deleted or rooms.copies:  # an earlier term may have ended before it purged them
+            process.discard_outdated()
+            if rooms.deleted or rooms.copies or rooms.numbering.forgot_at:  # the index may have missed some
                 await _purge(process, rooms.last_position)
             await _catch_up_now_and_then(rooms, process)
 
@@ -78,6 +79,7 @@ async def purge_on_standby(rooms: RoomRegistry) -> None:
     while True:
         await asyncio.sleep(STANDBY_PURGE_EVERY)
         process = IndexProcess(rooms)
+        process.discard_outdated()
         with suppress(StoreError):
             if process.file.exists() and (end := (await rooms.store.state(STREAM))["last_seq"]) != purged:
                 async with asyncio.TaskGroup() as group:
