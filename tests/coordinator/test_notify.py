@@ -77,7 +77,7 @@ async def mocks(monkeypatch):
 
 def question(body, seq=1):
     need = Need(kind="question", id=f"question-{seq}", title="a asks you", at=datetime.now(UTC), body=body)
-    return RoomNeed("room-1", "plan", need)
+    return RoomNeed("room-1", "plan", need, "key-1")
 
 
 @given(st.lists(st.sampled_from(PIECES)).map("".join))

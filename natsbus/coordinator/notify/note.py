@@ -33,10 +33,11 @@ class RoomNeed(NamedTuple):
     room: str
     subject: str
     need: Need
+    room_key: str  # stored in place of the id, which must go when the room is deleted
 
     @property
     def key(self) -> str:
-        return f"{self.room}/{self.need.id}"
+        return f"{self.room_key}/{self.need.id}"
 
 
 def inert(text: str) -> str:

@@ -42,7 +42,7 @@ class StandingNeeds:
         moment = now()
         for access in Call.internal(self._rooms, Needs()).unended_rooms():
             for need in await room_needs(access, moment):
-                each = RoomNeed(access.id, access.room.subject, need)
+                each = RoomNeed(access.id, access.room.subject, need, access.room.key)
                 found[each.key] = each
             await asyncio.sleep(0)
         self.by_key = found
@@ -138,5 +138,5 @@ async def send_notes(rooms: RoomRegistry) -> None:
             try:
                 await needs.look()
             except (StoreError, BusError) as error:  # such as a room that was deleted meanwhile
-                log.warning("needs not read", error=str(error))
+                log.warning("needs not read", error=type(error).__name__, code=error.code)  # and no room's id
             await asyncio.sleep(LOOK_EVERY)

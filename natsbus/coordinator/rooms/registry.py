@@ -92,15 +92,21 @@ class RoomRegistry:
         self.conversations: dict[str, list[LiveRoom]] = {}  # by the stem of their ids, oldest first
         self.last_position = 0  # of any room's record
         self.opened_by: dict[str, LiveRoom] = {}  # by the id of the command that opened each
+        self.by_key: dict[str, LiveRoom] = {}  # by `Room.key`
         self._topics: dict[str, dict[str, LiveRoom]] = {}
         self._indexed: dict[LiveRoom, str] = {}  # with the subject that each had when it was opened
         self._renumbering = asyncio.Lock()
+        self.health.key_of = self._key_of
 
     def __iter__(self) -> Iterator[LiveRoom]:
         return iter(list(self.existing.values()))
 
     def get(self, room_id: str) -> LiveRoom | None:
         return self.existing.get(room_id)
+
+    def _key_of(self, room_id: str) -> str:
+        live = self.logs.get(room_id)
+        return live.log.room.key if live and live.log.room else ""
 
     def topics(self, name: str) -> list[LiveRoom]:
         """The topics of that name: those not ended first, and the newest first."""
@@ -143,11 +149,11 @@ class RoomRegistry:
         self, room_id: str, value: Message | None, seats: dict[str, dict[int, Message]], records: int
     ) -> None:
         saved = decode_unless_damaged(value.data, RoomValue) if value else None
-        if value and not saved:
-            self.health.note_bad_value(ROOMS, room_id)
         live = self.with_id(room_id, saved)
         if room_id in self.copies or not _is_current(saved, records):  # erasing falsifies the count
             await live.log.catch_up()
+        if value and not saved:
+            self.health.note_bad_value(ROOMS, self._key_of(room_id))
         if not live.log.room:
             self.health.note_loss(room_id, "all of its log")
             return
@@ -172,8 +178,11 @@ class RoomRegistry:
 
     def forget(self, live: LiveRoom) -> None:
         """Drop a deleted room, of which the store holds nothing any more."""
-        for index in (self.logs, self.deleted, self.written_lately, self.health.damage):
+        for index in (self.logs, self.deleted, self.written_lately):
             index.pop(live.id, None)
+        self.health.forget(live.id)
+        self.entries.forget(live.id)
+        self.by_key.pop(live.room.key, None)
         self.opened_by.pop(live.room.opened_by, None)
         subject = self._indexed.pop(live)
         if self._topics.get(subject, {}).pop(live.id, None) and not self._topics[subject]:
@@ -199,7 +208,7 @@ class RoomRegistry:
         self.last_position = max(self.last_position, live.log.end.position)
         if live not in self._indexed:
             self._indexed[live] = room.subject
-            self.opened_by[room.opened_by] = live
+            self.opened_by[room.opened_by] = self.by_key[room.key] = live
             if room.kind.named:
                 self._topics.setdefault(room.subject, {})[live.id] = live
             elif room.kind.ends_when_quiet or room.deleted:  # a deleted room's kind is no longer known

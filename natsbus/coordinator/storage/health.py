@@ -1,5 +1,10 @@
-"""What has gone wrong in this term: damage that was met, and background jobs that fail."""
+"""What has gone wrong in this term: damage that was met, and background jobs that fail.
 
+A log file cannot be erased, so its lines name a room by its key. A checkup gives the id.
+"""
+
+import traceback
+from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
 
@@ -26,6 +31,7 @@ class JobFailure:
 class SiteHealth:
     def __init__(self) -> None:
         self.damage: dict[str, list[str]] = {}  # by room, what its log has lost
+        self.key_of: Callable[[str], str] = lambda _: ""  # a room's key by its id, where that is known
         self.rebuilt = 0  # how many derived values were bad, and were made again
         self._failures: dict[tuple[str, str], JobFailure] = {}  # by job and room
 
@@ -34,7 +40,7 @@ class SiteHealth:
         losses = self.damage.setdefault(room, [])
         if what not in losses:
             losses.append(what)
-            log.error("the log is damaged", room=room, lost=what)
+            log.error("the log is damaged", room_key=self.key_of(room), lost=what)
 
     def note_bad_value(self, bucket: str, key: str) -> None:
         self.rebuilt += 1
@@ -45,13 +51,19 @@ class SiteHealth:
         text = f"{type(error).__name__}: {error}"
         earlier = self._failures.get((job, room))
         if not earlier or earlier.error != text:
-            log.warning("a background job failed", job=job, room=room, exc_info=error)
+            key, trace = self.key_of(room), "".join(traceback.format_exception(error))
+            trace = trace.replace(room, key) if room else trace
+            log.warning("a background job failed", job=job, room_key=key, exception=trace)
         count = earlier.count + 1 if earlier and earlier.is_recent else 1
         self._failures[job, room] = JobFailure(f"{job} in {room}" if room else job, text, count, monotonic())
         return count
 
     def note_success(self, job: str, room: str = "") -> None:
         self._failures.pop((job, room), None)
+
+    def forget(self, room: str) -> None:
+        self.damage.pop(room, None)
+        self._failures = {key: failure for key, failure in self._failures.items() if key[1] != room}
 
     def failing_jobs(self) -> list[JobFailure]:
         return [

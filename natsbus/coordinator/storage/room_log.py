@@ -269,7 +269,7 @@ class RoomLog:
             return
         if self._store.replicas > 1:  # on 2.10, a node whose disk was full can miss records and be elected
             leader = await self._store.depose_log_leader()
-            raise StoreError(f"node {leader} lacks confirmed records of {self.id}, and was made to step down")
+            raise StoreError(f"node {leader} lacks confirmed records of a room, and was made to step down")
         room = self.room
         lost = describe_loss(record.head + 1, room.head, room.gaps) if record and room else "its last record"
         self._store.health.note_loss(self.id, lost)

@@ -1,4 +1,7 @@
-"""Which rooms each guest has. The roster stores that, and the gate enforces it."""
+"""Which rooms each guest has. The roster stores that, and the gate enforces it.
+
+The roster's earlier values cannot be erased, so it holds the rooms' keys and not their ids.
+"""
 
 import asyncio
 from collections import defaultdict
@@ -12,7 +15,7 @@ from natsbus.coordinator.rooms.access import Call, RoomAccess, caller_check, han
 from natsbus.coordinator.rooms.lookup import find_room
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.hub.auth.inviting import Issuer
-from natsbus.hub.auth.roster import Roster, RosterStore
+from natsbus.hub.auth.roster import Grant, Roster, RosterStore
 from natsbus.hub.layout import Hub
 from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
@@ -25,7 +28,7 @@ MAX_ROOMS = 100
 
 
 class _GuestRooms:
-    """The roster's room ids by guest. Each set is changed in place, so that open waits follow it."""
+    """Room ids by guest. Each set is changed in place, so that open waits follow it."""
 
     def __init__(self) -> None:
         self.by_machine: defaultdict[str, set[str]] = defaultdict(set)
@@ -37,8 +40,8 @@ class _GuestRooms:
         for ids in self.by_machine.values():
             ids.clear()
         for name, grant in machines.items():
-            if grant.rooms and not grant.revoked:
-                self.by_machine[name].update(grant.rooms)
+            if grant.guest and not grant.revoked:
+                self.by_machine[name].update(room_ids(rooms, grant) or ())
         self.current = True
 
 
@@ -67,9 +70,16 @@ async def changing(rooms: RoomRegistry) -> AsyncIterator[None]:
         await table.load(rooms)
 
 
-def room_ids(call: Call, references: list[str]) -> tuple[str, ...] | None:
+def room_ids(rooms: RoomRegistry, grant: Grant) -> list[str] | None:
+    """Those of a guest's rooms that still exist, or None for a machine that has every room."""
+    if grant.rooms is None:
+        return None
+    return [live.id for key in grant.rooms if (live := rooms.by_key.get(key)) and not live.room.deleted]
+
+
+def room_keys(call: Call, references: list[str]) -> tuple[str, ...] | None:
     """The rooms for a new guest, or None if none was named."""
-    return tuple(dict.fromkeys(find_room(call, reference).id for reference in references)) or None
+    return tuple(dict.fromkeys(find_room(call, reference).room.key for reference in references)) or None
 
 
 def _remove_guest(decision: Decision, guest: str) -> list[str]:
@@ -90,19 +100,19 @@ async def grant(access: RoomAccess, op: ops.GrantRoom) -> ops.Granted:
         if known.rooms is None:
             fix = "To limit it, revoke it, and make its invite or token again with --room."
             raise BusError("invalid", f"{name} is no guest: it has every room.", fix)
-        ids = [room for room in known.rooms if room != access.id and call.rooms.get(room)]
+        keys = [key for key in known.rooms if key != access.room.key and key in call.rooms.by_key]
         if not op.stop:
-            ids.append(access.id)
-        if len(ids) > MAX_ROOMS:
+            keys.append(access.room.key)
+        if len(keys) > MAX_ROOMS:
             raise BusError(
                 "too_large", f"A guest has at most {MAX_ROOMS} rooms.", "Take some away with --stop."
             )
-        roster.machines[name] = replace(known, rooms=tuple(ids))
+        roster.machines[name] = replace(known, rooms=tuple(keys))
 
     async with changing(call.rooms):
         await issuer.roster_store.update_once(issuer.request, change)
     known = (await issuer.roster_store.read()).machines.get(name)
-    ids = list(known.rooms or ()) if known else []
+    ids = (room_ids(call.rooms, known) if known else None) or []
     if access.id in ids:
         return ops.Granted(name, ids, next=f"Its agents can now join {access.id}.")
     await access.commit(_remove_guest, name)

@@ -74,7 +74,7 @@ async def invite(call: Call, op: ops.Invite) -> ops.Invited:
     if op.owner and op.rooms:
         raise BusError("invalid", "A guest cannot be an owner.", "Give --owner or --room, not both.")
     urls = issuer.client_urls(op.url)
-    new = issuer.new_grant(op.ttl, owner=op.owner, rooms=guests.room_ids(call, op.rooms))
+    new = issuer.new_grant(op.ttl, owner=op.owner, rooms=guests.room_keys(call, op.rooms))
     grant = await _admit(call, issuer, name, new)
     step = f"On {name}, run `natsbus enroll` with this line. It works once, and is a secret until then."
     return issuer.invited("invite", name, grant, urls, step + issuer.loopback_warning(op.url))
@@ -86,7 +86,7 @@ async def issue_token(call: Call, op: ops.Token) -> ops.IssuedToken:
     name = _new_name(op.machine)
     urls = issuer.client_urls(op.url)
     key = issuer.authority.derived("user", "token", issuer.request)  # so that a retry gives the same one
-    new = issuer.new_grant(op.ttl, rooms=guests.room_ids(call, op.rooms))
+    new = issuer.new_grant(op.ttl, rooms=guests.room_keys(call, op.rooms))
     grant = await _admit(call, issuer, name, replace(new, token=True, key=key.public))
     rights = machine_rights(call.site, name, guest=grant.guest)
     issued = issuer.invitation(name, grant, urls, key=key, rights=rights, account=issuer.authority.bus)
@@ -97,7 +97,7 @@ async def issue_token(call: Call, op: ops.Token) -> ops.IssuedToken:
         name=name,
         urls=urls,
         expires_at=issued.expires_at,
-        rooms=None if grant.rooms is None else list(grant.rooms),
+        rooms=guests.room_ids(call.rooms, grant),
         next=step + issuer.loopback_warning(op.url, "make another token"),
     )
 
@@ -206,7 +206,7 @@ async def machines(call: Call, op: ops.Machines) -> ops.MachineList:
             if state in ("invited", "expired") or (grant.token and not grant.revoked)
             else None,
             token=grant.token,
-            rooms=None if grant.rooms is None else list(grant.rooms),
+            rooms=guests.room_ids(call.rooms, grant),
         )
         for name, grant in sorted(grants.items(), key=lambda item: (not item[1].hub, item[0]))
     ]
