@@ -4,12 +4,13 @@ A listing is stored under one key whenever its text changes, and the value befor
 change is stored under `KEY.state` without the text, so that it has nothing to erase.
 """
 
+from contextlib import suppress
 from datetime import datetime
 
 import msgspec
 from msgspec.structs import replace
 
-from natsbus.coordinator.storage.jetstream import Store, bucket
+from natsbus.coordinator.storage.jetstream import Conflict, Store, bucket
 from natsbus.coordinator.storage.records import Stored, decode_unless_damaged
 from natsbus.protocol.wire import digest
 
@@ -63,9 +64,14 @@ async def save(store: Store, listing: Listing, before: Listing | None) -> None:
     state = ListingState(listing.format, listing.shared_with, listing.offline_since)
     if before and state.applied_to(before) == replace(listing, format=before.format):
         await store.write(bucket(AGENTS, f"{key}.state")[1], msgspec.json.encode(state), replace=True)
-    else:
-        await store.write(bucket(AGENTS, key)[1], msgspec.json.encode(listing))
-        await _erase_replaced(store, key)
+        return
+    subject, data = bucket(AGENTS, key)[1], msgspec.json.encode(listing)
+    if not before:
+        with suppress(Conflict):  # a damaged value is there, or that of an unanswered try
+            await store.write(subject, data, after=0)
+            return
+    await store.write(subject, data)
+    await _erase_replaced(store, key)
 
 
 async def delete(store: Store, name: str) -> None:
