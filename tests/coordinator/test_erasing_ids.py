@@ -4,9 +4,11 @@ import asyncio
 import gc
 
 import pytest
+from msgspec.structs import replace
 
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.storage.health import SiteHealth
+from natsbus.hub.auth.roster import RosterStore
 from natsbus.protocol.ops.machines import GrantRoom, Invite, Machines, Token
 from tests.support.rooms import gather_in
 from tests.support.storage import consumer_names, failed_checks, holders, stopped
@@ -35,6 +37,17 @@ async def test_the_id_is_nowhere_in_the_home(hub):
     assert {file.name for file in holders(hub.home, SECRET)} <= {"index.db"}  # the server's list of subjects
     rooms = {row.name: row.rooms for row in (await a.call(Machines())).machines}
     assert (rooms["guest"], rooms["job"]) == ([kept], [])
+
+
+async def test_a_grant_that_format_1_stored_by_id_still_holds(hub):
+    room, a = await gather_in(hub, "a")
+    await a.call(Invite("guest", rooms=[room]))
+
+    def by_id(roster):
+        roster.machines["guest"] = replace(roster.machines["guest"], rooms=(room, "deleted-since"))
+
+    await RosterStore(hub.hub, hub.store).update(by_id)
+    assert [row.rooms for row in (await a.call(Machines())).machines if row.name == "guest"] == [[room]]
 
 
 async def test_the_servers_own_list_of_subjects_loses_the_id_when_it_stops(hub):

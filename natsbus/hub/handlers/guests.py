@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from natsbus.coordinator.rooms.access import Call, RoomAccess, caller_check, handler
 from natsbus.coordinator.rooms.lookup import find_room
 from natsbus.coordinator.rooms.registry import RoomRegistry
+from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.hub.auth.inviting import Issuer
 from natsbus.hub.auth.roster import Grant, Roster, RosterStore
 from natsbus.hub.layout import Hub
@@ -72,9 +73,13 @@ async def changing(rooms: RoomRegistry) -> AsyncIterator[None]:
 
 def room_ids(rooms: RoomRegistry, grant: Grant) -> list[str] | None:
     """Those of a guest's rooms that still exist, or None for a machine that has every room."""
-    if grant.rooms is None:
-        return None
-    return [live.id for key in grant.rooms if (live := rooms.by_key.get(key)) and not live.room.deleted]
+    return None if grant.rooms is None else [live.id for live in _granted(rooms, grant)]
+
+
+def _granted(rooms: RoomRegistry, grant: Grant) -> list[LiveRoom]:
+    """A grant from format 1 names its rooms by id."""
+    found = (rooms.by_key.get(name) or rooms.get(name) for name in grant.rooms or ())
+    return [live for live in found if live and not live.room.deleted]
 
 
 def room_keys(call: Call, references: list[str]) -> tuple[str, ...] | None:
@@ -100,7 +105,7 @@ async def grant(access: RoomAccess, op: ops.GrantRoom) -> ops.Granted:
         if known.rooms is None:
             fix = "To limit it, revoke it, and make its invite or token again with --room."
             raise BusError("invalid", f"{name} is no guest: it has every room.", fix)
-        keys = [key for key in known.rooms if key != access.room.key and key in call.rooms.by_key]
+        keys = [live.room.key for live in _granted(call.rooms, known) if live.id != access.id]
         if not op.stop:
             keys.append(access.room.key)
         if len(keys) > MAX_ROOMS:
