@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from natsbus.client import retry
+from natsbus.coordinator.erasing.eraser import Eraser
 from natsbus.coordinator.handlers import posting
 from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.coordinator.service.leader import LeaderLease
@@ -132,8 +133,9 @@ async def test_a_held_up_try_of_a_wait_does_not_end_it(hub):
     assert code(await live) == "unconfirmed", "which a client asks again, where `superseded` would stop it"
 
 
-async def test_a_deletion_takes_along_nothing_that_waited_for_the_same_sync(hub):
+async def test_a_deletion_takes_along_nothing_that_waited_for_the_same_sync(hub, monkeypatch):
     room, a = await gather_in(hub, "a", kind="topic")
+    monkeypatch.setattr(Eraser, "lacks_space", lambda _: True)  # so that the deletion's record stays
     await asyncio.gather(*(a.send(room, "private") for _ in range(10)), a.delete(room))
     assert b"private" not in (await hub.store.last(STREAM, room_subject(room))).data
     await hub.stop_coordinator()

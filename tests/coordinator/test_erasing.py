@@ -97,6 +97,7 @@ async def test_a_deleted_room_is_nowhere(machine, machines):
     await a.send(kept, "stays")
     assert (await a.delete(team)).erased
     assert (await machine.cli("delete", topic, "--yes"))["erased"]
+    assert {file.name for room in (topic, team) for file in holders(machine.home, room)} <= {"index.db"}
     assert holders(machine.home, SECRET) == []
     found, other = await in_a_backup(machine, machines)
     assert found == []
