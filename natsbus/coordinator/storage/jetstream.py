@@ -1,7 +1,7 @@
 """Requests to JetStream: making the streams, writing with a compare-and-set, and reading."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, nullcontext
 from datetime import datetime
 from functools import partial
@@ -179,6 +179,14 @@ class Store:
         if replace:
             headers["Nats-Rollup"] = "sub"
         return int((await self._ask(subject, data, headers or None))["seq"])
+
+    async def write_all(self, messages: Sequence[tuple[str, bytes]]) -> int:
+        """Store messages in order, and give the last one's position. Only that shows whether all arrived."""
+        self._require_lease()
+        with translated():
+            for subject, data in messages[:-1]:
+                await self.connection.publish(subject, data)
+        return await self.write(*messages[-1])
 
     async def erase(self, stream: str, position: int) -> None:
         """Remove a message and overwrite its bytes. Any other way of removing one leaves them on disk."""

@@ -62,10 +62,9 @@ async def _fill(store: Store, stream: str, messages: Converted, progress: Progre
     await replicated(store, stream)
     count = 1 if stream == STREAM else 0
     for batch in _batches(messages):
-        for position in await asyncio.gather(*(store.write(subject, data) for subject, data in batch)):
-            count += 1
-            if position != count:
-                raise CountsDiffer(stream, position, count)
+        count += len(batch)
+        if (position := await store.write_all(batch)) != count:
+            raise CountsDiffer(stream, position, count)
         progress.advance(len(batch))
     if (stored := (await store.state(stream))["messages"]) != count:
         raise CountsDiffer(stream, stored, count)
@@ -79,7 +78,8 @@ def _batches(messages: Converted) -> Iterator[list[tuple[str, bytes]]]:
         if len(batch) == BATCH_MESSAGES or size >= BATCH_BYTES:
             yield batch
             batch, size = [], 0
-    yield batch
+    if batch:
+        yield batch
 
 
 async def replicated(store: Store, stream: str) -> None:
