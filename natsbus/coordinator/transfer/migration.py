@@ -227,4 +227,4 @@ def _require_empty(info: dict[str, Any], copy: str) -> None:
     """Refuse to replace a log that an earlier release has begun anew and written to."""
     if info["state"]["messages"]:
         problem = f"The streams {STREAM} and {copy} hold different rooms, so both stay."
-        raise BusError("conflict", problem, "See docs/upgrading.md.")
+        raise BusError("conflict", problem, "See Upgrade in docs/operating.md.")
