@@ -43,6 +43,16 @@ def lasting(value):
     return [lasting(item) for item in value] if isinstance(value, list) else value
 
 
+def expected_of(version):
+    """What could be read of a sample when it was made, less the two stamps that `packet_log` then gave."""
+    rooms = json.loads((HERE / f"{version}.json").read_text())
+    for parts in rooms.values():
+        parts["packets"] = {
+            key: item for key, item in parts["packets"].items() if key not in ("since", "until")
+        }
+    return rooms
+
+
 def within(expected, found):
     """A later release may add fields."""
     if isinstance(expected, dict) and isinstance(found, dict):

@@ -14,7 +14,7 @@ from natsbus.coordinator.transfer.progress import Progress
 from natsbus.disk import Reserve
 from natsbus.hub.backup.archive import back_up
 from natsbus.hub.process import launch
-from tests.formats.sample import HERE, OPTIONS, read_whole, within
+from tests.formats.sample import HERE, OPTIONS, expected_of, read_whole, within
 from tests.support.rooms import refused
 from tests.support.storage import failed_checks
 from tests.support.waiting import until
@@ -22,7 +22,7 @@ from tests.support.waiting import until
 pytestmark = pytest.mark.server
 
 SAMPLE = "0.2.0"
-EXPECTED = json.loads((HERE / f"{SAMPLE}.json").read_text())
+EXPECTED = expected_of(SAMPLE)
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ import pytest
 from natsbus.coordinator.storage.jetstream import FACTS, ROOMS, STREAM
 from natsbus.hub.backup.archive import SITE_KEYS, open_store
 from natsbus.hub.provision import provision
-from natsbus.rules.events import Event
-from tests.formats.sample import HERE, OPTIONS, populate, read_whole, within
+from natsbus.rules.events import Event, RoomDeleted
+from tests.formats.sample import HERE, OPTIONS, expected_of, populate, read_whole, within
 from tests.support.rooms import bodies
 
 
@@ -33,7 +33,7 @@ async def test_a_store_opens_whole_from_its_buckets_and_from_its_log_alone(machi
         for name in SITE_KEYS:
             backup.write(keys.hub.keys / name, f"keys/{name}")
     assert "error" not in await hub.cli("restore", f"{version}.zip", "--listen", hub.settings.listen)
-    expected, a = json.loads((HERE / f"{version}.json").read_text()), hub.bus("a")
+    expected, a = expected_of(version), hub.bus("a")
     rooms = {parts["summary"]["subject"]: room for room, parts in expected.items()}
 
     for source in ("buckets", "log"):
@@ -58,4 +58,5 @@ async def test_the_next_sample_holds_every_event_and_opens_from_its_log_alone(ma
     expected = await read_whole(hub.bus())
     log = await delete_buckets(hub)
     assert await read_whole(hub.bus()) == expected
-    assert [e for e in get_args(Event) if f'"event":"{e.__struct_config__.tag}"'.encode() not in log] == []
+    missing = [e for e in get_args(Event) if f'"event":"{e.__struct_config__.tag}"'.encode() not in log]
+    assert missing == [RoomDeleted]  # which is erased with its room
