@@ -6,7 +6,6 @@ It counts caps, votes, tasks and overlaps for itself, and takes nothing from the
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import pairwise
-from math import inf
 
 from natsbus.rules.events import (
     CapExtended,
@@ -17,9 +16,11 @@ from natsbus.rules.events import (
     StateChanged,
     VoteCast,
 )
+from natsbus.rules.redaction import MARKER
 from natsbus.rules.team_events import ClaimsChanged, TaskMoved
+from tests.faults.erasing import SECRET
 from tests.faults.evidence import events_of
-from tests.faults.plan import FILES_OF, THE_END
+from tests.faults.plan import FILES_OF
 
 
 def check(plan, history, evidence):
@@ -27,40 +28,86 @@ def check(plan, history, evidence):
     entries = {
         room: [e.entry for e in events if isinstance(e, EntryPosted)] for room, events in rooms.items()
     }
+    found = [*_reuse(history, entries), *_erased(history, evidence)]
     if history.restores:
-        history = _without_undone(history, rooms)
-        entries = {room: [e for e in its if _has_token(history, e.body)] for room, its in entries.items()}
-    found = [*_effects(history, rooms), *_real_time(history), *_pages(history, entries)]
+        history = _without_undone(history, rooms, entries)
+    found += [*_effects(history, rooms), *_real_time(history), *_pages(history, entries)]
+    found += [each for backup in history.backups for each in _backup(history, backup)]
     found += [*_reached(plan, history, entries[plan.topic]), *_buckets(evidence)]
     found += [("no surprise", surprise) for surprise in history.surprises]
     for room, events in rooms.items():
-        for rule in (_numbering, _caps, _ballots, _tasks, _claims):
+        found += [
+            (promise, f"{room}: {detail}") for promise, detail in _numbering(history, evidence.logs[room])
+        ]
+        for rule in (_caps, _ballots, _tasks, _claims):
             found += [(promise, f"{room}: {detail}") for promise, detail in rule(events)]
     return found
 
 
-def _without_undone(history, rooms):
+def _without_undone(history, rooms, entries):
     """The history without the commands that a restore undid, and without their entries in the pages."""
     effects = _effects_by_token(rooms)
-    undone = {
-        token
+    commands = {
+        token: command
         for token, command in history.commands.items()
-        if token not in effects
-        and any(command.began < end and (command.ended or inf) > start for start, end in history.restores)
+        if token in effects or not history.may_be_undone(command.began, command.ended)
     }
     pages = defaultdict(list)
     for (room, member), given in history.pages.items():
+        seqs = {entry.seq for entry in entries[room]}
         for page in given:
-            kept = [(seq, body) for seq, body in page if _has_token(history, body) and body not in undone]
+            kept = [(seq, body) for seq, body in page if seq in seqs or body in commands]
             pages[room, member] += [kept] if kept else []
     surprises = [each for each in history.surprises if "There is no task" not in each]
-    commands = {token: command for token, command in history.commands.items() if token not in undone}
     return replace(history, commands=commands, pages=pages, surprises=surprises)
 
 
-def _has_token(history, body):
-    """A notice has none, so an undone one cannot be told from a later one with the same seq and words."""
-    return body in history.commands or body == THE_END
+def _text(body):
+    """A reader may have been given a secret, or the marker that has since replaced it."""
+    return MARKER if body.startswith(SECRET) else body
+
+
+def _reuse(history, entries):
+    """A seq means one text to every sender and reader and in the log, even where a restore undid it."""
+    uses = [(room, entry.seq, entry.body) for room, its in entries.items() for entry in its]
+    uses += [(c.room, c.seq, c.token) for c in history.commands.values() if c.seq]
+    uses += [(each.room, each.seq, each.secret) for each in history.erasures if each.seq]
+    uses += [(room, *entry) for (room, _), pages in history.pages.items() for page in pages for entry in page]
+    texts = defaultdict(set)
+    for room, seq, body in uses:
+        texts[room, seq].add(_text(body))
+    for (room, seq), found in texts.items():
+        if len(found) > 1:
+            yield "no seq twice", f"entry {seq} of {room} was each of {sorted(found)}"
+
+
+def _erased(history, evidence):
+    for secret, file in evidence.leaks:
+        yield "erased means gone", f"{file} holds {secret}"
+    for erasure in history.erasures:
+        if not erasure.seq and erasure.room in evidence.logs:
+            yield "erased means gone", f"the log holds the room of {erasure}"
+        for backup in history.backups:
+            is_later = erasure.ended < backup.began and not history.may_be_undone(
+                erasure.began, erasure.ended
+            )
+            if is_later and erasure.secret in backup.secrets:
+                yield "erased means gone", f"a later backup holds {erasure}"
+
+
+def _backup(history, backup):
+    """It holds each message that was confirmed before it began, no log with a hole, and each entry's file."""
+    held = set()
+    for room, records in backup.logs.items():
+        if [record.number for record in records] != list(range(1, len(records) + 1)):
+            yield "a backup is whole", f"{room} has {len(records)} records, of {records[-1].number}"
+        for entry in (entry for record in records for entry in record.entries()):
+            held.add((room, entry.seq))
+            if entry.files and entry.body not in backup.secrets_in_files:
+                yield "a backup is whole", f"entry {entry.seq} of {room} lacks its file"
+    for command in history.commands.values():
+        if command.seq and command.ended < backup.began and (command.room, command.seq) not in held:
+            yield "a backup is whole", f"it lacks {command}"
 
 
 def _effects_by_token(rooms):
@@ -111,9 +158,10 @@ def _real_time(history):
 def _pages(history, entries):
     """Each page is a run of the member's entries in the log's order, which may repeat but never skips."""
     for (room, member), pages in history.pages.items():
-        own = [(e.seq, e.body) for e in entries[room] if _is_for(e, member)]
+        own = [(e.seq, _text(e.body)) for e in entries[room] if _is_for(e, member)]
         places, reached = {entry: n for n, entry in enumerate(own)}, 0
-        for page in pages:
+        for given in pages:
+            page = [(seq, _text(body)) for seq, body in given]
             start = places.get(page[0], len(own))
             if page != own[start : start + len(page)]:
                 yield "one order", f"{member} was given {page[:5]} in {room}, which is not what the log holds"
@@ -133,11 +181,12 @@ def _is_for(entry, member):
     return entry.sender != member and entry.to in ("", member)
 
 
-def _numbering(events):
-    seqs = [0, *(event.entry.seq for event in events if isinstance(event, EntryPosted))]
-    for before, after in pairwise(seqs):
-        if after != before + 1:
-            yield "one order", f"entry {after} follows entry {before}"
+def _numbering(history, records):
+    """Seqs rise by one, but for a gap at each restore. A cluster begins with a restore."""
+    seqs = [0, *(entry.seq for record in records for entry in record.entries())]
+    gaps = tuple((before, after - 1) for before, after in pairwise(seqs) if after != before + 1)
+    if gaps != records[-1].gaps or sum(before > 0 for before, _ in gaps) > len(history.restores):
+        yield "one order", f"its seqs skip {gaps}, and its last record says {records[-1].gaps}"
 
 
 def _caps(events):

@@ -4,16 +4,17 @@ import asyncio
 import json
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 
 import msgspec
 
 from natsbus import BusError
 from natsbus.coordinator.storage.jetstream import BUCKETS, FACTS, ROOMS, STREAM, StoreError, room_subject
+from natsbus.coordinator.storage.layout import DELETING, SITE_SUBJECT, room_of, split_copy
 from natsbus.coordinator.storage.records import Record, decode
 from natsbus.rules.change import Change
-from natsbus.rules.events import RoomDeleted, apply
+from natsbus.rules.events import apply
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Evidence:
     replayed: dict  # the values that the buckets should hold, by bucket and key
     buckets: dict  # those that they held
     rebuilt: dict  # and those after they were deleted
+    leaks: list = field(default_factory=list)  # each erased secret that the hub's disk holds, with the file
 
 
 async def gather(store, owner, seconds):
@@ -57,20 +59,29 @@ async def _settled(store, seconds):
 
 
 async def _logs(store):
-    """A redacted copy stands under a subject of its own, and takes the place of its record."""
-    logs = defaultdict(dict)
-    async for message in store.read(STREAM, room_subject("*")):
-        record, room = decode(message.data, Record), message.subject.rpartition(".")[2].partition("=")[0]
-        if any(isinstance(event, RoomDeleted) for event in events_of([record])):
-            logs[room].clear()  # of what is still being erased
-        logs[room][record.number] = record
-    return {room: [records[number] for number in sorted(records)] for room, records in logs.items()}
+    return logs_of([message async for message in store.read(STREAM, room_subject("*"))])
+
+
+def logs_of(messages):
+    """The records of each room that is not deleted. A redacted copy takes the place of its record."""
+    logs, deleted = defaultdict(dict), set()
+    for message in messages:
+        if message.subject == SITE_SUBJECT:
+            continue
+        room, copied = split_copy(room_of(message.subject))
+        if copied == DELETING or (record := decode(message.data, Record)).deletes_room():
+            deleted.add(room)
+        else:
+            logs[room][record.number] = record
+    return {
+        room: [its[number] for number in sorted(its)] for room, its in logs.items() if room not in deleted
+    }
 
 
 async def _buckets(store):
     return {
-        (name, key): json.loads(message.data)[field]
-        for name, field in ((ROOMS, "room"), (FACTS, "value"))
+        (name, key): json.loads(message.data)[part]
+        for name, part in ((ROOMS, "room"), (FACTS, "value"))
         for key, message in (await store.values(name)).items()
     }
 
@@ -86,6 +97,6 @@ def replay(logs):
         for event in events_of(records):
             room = apply(room, event)
             if isinstance(event, Change):
-                values |= {(FACTS, f"{room_id}.{key}"): fact for key, fact in event.facts().items()}
+                values |= {(FACTS, f"{room.key}.{key}"): fact for key, fact in event.facts().items()}
         values[ROOMS, room_id] = room
     return {key: json.loads(msgspec.json.encode(value)) for key, value in values.items()}

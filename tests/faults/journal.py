@@ -5,6 +5,7 @@ import os
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from math import inf
 
 
 class Journal:
@@ -39,10 +40,17 @@ class History:
     pages: dict = field(default_factory=lambda: defaultdict(list))  # by room and member: [(seq, body)] each
     surprises: list = field(default_factory=list)
     restores: list = field(default_factory=list)  # from each backup's start to its restore's end
+    erasures: list = field(default_factory=list)
+    backups: list = field(default_factory=list)  # what each that succeeded holds
+    operations: Counter = field(default_factory=Counter)  # backups and restores, by outcome
     confirmed: Counter = field(default_factory=Counter)  # by kind
     stopped: set = field(default_factory=set)  # agents that have written their last
     done: set = field(default_factory=set)  # and those that have also read to the end
     _offsets: Counter = field(default_factory=Counter)
+
+    def may_be_undone(self, began, ended):
+        """Whether a restore went back over any of this time. An `ended` of 0 means that it has not ended."""
+        return any(began < end and (ended or inf) > start for start, end in self.restores)
 
     def follow(self, folder):
         """Take in what the journals have gained."""

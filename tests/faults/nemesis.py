@@ -5,7 +5,8 @@ import os
 import shutil
 import signal
 from contextlib import asynccontextmanager, suppress
-from time import monotonic
+
+HUB_FAULTS = ("kill server", "kill coordinator", "freeze server", "freeze coordinator")
 
 
 def _signal(pid, number):
@@ -75,20 +76,6 @@ async def skew(orders, seconds, publish):
     orders.skew = seconds
     publish()
     yield
-
-
-@asynccontextmanager
-async def restore(hub, spans):
-    """Undo all that happens meanwhile. `spans` gains the time from the backup to the restore."""
-    began, file = monotonic(), hub.cwd / "site.backup"
-    made = await hub.cli("backup", file)
-    assert "error" not in made, made
-    yield
-    restored = await hub.cli("restore", file, "--yes")
-    assert "error" not in restored, restored
-    spans.append((began, monotonic()))
-    shutil.rmtree(restored["replaced"])
-    file.unlink()
 
 
 def catalogue(topology, agents, plan, publish, random):

@@ -9,7 +9,9 @@ from time import monotonic
 
 from tests.faults import evidence, nemesis
 from tests.faults.agent import SENDERS
+from tests.faults.backups import Operator
 from tests.faults.checker import check
+from tests.faults.erasing import SecretKeeper
 from tests.faults.journal import History
 from tests.faults.keeper import Keeper
 from tests.faults.plan import THE_END, Plan
@@ -41,8 +43,11 @@ async def conclude(plan, folder, history, owner, connect, seconds):
         return await evidence.gather(store, owner, seconds)
 
 
-async def run(kind, folder, *, seed, faults, messages, rate=100, say=lambda line: None):
-    """At least so many faults and confirmed messages, at about `rate` messages a second between faults."""
+async def run(kind, folder, *, seed, faults, messages, only=(), rate=100, say=lambda line: None):
+    """At least so many faults and confirmed messages, at about `rate` messages a second between faults.
+
+    `only` names the kinds of fault, if not all.
+    """
     dice, history, done, slowest = random.Random(f"{seed} {kind.__name__}"), History(), Counter(), 0
     async with kind(folder) as topology, AsyncExitStack() as stack:
         buses = [machine.bus(f"agent{n}", start_hub=False) for n, machine in enumerate(topology.machines)]
@@ -58,10 +63,14 @@ async def run(kind, folder, *, seed, faults, messages, rate=100, say=lambda line
         for agent in agents:
             stack.push_async_callback(agent.stop)
 
+        secrets = SecretKeeper(topology, plan, history, random.Random(seed))
+        erasing = asyncio.create_task(secrets.run())
+        stack.callback(erasing.cancel)
+
         def sent():
-            for agent in agents:
-                if agent.task.done():
-                    agent.task.result()
+            for task in (erasing, *(agent.task for agent in agents)):
+                if task.done():
+                    task.result()
             return history.follow(folder).confirmed["send"]
 
         async def reach(count):
@@ -81,21 +90,27 @@ async def run(kind, folder, *, seed, faults, messages, rate=100, say=lambda line
                 await asyncio.sleep(seconds)
 
         catalogue = nemesis.catalogue(topology, agents, plan, lambda: plan.write(folder), random.Random(seed))
-        deck = []
-        if topology.can_restore:
-            catalogue["restore"] = lambda: nemesis.restore(topology.nodes[0], history.restores)
+        operator = Operator(
+            topology.nodes[0],
+            history,
+            dice,
+            lambda: strike(dice.choice(nemesis.HUB_FAULTS), dice.uniform(0.05, 1)),
+        )
+        names, deck, dealt = sorted(only or [*catalogue, "backup"]), [], 0
         await reach(1)
-        while done.total() < faults:
-            deck = deck or dice.sample(
-                sorted(catalogue), len(catalogue)
-            )  # every kind, before any comes again
+        while dealt < faults:
+            deck = deck or dice.sample(names, len(names))  # every kind, before any comes again
             hand = [deck.pop() for _ in range(min(len(deck), dice.choice([1, 1, 2, 3])))]
-            await asyncio.gather(
-                *(strike(name, nemesis.duration(dice)) for name in hand if name != "restore")
-            )
-            if "restore" in hand:  # by itself, since its commands need a hub that runs
+            dealt += len(hand)
+            await asyncio.gather(*(strike(name, nemesis.duration(dice)) for name in hand if name != "backup"))
+            if "backup" in hand:  # it brings faults of its own, which it times to meet its commands
                 await reach(0)
-                await strike("restore", dice.uniform(0.5, 3))
-            slowest = max(slowest, await reach(messages * done.total() / faults))
+                say("a backup" if topology.is_cluster else "a backup and a restore")
+                await (operator.back_up() if topology.is_cluster else operator.back_up_and_restore())
+            slowest = max(slowest, await reach(messages * dealt / faults))
+        plan.stop = True
+        await asyncio.wait_for(erasing, RECOVERY_SECONDS)
+        leaks = await asyncio.wait_for(secrets.finish(), RECOVERY_SECONDS)
         found = await conclude(plan, folder, history, topology.owner, topology.store, RECOVERY_SECONDS)
+        found.leaks = leaks
     return Report(done, history, found, check(plan, history, found), slowest)

@@ -1,11 +1,13 @@
 """The checker finds faults that are planted in the running product, and in a history."""
 
 import asyncio
+import dataclasses
 import re
 from collections import Counter
 from contextlib import nullcontext
 from copy import deepcopy
 from itertools import count
+from math import inf
 
 import pytest
 from msgspec.structs import replace
@@ -20,7 +22,9 @@ from natsbus.coordinator.storage.jetstream import ROOMS
 from natsbus.rules import ballots, globs, messages, task_moves
 from natsbus.rules.keys import Posted
 from tests.faults.agent import Agent
+from tests.faults.backups import Backup
 from tests.faults.checker import check
+from tests.faults.erasing import Erasure
 from tests.faults.journal import History
 from tests.faults.plan import SETTINGS, Plan
 from tests.faults.run import conclude
@@ -186,6 +190,20 @@ async def test_a_sound_run_passes_until_its_history_is_changed(hubs, tmp_path):
     def lose_a_room_in_the_rebuild(history, evidence):
         del evidence.rebuilt[ROOMS, plan.team]
 
+    def give_an_undone_seq_again(history, evidence):
+        kept = sends(history)[0]
+        history.commands["undone"] = dataclasses.replace(kept, token="undone")
+        history.restores.append((kept.began, kept.ended))
+
+    def cut_a_backup_short(history, evidence):
+        history.backups.append(
+            Backup(inf, {room: its[:3] for room, its in evidence.logs.items()}, set(), set())
+        )
+
+    def back_up_what_was_erased(history, evidence):
+        history.erasures.append(Erasure("secret-0", "gone", 0, began=1, ended=2))
+        history.backups.append(Backup(inf, evidence.logs, {"secret-0"}, set()))
+
     for change, promises in {
         lose_a_record: {"confirmed means stored", "one order"},
         confirm_out_of_turn: {"one order"},
@@ -193,6 +211,9 @@ async def test_a_sound_run_passes_until_its_history_is_changed(hubs, tmp_path):
         miss_the_last_page: {"reaches each recipient"},
         invent_a_message: {"nothing invented"},
         lose_a_room_in_the_rebuild: {"KV is rebuilt"},
+        give_an_undone_seq_again: {"no seq twice"},
+        cut_a_backup_short: {"a backup is whole"},
+        back_up_what_was_erased: {"erased means gone"},
     }.items():
         changed = deepcopy(sound)
         change(*changed)

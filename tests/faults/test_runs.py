@@ -8,15 +8,28 @@ from tests.faults import nemesis, soak
 from tests.faults.run import run
 from tests.faults.topologies import TOPOLOGIES, Single
 from tests.support.rooms import bodies, gather_in, refused
+from tests.support.slow_disk import slow_server
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("topology", TOPOLOGIES)
 async def test_no_promise_breaks_under_each_kind_of_fault(tmp_path, topology):
-    report = await run(TOPOLOGIES[topology], tmp_path, seed=1, faults=12, messages=500, say=print)
+    report = await run(TOPOLOGIES[topology], tmp_path, seed=6, faults=12, messages=500, say=print)
     assert report.broken == []
     assert report.history.confirmed.keys() == {"send", "vote", "claim", "handoff"}
+    assert report.history.backups and report.history.erasures
+
+
+@pytest.mark.server
+@pytest.mark.parametrize("milliseconds", [2, 10])
+async def test_erasing_backups_and_restores_outlast_kills_on_a_slow_disk(tmp_path, monkeypatch, milliseconds):
+    monkeypatch.setenv("NATSBUS_SERVER_BIN", slow_server(tmp_path, milliseconds))
+    only = ["backup", "kill server", "kill coordinator"]
+    report = await run(Single, tmp_path, seed=milliseconds, faults=6, messages=200, only=only, say=print)
+    assert report.broken == []
+    assert report.history.operations["restore succeeded"] == 2
+    assert {bool(erasure.seq) for erasure in report.history.erasures} == {True, False}
 
 
 @pytest.mark.parametrize("restart", [False, True])

@@ -18,7 +18,7 @@ AGENTS = 3
 
 
 class Topology:
-    can_restore = True
+    is_cluster = False  # which is not restored, and keeps erased text in its Raft logs for some minutes
 
     def __init__(self, folder):
         self.folder = folder
@@ -87,7 +87,7 @@ class Single(Topology):
 class Cluster(Topology):
     """Three nodes. Each agent turns first to another of them."""
 
-    can_restore = False
+    is_cluster = True
 
     async def build(self):
         cluster = await sites.Cluster.start(self.node, await sites.whole_hub(self.node, "home"))
