@@ -211,3 +211,18 @@ async def test_a_released_client_skips_nothing(hub, tmp_path):
         page = await old.call("wait", room=room, seen=OLD_SEEN)
         assert bodies(page) == expected
     assert bodies(await old.call("wait", room=room, seen=page["seen"], timeout=0)) == []
+
+
+@pytest.mark.slow
+async def test_the_commands_restore_in_any_order_without_reusing_a_seq(machine):
+    room, a, b = await gather_in(machine, "a", "b", kind="topic")
+    given = []
+    for body in ("older", "newer"):
+        given.append((await a.send(room, body)).seq)
+        assert "error" not in await machine.cli("backup", body)
+    for backup, kept in (("older", ["older"]), ("older", ["older"]), ("newer", ["older", "newer"])):
+        assert "error" not in await machine.cli("restore", backup, "--yes")
+        given.append((await a.send(room, "new")).seq)
+        for _ in range(2):
+            assert bodies(await b.wait(room, given[-2], 0)) == [*kept, "new"]
+    assert given == sorted(set(given))
