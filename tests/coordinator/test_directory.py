@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from natsbus.coordinator.rooms import directory
-from natsbus.coordinator.storage.agents import AGENTS
+from natsbus.coordinator.storage.layout import AGENTS
 from natsbus.protocol import limits
 from natsbus.protocol.wire import digest
 from tests.support.agents import listed, state_of, until_state

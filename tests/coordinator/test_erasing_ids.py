@@ -39,15 +39,22 @@ async def test_the_id_is_nowhere_in_the_home(hub):
     assert (rooms["guest"], rooms["job"]) == ([kept], [])
 
 
-async def test_a_grant_that_format_1_stored_by_id_still_holds(hub):
-    room, a = await gather_in(hub, "a")
+async def test_a_grant_that_format_1_stored_by_id_still_holds_and_loses_the_id(hub):
+    room, a = await gather_in(hub, "a", subject=SECRET)
     await a.call(Invite("guest", rooms=[room]))
 
     def by_id(roster):
         roster.machines["guest"] = replace(roster.machines["guest"], rooms=(room, "deleted-since"))
 
     await RosterStore(hub.hub, hub.store).update(by_id)
-    assert [row.rooms for row in (await a.call(Machines())).machines if row.name == "guest"] == [[room]]
+    await hub.restart_coordinator()
+
+    async def has_its_room():
+        return [row.rooms for row in (await a.call(Machines())).machines if row.name == "guest"] == [[room]]
+
+    await until(has_its_room)
+    assert (await a.delete(room)).erased
+    await until(lambda: not holders(hub.home, SECRET))
 
 
 async def test_the_servers_own_list_of_subjects_loses_the_id_when_it_stops(hub):

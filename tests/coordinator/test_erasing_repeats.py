@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from natsbus.coordinator.storage.agents import AGENTS
 from natsbus.coordinator.storage.jetstream import ROOMS, Store
+from natsbus.coordinator.storage.layout import AGENTS
 from natsbus.protocol.ops.packets import Packet
 from natsbus.workflows.packets.topic import find_topic
 from tests.support.rooms import gather_in

@@ -12,11 +12,11 @@ from natsbus.coordinator.rooms.access import Call, now, service
 from natsbus.coordinator.rooms.needs import room_needs
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.storage.jetstream import StoreError, bucket
+from natsbus.coordinator.storage.layout import NOTIFIED
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.person import Needs
 from natsbus.rules.needs import STALLED_AFTER
 
-BUCKET = "natsbus_notified"
 DESCRIPTION = "natsbus: the needs that each notification URL has been sent"
 
 # All in seconds.
@@ -65,7 +65,7 @@ class Recipient:
         self._rooms = rooms
         self._number = number
         self._url = url
-        self._stream, self._subject = bucket(BUCKET, str(number))
+        self._stream, self._subject = bucket(NOTIFIED, str(number))
         self._sent: set[str] = set()
         # What an earlier coordinator sent. A need that comes of silence takes time to show again.
         self._inherited: set[str] = set()
@@ -112,7 +112,7 @@ class Recipient:
             await self._store(kept)
 
     async def _load(self) -> None:
-        await self._rooms.store.ensure_bucket(BUCKET, DESCRIPTION)
+        await self._rooms.store.ensure_bucket(NOTIFIED, DESCRIPTION)
         stored = await self._rooms.store.last(self._stream, self._subject)
         try:
             self._sent = json.decode(stored.data, type=set[str]) if stored else set()
@@ -121,7 +121,7 @@ class Recipient:
         self._inherited = set(self._sent)
 
     async def _store(self, sent: set[str]) -> None:
-        await self._rooms.store.ensure_bucket(BUCKET, DESCRIPTION)
+        await self._rooms.store.ensure_bucket(NOTIFIED, DESCRIPTION)
         await self._rooms.store.write(self._subject, json.encode(sorted(sent)))
         self._sent = sent
 

@@ -11,10 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from natsbus.coordinator.storage.jetstream import Conflict, Store, bucket
+from natsbus.coordinator.storage.layout import AGENTS
 from natsbus.coordinator.storage.records import Stored, decode_unless_damaged
 from natsbus.protocol.wire import digest
-
-AGENTS = "natsbus_agents"
 
 
 class Listing(Stored, frozen=True, kw_only=True):
@@ -38,9 +37,13 @@ class ListingState(Stored, frozen=True):
         return replace(listing, shared_with=self.shared_with, offline_since=self.offline_since)
 
 
+async def ensure(store: Store) -> None:
+    await store.ensure_bucket(AGENTS, "natsbus: the directory of agents")
+
+
 async def load(store: Store) -> list[Listing]:
     """A value that cannot be read is left out. Its agent lists itself again when it runs."""
-    await store.ensure_bucket(AGENTS, "natsbus: the directory of agents")
+    await ensure(store)
     await _erase_replaced(store, "*")  # an earlier term may have ended before it did
     values = await store.values(AGENTS)
     listings = []

@@ -103,7 +103,7 @@ class EntryCache:
         """Cache a notice for each of these entries, and give the first. Reading goes on from `position`."""
         end = await last_record(self._store, room)
         if end and end.record and end.record.deletes_room():
-            raise StoreError(f"{room} was deleted during a read")
+            raise StoreError("a room was deleted during a read")
         await self._store.confirm_loss(room)
         self._store.health.note_loss(room, describe_loss(first, last))
         neighbour = self._cached.get((room, first - 1)) or self._cached.get((room, last + 1))

@@ -296,7 +296,7 @@ class Store:
         if self.replicas > 1 and len(lacking) <= self.replicas // 2:
             leader = await self.depose_log_leader()
             lacking.add(leader)
-            raise StoreError(f"node {leader} lacks confirmed records of {room}, and was made to step down")
+            raise StoreError(f"node {leader} lacks confirmed records of a room, and was made to step down")
 
 
 def _is_before(message: Message, start: int | datetime) -> bool:

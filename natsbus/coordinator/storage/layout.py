@@ -7,6 +7,8 @@ STREAM = "natsbus_log"
 ROOMS = "natsbus_rooms"
 FACTS = "natsbus_facts"
 PRESENCE = "natsbus_presence"
+AGENTS = "natsbus_agents"
+NOTIFIED = "natsbus_notified"
 LEASE = "natsbus_lease"
 BUCKETS = {
     ROOMS: "natsbus: each room's caps, counts, votes and members",

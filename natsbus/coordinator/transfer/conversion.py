@@ -15,8 +15,8 @@ from typing import Any
 from msgspec import MsgspecError, Raw, json
 from msgspec.structs import replace
 
-from natsbus.coordinator.storage.agents import AGENTS
 from natsbus.coordinator.storage.layout import (
+    AGENTS,
     FACTS,
     PRESENCE,
     ROOMS,
@@ -124,8 +124,10 @@ class Conversion:
         return SiteValue(FORMAT, numbering, restored or site.restored)
 
     def _latest(self, name: str) -> dict[str, bytes]:
-        """A bucket's values by key."""
-        return {each.subject.split(".", 2)[2]: each.data for each in self._dump.messages(f"KV_{name}")}
+        """A bucket's values by key, in the order in which they were written."""
+        latest = {each.subject: each for each in self._dump.messages(f"KV_{name}")}
+        in_order = sorted(latest.values(), key=attrgetter("position"))
+        return {each.subject.split(".", 2)[2]: each.data for each in in_order}
 
     def _moved(self, room: str, position: int) -> int:
         """The new position of the room's last record at or before an old position, or 0."""

@@ -14,10 +14,10 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from msgspec import Struct
 
-from natsbus.coordinator.storage.agents import AGENTS
 from natsbus.coordinator.storage.errors import StoreError
 from natsbus.coordinator.storage.jetstream import Store
 from natsbus.coordinator.storage.layout import (
+    AGENTS,
     FACTS,
     PRESENCE,
     ROOMS,

@@ -8,7 +8,7 @@ import msgspec
 from natsbus.coordinator.storage import agents, site_value
 from natsbus.coordinator.storage.errors import StoreError
 from natsbus.coordinator.storage.jetstream import Store
-from natsbus.coordinator.storage.layout import BUCKETS, ROOMS, STREAM, bucket
+from natsbus.coordinator.storage.layout import BUCKETS, NOTIFIED, ROOMS, STREAM, bucket
 from natsbus.coordinator.storage.objects import FILES_STREAM, Objects
 from natsbus.coordinator.storage.records import FORMAT, Stored
 from natsbus.coordinator.transfer.conversion import Conversion, Converted
@@ -38,10 +38,10 @@ async def load(store: Store, conversion: Conversion, progress: Progress) -> None
     await replicated(store, STREAM)
     await site_value.save(store, conversion.site)
 
-    for stream in streams.keys() - {STREAM}:
+    for stream in {*streams, f"KV_{NOTIFIED}"} - {STREAM}:  # in format 1 the notes that were sent name rooms
         await store.delete(stream)
     await store.ensure()
-    await agents.load(store)
+    await agents.ensure(store)
     if FILES_STREAM in streams:
         await Objects(store).bytes_stored()
     try:

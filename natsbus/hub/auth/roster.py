@@ -144,6 +144,12 @@ class RosterStore:
         """The stored roster, or the copy if the bucket was deleted, so that no revocation is forgotten."""
         return (await self.stored())[0] or load_copy(self._hub)
 
+    async def renew(self) -> None:
+        """Make the bucket anew, without its earlier values. Meanwhile the copy stands in for it."""
+        save_copy(self._hub, await self.read())
+        await self._store.delete(STREAM)
+        await self.update(lambda _: None)
+
     async def update(self, change: Callable[[Roster], T]) -> T:
         """Store what `change` does to the roster's tables. It runs again if another hub wrote first."""
         await self._store.ensure_bucket(BUCKET, "natsbus: the site's machines, links and revoked keys")

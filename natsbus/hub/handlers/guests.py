@@ -4,6 +4,7 @@ The roster's earlier values cannot be erased, so it holds the rooms' keys and no
 """
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -37,6 +38,7 @@ class _GuestRooms:
         self.lock = asyncio.Lock()
 
     async def load(self, rooms: RoomRegistry) -> None:
+        await _migrate_grants(rooms)
         machines = (await RosterStore(Hub(rooms.settings.home), rooms.store).read()).machines
         for ids in self.by_machine.values():
             ids.clear()
@@ -66,6 +68,8 @@ async def changing(rooms: RoomRegistry) -> AsyncIterator[None]:
     """Around a change to the roster. If its outcome is unknown, the next guest's request reads it again."""
     table = _TABLES.setdefault(rooms, _GuestRooms())
     async with table.lock:
+        if not table.current:
+            await _migrate_grants(rooms)
         table.current = False
         yield
         await table.load(rooms)
@@ -77,9 +81,30 @@ def room_ids(rooms: RoomRegistry, grant: Grant) -> list[str] | None:
 
 
 def _granted(rooms: RoomRegistry, grant: Grant) -> list[LiveRoom]:
-    """A grant from format 1 names its rooms by id."""
-    found = (rooms.by_key.get(name) or rooms.get(name) for name in grant.rooms or ())
+    found = map(rooms.by_key.get, grant.rooms or ())
     return [live for live in found if live and not live.room.deleted]
+
+
+async def _migrate_grants(rooms: RoomRegistry) -> None:
+    """Give keys to the grants of format 1, which hold ids. The bucket is made anew, as its files do too."""
+
+    def is_id(name: str) -> bool:
+        return not re.fullmatch("[0-9a-f]{20}", name)
+
+    def by_key(roster: Roster) -> None:
+        for machine, known in roster.machines.items():
+            if known.rooms:
+                named = (rooms.get(name) if is_id(name) else rooms.by_key.get(name) for name in known.rooms)
+                roster.machines[machine] = replace(
+                    known, rooms=tuple(live.room.key for live in named if live)
+                )
+
+    roster_store = RosterStore(Hub(rooms.settings.home), rooms.store)
+    roster = await roster_store.read()
+    granted = [known.rooms for known in roster.machines.values() if known.rooms is not None]
+    if granted and (roster.format == 1 or any(is_id(name) for names in granted for name in names)):
+        await roster_store.update(by_key)
+        await roster_store.renew()
 
 
 def room_keys(call: Call, references: list[str]) -> tuple[str, ...] | None:

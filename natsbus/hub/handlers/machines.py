@@ -25,7 +25,8 @@ MAX_MACHINES = 1000
 async def enforce_roster(rooms: RoomRegistry) -> None:
     """Give the servers the roster at each start: a coordinator may have died before it told them."""
     if not rooms.settings.url:
-        await accounts.enforce(Hub(rooms.settings.home), rooms.store)
+        async with guests.changing(rooms):  # which migrates an earlier release's grants
+            await accounts.enforce(Hub(rooms.settings.home), rooms.store)
 
 
 def _with_hub(issuer: Issuer, roster: Roster) -> dict[str, Grant]:

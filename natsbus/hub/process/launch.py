@@ -40,6 +40,8 @@ def ensure(settings: Settings) -> Literal["running", "started", "created"]:
     """Return once this home's server accepts connections. Many callers at once start one hub."""
     hub = Hub(settings.home)
     with _launching(hub, settings):
+        if _has_failed(hub):  # its supervisor may still be exiting
+            _terminate_all(hub)
         if running(hub):
             _await_report(hub)
             _mend_enrolment(hub)
@@ -54,7 +56,7 @@ def upgrade(settings: Settings) -> str:
     """Restart a hub that runs other code on this installation, and say why. Otherwise give ""."""
     hub = Hub(settings.home)
     with _launching(hub, settings):
-        if not running(hub):
+        if not running(hub) or _has_failed(hub):
             return ""
         _await_report(hub)
         if reason := why_outdated(hub):
@@ -180,6 +182,12 @@ def _spawn(hub: Hub, settings: Settings) -> None:
         )
         pid_file.write(str(process.pid))
     threading.Thread(target=process.wait, daemon=True).start()  # so that it leaves no zombie
+
+
+def _has_failed(hub: Hub) -> bool:
+    with suppress(FileNotFoundError):
+        return "error" in json.decode(hub.report.read_bytes())
+    return False
 
 
 def _await_report(hub: Hub, seconds: float = START_SECONDS) -> None:
