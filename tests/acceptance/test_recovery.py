@@ -150,7 +150,7 @@ async def test_a_newer_format_stops_the_coordinator_and_changes_nothing(hub):
     await hub.stop_coordinator()
     position = await hub.store.write(room_subject(room), b'{"format":%d,"novel":true}' % (FORMAT + 1))
     error = (await hub.cli("coordinator"))["error"]
-    assert "format 2" in error["message"] and "Upgrade" in error["next"]
+    assert f"format {FORMAT + 1}" in error["message"] and "Upgrade" in error["next"]
     assert (await hub.store.last(STREAM, room_subject(room))).position == position
     with pytest.raises(BusError):
         await hub.bus(patience=0.1).ping()

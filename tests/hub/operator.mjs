@@ -35,7 +35,7 @@ console.log(
   JSON.stringify({
     streams: (await all(manager.streams.list())).map((stream) => stream.config),
     consumers: (await all(manager.consumers.list("natsbus_log"))).filter((one) => one.config.durable_name),
-    presence: await value("natsbus_presence", room),
+    presence: await value("natsbus_presence", (await value("natsbus_rooms", room)).key),
     room: await value("natsbus_rooms", room),
     lease: await value("natsbus_lease", "coordinator"),
     roster: await value("natsbus_roster", "roster"),

@@ -4,8 +4,8 @@ import os
 import signal
 
 import pytest
-from natsbus.coordinator.erasing.upgrade import COPY, MANIFEST
 
+from natsbus.coordinator.transfer.staging import MANIFEST, STAGING
 from natsbus.transport.connect import closing, dial_any
 from tests.support.waiting import until
 
@@ -17,7 +17,7 @@ async def test_up_and_doctor_give_the_coordinators_reason(machine):
     _, connection = await dial_any(site, site.urls)
     async with closing(connection):
         streams = connection.jetstream()
-        await streams.add_stream(name=COPY, subjects=[MANIFEST])
+        await streams.add_stream(name=STAGING, subjects=[MANIFEST])
         await streams.publish(MANIFEST, b"{}")
         os.kill(machine.pid("coordinator"), signal.SIGKILL)
         log = machine.hub.logs / "coordinator.log"
@@ -27,5 +27,5 @@ async def test_up_and_doctor_give_the_coordinators_reason(machine):
         assert "missing required field" in refusal["message"] and str(log) in refusal["next"]
         assert "missing required field" in (await machine.run("doctor")).out
 
-        await streams.delete_stream(COPY)
+        await streams.delete_stream(STAGING)
     assert (await machine.bus().ping()).ok

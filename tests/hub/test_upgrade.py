@@ -1,23 +1,19 @@
 """`natsbus up` moves a running hub to the installed package."""
 
 import asyncio
-import io
 import json
 import shutil
-import subprocess
 import sys
-import tarfile
 
 import pytest
 
 import natsbus
 from natsbus.files import shipped
 from natsbus.hub.process.install import PACKAGE, running_install
+from tests.support.released import released_program
 from tests.support.rooms import bodies, gather_in, is_
 from tests.support.sites import faults
 from tests.support.waiting import until
-
-RELEASED = "5d52835"
 
 
 def another_install(folder, version=natsbus.__version__):
@@ -52,11 +48,7 @@ async def test_up_restarts_a_hub_that_runs_other_code(machine, tmp_path):
 
 @pytest.mark.slow
 async def test_up_restarts_a_hub_of_the_first_release(machine, tmp_path):
-    archive = subprocess.run(["git", "archive", RELEASED], cwd=PACKAGE.parent, capture_output=True)
-    if archive.returncode:
-        pytest.skip("the first release is not in this checkout's history")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(tmp_path / "old", filter="data")
+    released_program(tmp_path / "old")
     old = {"PYTHONPATH": str(tmp_path / "old")}
     room = (await machine.cli("open", "from before", "--as", "early", env=old))["room"]
     assert not running_install(machine.hub)
