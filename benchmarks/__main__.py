@@ -22,6 +22,7 @@ PARTS = [
     "asks",
     "files",
     "erasing",
+    "restoring",
     "history",
     "tasks",
     "packets",

@@ -66,8 +66,8 @@ def archived_early(room: Room, now: datetime, after: float) -> bool:
     """Whether it was archived as idle by a clock that ran ahead, and has been put right since."""
     if room.state != "archived" or room.deleted or not room.closed_at:
         return False
-    due = room.active_at + timedelta(seconds=after)
-    return room.active_at <= now < due <= room.closed_at
+    idle_now, idle_then = ((moment - room.active_at).total_seconds() for moment in (now, room.closed_at))
+    return 0 <= idle_now < after <= idle_then
 
 
 def undo_early_archive(decision: Decision, after: float) -> None:

@@ -77,7 +77,7 @@ class Listing:
         try:
             await self._bus.named(name).unlist(name)
         except BusError as error:
-            if error.code == "unavailable":
+            if error.code in ("unavailable", "unconfirmed"):
                 raise
         self.tried.set()
 

@@ -11,7 +11,7 @@ from msgspec import convert, json
 from nats.aio.client import Client
 
 from natsbus.coordinator.storage import cluster_read, consumer_read
-from natsbus.coordinator.storage.erase import erase_subject
+from natsbus.coordinator.storage.erase import SMALL_BLOCKS, erase_subject
 from natsbus.coordinator.storage.errors import (
     NO_MESSAGE,
     NO_STREAM,
@@ -111,7 +111,7 @@ class Store:
         stream, subjects = bucket(name, ">")
         # These values hold text. Each is kept until it is erased, since one that is replaced cannot be.
         history = (
-            {"max_msgs_per_subject": 64}
+            {"max_msgs_per_subject": 64} | SMALL_BLOCKS
             if name in (ROOMS, "natsbus_agents")
             else {"max_msgs_per_subject": 1, "deny_delete": True}
         )
@@ -119,7 +119,9 @@ class Store:
 
     async def ensure_log(self) -> None:
         description = "natsbus: the log of each room, one subject a room"
-        await self.ensure_stream(STREAM, room_subject("*"), description, metadata={FORMAT_LABEL: str(FORMAT)})
+        await self.ensure_stream(
+            STREAM, room_subject("*"), description, metadata={FORMAT_LABEL: str(FORMAT)}, **SMALL_BLOCKS
+        )
 
     async def ensure(self) -> None:
         """Make the log and the buckets, where they are missing."""

@@ -112,7 +112,7 @@ class Receipts:
         try:
             await owed.bus.call(owed.receipt.op)
         except BusError as error:
-            if error.code == "unavailable":
+            if error.code in ("unavailable", "unconfirmed"):
                 raise
         if self._owed.get(reader) is owed:
             del self._owed[reader]
