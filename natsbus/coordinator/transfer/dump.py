@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
+from time import monotonic
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from msgspec import Struct
@@ -32,7 +33,7 @@ from natsbus.coordinator.storage.log_reader import read_records
 from natsbus.coordinator.storage.objects import BUCKET, FILES_STREAM
 from natsbus.coordinator.storage.records import RoomValue, decode_unless_damaged
 from natsbus.coordinator.transfer.progress import Progress
-from natsbus.coordinator.transfer.survey import LogSurvey
+from natsbus.coordinator.transfer.survey import LogSurvey, deletes_room
 
 # They are read in this order and before the log, since each may be newer than those before it, but not older.
 VALUES = (PRESENCE, ROOMS, FACTS, AGENTS)
@@ -172,13 +173,15 @@ class _Writer:
                 raise CountsDiffer("a file's chunks", read[subject], again)
 
     async def _copy_late_erasures(self) -> None:
-        """Add the redactions that began meanwhile, since each may have erased a record or a file unread."""
+        """Note the erasures that began meanwhile, since each may have erased a record or a file unread."""
         with self._member(LATE_COPIES) as write:
             async for message in self._store.read(STREAM, room_subject("*"), self._end + 1):
-                _, copied = split_copy(room_of(message.subject))
+                room, copied = split_copy(room_of(message.subject))
                 if copied is not None and copied <= self._end:
                     write(message)
                     self._survey.add(message)
+                elif deletes_room(message):
+                    self._survey.deleted.add(room)
 
     async def _count_records(self) -> tuple[dict[str, int], dict[str, int]]:
         """By room, the records that were copied, and those that the store has lost."""
@@ -204,9 +207,10 @@ class _Writer:
     async def _change_leader(self) -> str:
         """Have another node lead the log, and give the name of the one that did."""
         deposed = await self._store.depose_log_leader()
-        async with asyncio.timeout(ELECTION_SECONDS):
-            while True:
-                await asyncio.sleep(0.5)
-                with suppress(StoreError):
-                    if (await self._store.info(STREAM))["cluster"].get("leader"):
-                        return deposed
+        deadline = monotonic() + ELECTION_SECONDS
+        while monotonic() < deadline:
+            await asyncio.sleep(0.5)
+            with suppress(StoreError):
+                if (await self._store.info(STREAM))["cluster"].get("leader"):
+                    return deposed
+        raise StoreError("no node took the lead of the log")

@@ -18,7 +18,7 @@ class LogSurvey:
         room, copied = split_copy(room_of(message.subject))
         if message.subject == SITE_SUBJECT:
             self.site = message
-        elif copied == DELETING or _deletes_room(message):
+        elif copied == DELETING or deletes_room(message):
             self.deleted.add(room)
         elif copied is None:
             self.originals[room].append(message.position)
@@ -30,7 +30,7 @@ class LogSurvey:
         return sorted({*self.originals.get(room, ()), *self.copies.get(room, ())})
 
 
-def _deletes_room(message: Message) -> bool:
+def deletes_room(message: Message) -> bool:
     """Few records hold the word, so most need not be decoded."""
     record = decode_unless_damaged(message.data, Record) if b'"deleted"' in message.data else None
     return bool(record and record.deletes_room())
