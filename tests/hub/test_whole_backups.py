@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from msgspec import json
 
+from natsbus.coordinator.service import indexing
 from natsbus.coordinator.storage.errors import StoreError
 from natsbus.coordinator.storage.jetstream import STREAM, Store, room_subject
 from natsbus.coordinator.transfer import dump, loading, staging
@@ -72,6 +73,40 @@ async def test_what_is_erased_meanwhile_is_whole_or_gone(hub, monkeypatch, befor
     assert await failed_checks(a) == {}
 
 
+async def test_a_room_whose_deletion_is_all_but_finished_is_left_out(hub, monkeypatch):
+    doomed, a = await gather_in(hub, "a", subject="doomed")
+    (file := hub.cwd / "file").write_text(SECRET)
+    await a.send(doomed, "with a file", files=[str(file)])
+    copy_files, purge = dump._Writer._copy_files, indexing.purge
+    contents_erased, backed_up, deleting = asyncio.Event(), asyncio.Event(), []
+
+    async def slow_purge(rooms):
+        contents_erased.set()
+        await backed_up.wait()
+        await purge(rooms)
+
+    async def deleting_first(writer):
+        deleting.append(asyncio.create_task(a.delete(doomed)))
+        await contents_erased.wait()
+        await copy_files(writer)
+
+    monkeypatch.setattr(indexing, "purge", slow_purge)
+    monkeypatch.setattr(dump._Writer, "_copy_files", deleting_first)
+    manifest = await archive.back_up(hub.settings, hub.cwd / "b", Progress())
+    backed_up.set()
+    await deleting[0]
+    assert manifest.contents.records == {}
+
+
+async def test_a_restore_that_stopped_before_it_left_its_mark_is_no_site(hub):
+    room, a = await gather_in(hub, "a", kind="topic")
+    await a.send(room, "one")
+    await archive.back_up(hub.settings, hub.cwd / "b", Progress())
+    await staging.create(hub.store)
+    await restore(hub, hub.cwd / "b")
+    assert bodies(await a.recap(room)) == ["one"]
+
+
 async def test_a_log_that_lacks_records_is_saved_and_restored_only_when_the_user_says_so(hub):
     room, a = await gather_in(hub, "a", kind="topic")
     for body in ("one", "two", "three"):
@@ -86,7 +121,7 @@ async def test_a_log_that_lacks_records_is_saved_and_restored_only_when_the_user
     await archive.back_up(hub.settings, file, Progress(), damaged=True)
     with refused("conflict", "counts differ"):
         await restore(hub, file)
-    assert not await hub.store.exists(STREAM)
+    assert not await hub.store.exists(STREAM) and await staging.holds(hub.store, staging.RESTORING)
     await restore(hub, file, damaged=True)
     assert [entry.type for entry in (await a.recap(room)).entries] == ["", "lost", ""]
     assert (await failed_checks(a)).keys() == {"damaged"}

@@ -85,13 +85,14 @@ class Migration:
     progress: Progress
     holder: str = ""
     is_gone: Callable[[str], Awaitable[bool]] = _nobody_else  # whether another holder can no longer write
-    secure: Callable[[], Awaitable[None]] = _nothing  # called before anything is removed
+    secure: Callable[[], Awaitable[None]] = _nothing  # called before anything relies on what was written
 
     async def run(self) -> None:
         store = self.store
         if await staging.holds(store, RESTORING):
             problem = "A restore onto this NATS has not finished."
-            raise BusError("conflict", problem, "Wait for it, or run `natsbus restore` again.")
+            fix = "Wait for it, or run `natsbus restore` again. To start empty, delete the natsbus streams."
+            raise BusError("conflict", problem, fix)
         manifest = await self._resumed()
         if not manifest:
             await store.delete(STAGING)
@@ -173,6 +174,7 @@ class Migration:
         await self._rehearse(manifest)
         if (await store.state(STREAM))["last_seq"] != manifest.last_position:
             raise StoreError("the log grew while it was copied")
+        await self.secure()  # or a power cut could keep the manifest and lose some of the copy
         await store.write(MANIFEST, json.encode(manifest), 0)
         return manifest
 

@@ -15,7 +15,7 @@ from natsbus.coordinator.transfer import loading, migration, snapshots, staging
 from natsbus.coordinator.transfer.conversion import Conversion
 from natsbus.coordinator.transfer.dump import Dump, write_dump
 from natsbus.coordinator.transfer.progress import Progress
-from natsbus.coordinator.transfer.staging import RESTORING, STAGING
+from natsbus.coordinator.transfer.staging import MANIFEST, RESTORING, STAGING
 from natsbus.hub.backup.archive import Manifest, refuse_losses
 from natsbus.protocol.errors import BusError
 from natsbus.transport.connect import server_version
@@ -44,10 +44,10 @@ class Backup:
                 conversion = await asyncio.to_thread(Conversion, dump, restored=True)
                 await loading.load(store, conversion, self.progress)
         except (Exception, asyncio.CancelledError):
-            with suppress(StoreError, TimeoutError):  # the mark then stays, for the next try
+            # The mark stays, so that nobody takes what is left, or nothing, for the restored site.
+            with suppress(StoreError, TimeoutError):
                 async with asyncio.timeout(UNDO_SECONDS):
                     await loading.remove_site(store)
-                    await store.delete(STAGING)
             raise
         await store.delete(STAGING)
 
@@ -83,4 +83,5 @@ async def holds_site(store: Store) -> bool:
     """Whether there is one that a restore must not replace. What a restore has left unfinished is none."""
     if await staging.holds(store, RESTORING):
         return False
-    return await store.exists(STREAM) or await migration.is_under_way(store)
+    has_copy = await staging.holds(store, MANIFEST) or await store.exists(migration.REBUILD)
+    return has_copy or await store.exists(STREAM)
