@@ -3,11 +3,13 @@
 import asyncio
 import os
 import stat
+import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 
+from natsbus import disk
 from natsbus.coordinator.transfer.progress import Progress
 from natsbus.hub.backup.archive import back_up, opened
 from natsbus.hub.backup.loading import Backup
@@ -106,7 +108,7 @@ async def test_a_hub_that_was_moved_confirms_nothing_more(machines):
 
 
 @pytest.mark.slow
-async def test_an_interruption_changes_nothing(machines):
+async def test_an_interruption_changes_nothing(machines, monkeypatch):
     hub, other = await whole_hub(machines, "hub"), await whole_hub(machines, "other")
     room, _ = await gather_in(other, "b", subject="own")
     file = hub.cwd / "b"
@@ -122,12 +124,34 @@ async def test_an_interruption_changes_nothing(machines):
         for job in (back_up(hub.settings, file, Interrupted()), restoring.as_hub(None)):
             with pytest.raises(asyncio.CancelledError):
                 await asyncio.create_task(job)
+        with monkeypatch.context() as patch, refused("unavailable", "MB of free space"):
+            patch.setattr(disk, "LOG", disk.Reserve(10**18, share=1))
+            await restoring.as_hub(None)
     assert file.read_bytes() == whole and list(hub.cwd.iterdir()) == [file]
     assert (sorted(other.home.iterdir()), other.pid("server")) == (listing, server)
 
     taken = await other.cli("restore", file, "--yes", "--listen", hub.settings.listen)
     assert taken["error"]["cause"] == "address" and sorted(other.home.iterdir()) == listing
     assert (await other.bus("b", start_hub=False).send(room, "still here")).seq == 1
+
+
+@pytest.mark.slow
+async def test_the_old_hub_comes_back_if_the_restore_fails_or_is_killed_as_it_swaps_them(machines):
+    hub = await whole_hub(machines, "hub")
+    room, a = await gather_in(hub, "a")
+    await back_up(hub.settings, file := hub.cwd / "b", Progress())
+    faults = (
+        "shutil.copytree = lambda *_: open('/dev/null/full', 'w')",
+        "shutil.copytree = lambda *_: os._exit(9)",
+        "Hub.save_identity = lambda *_: os._exit(9)",
+    )
+    for seq, fault in enumerate(faults, 1):
+        script = f"import os, shutil; from natsbus.hub.layout import Hub; {fault}; import natsbus.__main__"
+        ended = await hub.run("restore", file, "--yes", program=[sys.executable, "-c", script])
+        assert ended.status
+        assert "error" not in await hub.cli("up")
+        assert (await a.send(room, fault)).seq == seq
+        assert not list(hub.home.glob("replac*"))
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 
 from natsbus.files import private_folder
+from natsbus.hub.backup.set_aside import undo_unfinished
 from natsbus.hub.layout import Hub
 from natsbus.hub.process import pidfiles
 from natsbus.protocol.errors import BusError
@@ -31,7 +32,8 @@ def draft_hub(hub: Hub) -> Iterator[Hub]:
 
 
 def discard_abandoned(hub: Hub) -> None:
-    """Remove what a restore that was killed has left, which holds a copy of the site's text and keys."""
+    """Undo a restore that was killed, and remove its draft, which holds the site's text and keys."""
+    undo_unfinished(hub)
     if (hub.home / FOLDER).exists():
         with suppress(BusError), draft_hub(hub):
             pass

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from natsbus import disk
 from natsbus.coordinator.rooms.access import now
 from natsbus.coordinator.service.main import require_recent
 from natsbus.coordinator.storage.errors import StoreError
@@ -18,10 +19,10 @@ from natsbus.hub.auth import roster
 from natsbus.hub.backup.archive import SITE_KEYS, explained, open_store
 from natsbus.hub.backup.draft_hub import draft_hub
 from natsbus.hub.backup.loading import Backup, holds_site
-from natsbus.hub.backup.set_aside import put_back, set_aside
+from natsbus.hub.backup.set_aside import put_back, replacing, undo_unfinished
 from natsbus.hub.layout import Hub, Identity
 from natsbus.hub.nodes import Node
-from natsbus.hub.process import launch
+from natsbus.hub.process import launch, pidfiles
 from natsbus.hub.process.binary import find_server, version_of
 from natsbus.hub.process.private_server import private_store, sync_store
 from natsbus.protocol.errors import BusError
@@ -54,6 +55,8 @@ class Restoration:
         A single hub's new store is made on the side, so the old hub serves until that is whole.
         """
         require_recent(version_of(find_server(self.settings)), len(node.cluster) if node else 1)
+        with pidfiles.locked(self.hub, "launcher"):
+            undo_unfinished(self.hub)  # first, since the old hub knows its name and its revocations
         identity = self._identity(node)
         if node:
             return await self._replace_hub(identity, None)
@@ -62,6 +65,11 @@ class Restoration:
             return await self._replace_hub(replace(identity, store_format=FORMAT), draft)
 
     async def _fill(self, draft: Hub) -> None:
+        size = sum(member.file_size for member in self.backup.archive.infolist())
+        if not disk.LOG.is_kept(self.hub.home, after_writing=size):  # the old hub needs its share meanwhile
+            problem = f"The restore takes {(size + disk.LOG.size) / 1e6:,.0f} MB of free space."
+            fix = f"Free that for {self.hub.home}. Nothing was changed."
+            raise BusError("unavailable", problem, fix, cause="disk_full")
         self._unpack_keys(draft)
         with explained(self.hub.logs / LOG):
             async with private_store(draft, self.settings) as store:
@@ -77,12 +85,13 @@ class Restoration:
             with launch.stopped(self.hub):  # throughout, so that no command starts a hub in between
                 kept = self._roster()
                 returns = self.is_same_site(site_folder(self.hub.home, identity.site) / "ca.pem")
-                aside = set_aside(self.hub, identity.site, returns=returns)
-                self._unpack_keys(self.hub)
-                if draft:
-                    replace_synced(draft.store, self.hub.store)
-                roster.save_copy(self.hub, kept)
-                self.hub.save_identity(identity)
+                with replacing(self.hub, identity.site, returns=returns) as folder:
+                    self._unpack_keys(self.hub)
+                    if draft:
+                        replace_synced(draft.store, self.hub.store)
+                    roster.save_copy(self.hub, kept)
+                    self.hub.save_identity(identity)
+                aside = folder
             await self._start(identity)
         except BaseException:
             self.note("The restore did not finish. Undoing it.")
