@@ -8,8 +8,9 @@ from msgspec import json
 
 from benchmarks.measure import RARE, text
 from natsbus.coordinator.rooms.opening import load_kinds
+from natsbus.coordinator.storage import site_value
 from natsbus.coordinator.storage.jetstream import ROOMS, STREAM, bucket, room_subject
-from natsbus.coordinator.storage.records import FORMAT, Command, Record, RoomValue
+from natsbus.coordinator.storage.records import FORMAT, Command, Record, RoomValue, SiteValue
 from natsbus.hub.process.daemons import endpoints_of
 from natsbus.hub.provision import provision
 from natsbus.protocol.ops import Joining
@@ -30,8 +31,9 @@ async def seed(hub, entries, rooms):
     hub.post, conf = endpoints_of(hub.hub, hub.settings), hub.hub.folder / "nats-server.conf"
     conf.write_text(conf.read_text().replace("sync_interval: always", ""))  # the next start restores it
     await hub.start_server()
-    store, now, position = hub.store, datetime.now(UTC), 0
+    store, now, position = hub.store, datetime.now(UTC), 1
     await store.ensure()
+    await site_value.save(store, SiteValue(FORMAT))
     values = [None] * rooms
 
     async def append(index, room, events):

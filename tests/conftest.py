@@ -21,8 +21,9 @@ structlog.configure(
     structlog.make_filtering_bound_logger(logging.INFO),
 )
 
-# A background job ignores Ctrl-C and passes that on to its children, which some tests interrupt.
+# A background job may ignore Ctrl-C and SIGHUP, and passes that on to its children, which some tests end so.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 for name in [name for name in os.environ if name.startswith("NATSBUS_") and name != "NATSBUS_SERVER_BIN"]:
     del os.environ[name]

@@ -255,6 +255,13 @@ async def test_a_checkup_finds_history_that_cannot_be_read_and_a_search_that_fai
     assert (await failed_checks(a)).keys() == {"history_unreadable", "search_failing"}
 
 
+async def test_a_site_that_has_lost_its_floor_takes_a_new_one(hub):
+    room, a, _ = await three_messages(hub)
+    await hub.store.erase_all(STREAM, "natsbus.room.=site")
+    await hub.restart_coordinator()
+    assert (await a.send(room, "fourth")).seq > 10**12
+
+
 async def test_checkups_read_a_long_log_in_turns(hub, monkeypatch):
     _, a, _ = await three_messages(hub)
     async with stopped(hub) as streams:

@@ -14,7 +14,7 @@ from natsbus.coordinator.transfer.progress import Progress
 from natsbus.hub.backup.archive import back_up, opened
 from natsbus.hub.backup.loading import Backup
 from natsbus.hub.backup.restore import Restoration
-from natsbus.protocol.ops.machines import Machines, Revoke
+from natsbus.protocol.ops.machines import Invite, Machines, Revoke
 from tests.support.rooms import bodies, gather_in, member, refused
 from tests.support.sites import enrolled, whole_hub
 from tests.support.storage import holders
@@ -90,6 +90,21 @@ async def test_going_back_keeps_what_it_replaces_and_later_revocations(machines)
     aside = (await hub.cli("restore", "b", "--yes"))["replaced"]
     assert bodies(await a.recap(room)) == ["before"]
     assert any(b"after" in file.read_bytes() for file in hub.home.joinpath(aside).rglob("*.blk"))
+    with refused("unavailable", "revoked"):
+        await laptop.bus().ping()
+
+
+@pytest.mark.slow
+async def test_a_revocation_outlasts_a_backup_whose_roster_has_changed_more_often(machines):
+    hub, other = await whole_hub(machines, "hub"), machines("other", machine=None)
+    laptop = await enrolled(hub, machines("laptop"))
+    await hub.cli("backup", "b")
+    await other.cli("restore", hub.cwd / "b", "--listen", other.settings.listen)
+    for number in range(4):
+        await other.bus().call(Invite(f"spare{number}"))
+    await other.cli("backup", "b")
+    await hub.bus().call(Revoke("laptop"))
+    assert "laptop" not in (await hub.cli("restore", other.cwd / "b", "--yes"))["admitted"]
     with refused("unavailable", "revoked"):
         await laptop.bus().ping()
 

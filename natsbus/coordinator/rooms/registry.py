@@ -128,6 +128,8 @@ class RoomRegistry:
         )
         if site:
             self.numbering = site.numbering
+        elif counts:  # damage has taken the value, and with it any floor
+            site = SiteValue(FORMAT, restored=True)
         else:
             await site_value.save(store, SiteValue(FORMAT))
         for token in list(counts):

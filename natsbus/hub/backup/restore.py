@@ -146,11 +146,16 @@ class Restoration:
         return machine
 
     def _roster(self) -> roster.Roster:
-        """The backup's roster, or this hub's own if that is a later one of the same site."""
+        """The backup's roster, or this hub's own if that is a later one, with the revocations of both."""
         saved = self.backup.manifest.roster
         assert saved
         if self.is_same_site(self.hub.keys / "ca.pem"):
-            saved = max(saved, roster.load_copy(self.hub), key=lambda candidate: candidate.version)
+            other, saved = sorted(
+                (roster.load_copy(self.hub), saved), key=lambda candidate: candidate.version
+            )
+            for name, grant in list(saved.machines.items()):  # a site may have gone on in two places
+                if grant.key in other.revoked and not grant.revoked:
+                    saved.revoke(name, now())
         machines = {name: grant for name, grant in saved.machines.items() if not grant.hub}
         return replace(saved, machines=machines, version=saved.version or 1)
 
