@@ -20,6 +20,7 @@ from natsbus.coordinator.storage.jetstream import (
     bucket,
     room_subject,
 )
+from natsbus.coordinator.storage.layout import SITE_SUBJECT, STREAM
 from natsbus.protocol.ops.checkup import Checkup
 from natsbus.protocol.ops.packets import Packet
 from tests.support.rooms import bodies, gather_in, member, refused
@@ -257,7 +258,7 @@ async def test_a_checkup_finds_history_that_cannot_be_read_and_a_search_that_fai
 
 async def test_a_site_that_has_lost_its_floor_takes_a_new_one(hub):
     room, a, _ = await three_messages(hub)
-    await hub.store.erase_all(STREAM, "natsbus.room.=site")
+    await hub.store.erase_all(STREAM, SITE_SUBJECT)
     await hub.restart_coordinator()
     assert (await a.send(room, "fourth")).seq > 10**12
 
