@@ -142,7 +142,8 @@ async def test_no_successor_goes_on_while_the_coordinator_that_may_delete_the_lo
     hub, monkeypatch
 ):
     async def die():
-        raise StoreError("planted")
+        if await staging.holds(hub.store, staging.MANIFEST):
+            raise StoreError("planted")
 
     async def is_gone(holder):
         return holder != "frozen"
