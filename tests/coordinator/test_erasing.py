@@ -30,16 +30,16 @@ async def plant(machine, subject="work"):
     topic, a, b = await gather_in(machine, "a", "b", kind="topic", subject=subject, metadata={"of": subject})
     team, _ = await gather_in(machine, "a", kind="pair", subject="team")
     (file := machine.cwd / f"{SECRET}name.txt").write_text(f"{SECRET}file")
-    await a.send(topic, "before")
+    start = (await a.send(topic, "before")).seq - 1  # which is not 0 on a cluster
     await a.send(topic, f"{SECRET}message", key=f"{SECRET}key", type=SECRET, metadata={"m": SECRET})
     await a.send(topic, "with a file", files=[str(file)])
     await a.send_packet(topic, Packet(recipient="b", task_id="t", summary=SECRET, how=f"{SECRET}how"))
     await a.signal(topic, "waiting_user", text=f"{SECRET}question")
-    await a.send(topic, "after", reply_to=2)
+    await a.send(topic, "after", reply_to=start + 2)
     await a.signal(topic, "blocker_real_work", text=f"{SECRET}reason")
     await a.task(team, f"{SECRET}task")
     assert (await a.search(f"{SECRET}message")).results
-    return topic, team, a, b, [(topic, 2), (topic, 3), (topic, 4), (topic, 5), (topic, 7), (team, 1)]
+    return topic, team, a, b, [*((topic, start + number) for number in (2, 3, 4, 5, 7)), (team, 1)]
 
 
 async def views(bus, *rooms):

@@ -107,7 +107,8 @@ async def test_a_nats_of_the_users_own(machines, tmp_path, release):
             }
 
         before = await ends()
-        assert "format 2" in (await admin.run("coordinator", program=old)).err
+        refusing = await admin.spawn("coordinator", program=old)  # on Python 3.11.2, 0.1 adds a traceback
+        assert b"format 2" in (await refusing.communicate())[1]
         assert await ends() == before
 
 

@@ -118,7 +118,8 @@ async def _term(endpoints: Endpoints, settings: Settings, holder: str, sighting:
             for job in SERVICES:
                 group.create_task(keep_running(job, rooms))
             dispatcher = Dispatcher(connections[1], rooms, holder, lambda: lease.held)
-            group.create_task(cancellable(dispatcher.run()))
+            # In the group's body: Python 3.11.2 leaves this task cancelled if a job fails after that.
+            await cancellable(dispatcher.run())
 
 
 async def _step_down(rooms: RoomRegistry, lease: LeaderLease) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Literal
 
-from msgspec import json
+from msgspec import DecodeError, json
 from msgspec.structs import replace
 
 from natsbus.files import write_private
@@ -185,7 +185,7 @@ def _spawn(hub: Hub, settings: Settings) -> None:
 
 
 def _has_failed(hub: Hub) -> bool:
-    with suppress(FileNotFoundError):
+    with suppress(FileNotFoundError, DecodeError):  # a power cut may have left it empty
         return "error" in json.decode(hub.report.read_bytes())
     return False
 
