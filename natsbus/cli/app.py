@@ -7,16 +7,12 @@ import typer
 from natsbus import __version__
 from natsbus.cli import output
 from natsbus.cli.declare import COMMANDS, GROUPS, PANELS, Command, expose_declared
+from natsbus.cli.overview import RootGroup
 from natsbus.cli.usage import refuse_misplaced_invite, usage_error
 from natsbus.cli.values import patch_typer
 from natsbus.files import file_error, import_all
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import all_operations
-
-EPILOG = (
-    "Start with `natsbus demo`. Each command's `--help` has an example, and each takes `--json`. "
-    "Seconds may also be given as `90s`, `1h` or `30d`."
-)
 
 import_all("natsbus.cli.commands")
 for op in all_operations():
@@ -29,7 +25,7 @@ def application(first_word: str = "") -> typer.Typer:
     """With the word that names a command, only that command is built."""
     patch_typer()
     chosen = [command for command in COMMANDS if command.words[0] == first_word]
-    app = typer.Typer(name="natsbus", add_completion=not chosen, rich_markup_mode="markdown", epilog=EPILOG)
+    app = typer.Typer(name="natsbus", cls=RootGroup, add_completion=not chosen, rich_markup_mode="markdown")
     app.callback(invoke_without_command=True, context_settings={"help_option_names": ["--help", "-h"]})(_root)
     groups: dict[str, typer.Typer] = {}
     for command in chosen or COMMANDS:
@@ -41,12 +37,11 @@ def _add(app: typer.Typer, groups: dict[str, typer.Typer], command: Command) -> 
     *group, name = command.words
     if group and group[0] not in groups:
         groups[group[0]] = typer.Typer(help=GROUPS[group[0]])
-        app.add_typer(groups[group[0]], name=group[0], rich_help_panel=command.panel)
+        app.add_typer(groups[group[0]], name=group[0])
     (groups[group[0]] if group else app).command(
         name,
         help=command.help,
         epilog=f"Example: `natsbus {command.example}`",
-        rich_help_panel=None if group else command.panel,
         hidden=command.hidden,
     )(command.callback())
 
