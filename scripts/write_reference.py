@@ -1,23 +1,27 @@
-"""Write docs/reference/ from the declarations. A test fails when those pages are out of date."""
+"""Write docs/reference/ and the type stubs from the declarations. A test fails when they are out of date."""
 
 import inspect
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import typer
 from msgspec import inspect as shapes
 
+import natsbus
 from natsbus.cli.app import application
 from natsbus.cli.declare import COMMANDS, PANELS
 from natsbus.client.bus import Bus
-from natsbus.files import import_all
+from natsbus.client.methods import OPERATIONS, PLUMBING, exported_types
 from natsbus.mcp.server import toolset
 from natsbus.protocol import limits
 from natsbus.protocol.errors import MEANINGS
 from natsbus.protocol.fields import fields_of
-from natsbus.protocol.ops import Op
+from natsbus.protocol.ops import all_operations
 from natsbus.settings.schema import Settings
 
-FOLDER = Path(__file__).parent.parent / "docs" / "reference"
+ROOT = Path(__file__).parent.parent
+FOLDER = ROOT / "docs" / "reference"
 
 
 def table(header, rows):
@@ -77,18 +81,22 @@ def operations():
     yield "# Operations"
     yield "Each is a verb of the [protocol](../protocol.md) and a method of the [Python API](../python.md)."
     yield "Arguments are in order, and required ones are in **bold**. Every result also has `next`."
-    import_all("natsbus.protocol.ops")
-    methods = {
-        method.declaration: name for name, method in vars(Bus).items() if hasattr(method, "declaration")
-    }
+    yield operation_table(op for op in OPERATIONS if op.verb not in PLUMBING)
+    yield "## Plumbing"
+    yield "natsbus's own programs call these methods. `help` and `dir` leave them out."
+    yield operation_table(op for op in OPERATIONS if op.verb in PLUMBING)
+    yield "These verbs have no method."
+    yield operation_table(op for op in all_operations() if op not in OPERATIONS)
+
+
+def operation_table(ops):
     rows = []
-    for op in sorted(Op.__subclasses__(), key=lambda op: (op.__module__, inspect.getsourcelines(op)[1])):
+    for op in ops:
         arguments = [f"**{code(f.name)}**" if f.required else code(f.name) for f in fields_of(op).values()]
         results = [field.name for field in shapes.type_info(op.result).fields if field.name != "next"]
-        name = code(op.verb) + (f" (`bus.{methods[op]}`)" if methods.get(op, op.verb) != op.verb else "")
         text = one_line(op.__doc__) + (" Owner only." if op.access == "owner" else "")
-        rows.append([name, text, ", ".join(arguments), code(*results)])
-    yield table(["Verb", "What it does", "Arguments", "Result"], rows)
+        rows.append([code(op.verb), text, ", ".join(arguments), code(*results)])
+    return table(["Verb", "What it does", "Arguments", "Result"], rows)
 
 
 def settings():
@@ -116,13 +124,50 @@ def errors():
     yield table(["Limit", "Of"], [[f"{value:,}", what] for value, what in stated if isinstance(value, int)])
 
 
+def export_stub():
+    yield '"""What `natsbus` exports, for editors and type checkers."""\n'
+    by_module = defaultdict(list)
+    for name in natsbus.__all__:
+        by_module[getattr(natsbus, name).__module__].append(f"{name} as {name}")
+    for module, names in sorted(by_module.items()):
+        yield f"from {module} import {', '.join(names)}"
+    yield "\n__version__: str"
+
+
+def method_stub():
+    yield '"""The methods of `Bus`, for editors and type checkers."""\n'
+    yield "import collections.abc, datetime, os\nfrom typing import Any, Literal, TypedDict, Unpack\n"
+    yield "import natsbus\nfrom natsbus.client.caller import Caller"
+    plumbing = [op for op in OPERATIONS if op.verb in PLUMBING]
+    yield f"import {', '.join(sorted({op.result.__module__ for op in plumbing}))}\n"
+    yield "class _Unnamed(TypedDict, total=False):\n    unnamed: bool\n"
+    yield "class _Plumbing(Caller):"
+    yield from map(method_definition, plumbing)
+    yield "\nclass TypedCaller(_Plumbing):"
+    yield from (method_definition(op) for op in OPERATIONS if op not in plumbing)
+
+
+def method_definition(op):
+    """The method as `inspect` spells it, with the differences between Python's versions taken out."""
+    signature = str(inspect.signature(getattr(Bus, op.verb))).replace("typing.", "")
+    signature = re.sub(r"Optional\[(Literal\[.*?\]|[\w.]+)\]", r"\1 | None", signature)
+    if "unnamed" in fields_of(op):  # it is not listed, but natsbus's own code passes it
+        signature = signature.replace(") ->", ", **plumbing: Unpack[_Unnamed]) ->")
+    for name, exported in exported_types().items():
+        signature = re.sub(rf"{exported.__module__}\.{name}\b", f"natsbus.{name}", signature)
+    return f'    async def {op.verb}{signature}:\n        """{one_line(op.__doc__)}"""'
+
+
 def pages():
-    note = "<!-- Written by `make docs`. -->"
-    writers = (commands, tools, operations, settings, errors)
-    return {
-        FOLDER / f"{writer.__name__}.md": "\n\n".join([note, *filter(None, writer())]) + "\n"
-        for writer in writers
-    }
+    """The text of each file that is written, by its path."""
+    written = {}
+    for writer in (commands, tools, operations, settings, errors):
+        blocks = ["<!-- Written by `make docs`. -->", *filter(None, writer())]
+        written[FOLDER / f"{writer.__name__}.md"] = "\n\n".join(blocks) + "\n"
+    for path, writer in (("__init__.pyi", export_stub), ("client/signatures.pyi", method_stub)):
+        lines = ["# Written by `make docs`.", "# ruff: noqa", "# fmt: off", *writer()]
+        written[ROOT / "natsbus" / path] = "\n".join(lines) + "\n"
+    return written
 
 
 if __name__ == "__main__":
