@@ -4,7 +4,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Self, TypeVar, cast
 
-from natsbus import __version__
 from natsbus.client.fanout import Fanout
 from natsbus.client.names import default_name
 from natsbus.client.retry import BRIEF, PATIENCE, RetryingRequest, identify
@@ -131,7 +130,6 @@ class Caller:
             qualify=not default or site != default.name,
             room_prefix=self.room_prefixes,
             onlooker=self.view == "cli" and not self.settings.name,
-            version=__version__,
             job=channel.site.job,
         )
         try:

@@ -27,7 +27,6 @@ class Request(Struct, frozen=True, omit_defaults=True):
     qualify: bool = False  # write rooms as `room@site`
     room_prefix: bool = False  # the start of an id may name the room
     onlooker: bool = False  # the name is only a folder's default, so a read is no sign of a member's life
-    version: Annotated[str, Meta(max_length=40)] = ""  # of the caller's natsbus; 0.1 sends none
     job: Annotated[str, Meta(max_length=40)] = ""  # tells apart the jobs that share a token
 
 

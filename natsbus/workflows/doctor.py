@@ -109,7 +109,7 @@ async def _checkup(settings: Settings, site: Site) -> list[Check]:
         try:
             findings = (await patient.call(Checkup(), site.name)).findings
         except BusError as error:
-            return [] if error.code == "invalid" else [failed("checkup", error)]  # 0.1 has no such operation
+            return [failed("checkup", error)]
     return [Check(*astuple(finding)) for finding in findings]
 
 

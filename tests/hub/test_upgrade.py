@@ -58,10 +58,7 @@ async def test_up_restarts_a_hub_of_the_first_release(machine, tmp_path):
     assert (await machine.cli("up"))["restarted"]
     await machine.bus().say(room, "after")
     result = await waiting
-    assert [entry["body"] for entry in result["entries"]] == ["after"] and "older than its hub" in result[
-        "next"
-    ]
-    assert "older" not in (await machine.cli("ping"))["next"]
+    assert [entry["body"] for entry in result["entries"]] == ["after"]
     assert not await faults(machine)
 
 

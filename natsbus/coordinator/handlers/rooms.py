@@ -20,7 +20,7 @@ async def open_room(call: Call, op: ops.Open) -> ops.Opened:
     if room.kind.roles:
         role = room.kind.entry
         step = f"Start an agent for each role, such as {access.hint_for(role)('get-next-task', role=role)}."
-    elif call.outdated or not (created and room.opener):
+    elif not (created and room.opener):
         step += f" Join it yourself with {access.hint('join')}."
     if not created and (op.hard_cap or op.soft_cap):
         step = f"That topic was open already, and keeps its own caps. {step}"

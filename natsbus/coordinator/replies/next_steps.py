@@ -16,8 +16,7 @@ SUM_UP = "No person has seen the last several messages, so sum them up for your 
 def rest_of(access: RoomAccess, entries: list[Entry]) -> str:
     """How to get what these entries do not show, as the start of a `next`: files, or a sliced body's rest."""
     steps = ""
-    with_files = next((entry for entry in entries if entry.files), None)
-    if with_files and not access.call.outdated:
+    if with_files := next((entry for entry in entries if entry.files), None):
         steps += f"Get an entry's files with {access.hint('fetch', with_files.seq)}. "
     if sliced := next((entry for entry in entries if entry.truncated), None):
         more = access.hint("recap", after=sliced.seq - 1, offset=sliced.offset + len(sliced.body))
@@ -116,7 +115,7 @@ def nobody_else(access: RoomAccess) -> str:
 
 
 def bring_in(access: RoomAccess) -> str:
-    if access.call.outdated or access.call.guest_rooms is not None:
+    if access.call.guest_rooms is not None:
         return f"Give the other agent the bare id {access.ref}."
     return f"Bring in an agent with {access.hint.ask('AGENT')}, or give it the bare id {access.ref}."
 

@@ -93,17 +93,17 @@ async def read(
     return Page(entries, head, more=False)
 
 
-async def deliver(access: "RoomAccess", after: int, limit: int = 0, *, own: bool = False) -> Page:
+async def deliver(access: "RoomAccess", after: int, limit: int = 0) -> Page:
     """The member's next page. It comes again, marked as a repeat, until it is proved."""
     name, cursor = access.name, access.cursor
     shown = max(cursor.state.shown, cursor.seq)
 
     def select(entry: Entry) -> Entry | None:
-        if entry.is_for(name):
-            return replace(entry, repeat=True) if entry.seq <= shown else entry
-        return entry if own and entry.sender == name else None
+        if not entry.is_for(name):
+            return None
+        return replace(entry, repeat=True) if entry.seq <= shown else entry
 
-    page = await read(access, after if own else cursor.skip_others(after), select, limit)
+    page = await read(access, cursor.skip_others(after), select, limit)
     cursor.note_delivery(page.seen)
     return page
 

@@ -20,7 +20,6 @@ from natsbus.protocol.entries import PERSON, SYSTEM, Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Op
-from natsbus.protocol.versions import upgrade_notice
 from natsbus.protocol.wire import Request
 from natsbus.rules.decision import Actor
 from natsbus.rules.names import member_name
@@ -114,11 +113,6 @@ class Call:
     def hint(self) -> Hints:
         """Spells next steps that concern no room."""
         return Hints(self.request.view)
-
-    @property
-    def outdated(self) -> bool:
-        """Whether the caller's natsbus is too old to have `ask` and `fetch`."""
-        return bool(upgrade_notice(self.request.version))
 
     def shown(self, name: str) -> str:
         """A linked site sees this site's members and machines with their site."""

@@ -23,9 +23,7 @@ from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.protocol import limits
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result, checking
-from natsbus.protocol.ops.overview import Ping
 from natsbus.protocol.ops.talk import Cancel
-from natsbus.protocol.versions import upgrade_notice
 from natsbus.protocol.wire import HEARTBEAT, TOKEN, Request, check_request_size, digest, inbox_prefix
 from natsbus.transport.nats_patches import ignore_malformed_messages
 
@@ -144,8 +142,6 @@ class Dispatcher:
                 del self._serving[key]
         if call.waiter.ended == "abandoned" and op.waits:
             raise _unconfirmed("the wait seemed abandoned")  # a caller that is still there asks again
-        if request.view != "python" or op.verb == Ping.verb:  # a program shows no `next`
-            result.next += upgrade_notice(request.version)
         return result
 
     def _refusal(self, error: Exception, verb: str) -> BusError:

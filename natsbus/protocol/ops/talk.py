@@ -147,7 +147,6 @@ class Wait(Op[Delivery], frozen=True):
     seen: Seen = None
     timeout: Timeout = 50
     limit: Annotated[Seq, Meta(description="The most entries to return.")] = 0
-    own: Annotated[bool, Meta(description="Include your own entries.")] = False
 
 
 class CursorPosition(Result):
