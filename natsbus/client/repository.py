@@ -1,4 +1,4 @@
-"""Placing a claim: which repository the caller is in, and its paths from that repository's root."""
+"""Asking git which repository the caller is in, and placing a claim's paths at that repository's root."""
 
 import asyncio
 import os
@@ -52,6 +52,24 @@ async def is_clone_of(known: Repository, root: Path, home: Path) -> bool:
         return True
     found = await identify(root, home)
     return not found or known.may_be(found)
+
+
+async def name_of(root: Path) -> str:
+    """What a repository is called: its main working tree's name, which its linked worktrees share."""
+    if not (root / ".git").is_file():  # only then can it be a linked worktree
+        return root.name
+    lines = await git(root, "rev-parse", "--git-dir", "--git-common-dir")
+    folders = [(root / line).resolve() for line in (lines or "").splitlines()]
+    if len(set(folders)) != 2:
+        return root.name
+    common = folders[1]  # such as shop/.git, shop/.bare or shop.git
+    return common.parent.name if common.name.startswith(".") else common.name.removesuffix(".git")
+
+
+async def branch_of(root: Path) -> str:
+    """The branch that is checked out, or "" if there is none."""
+    ref = await git(root, "symbolic-ref", "--quiet", "HEAD") if (root / ".git").exists() else ""
+    return (ref or "").strip().removeprefix("refs/heads/")
 
 
 async def _first_commit(root: Path) -> str:

@@ -14,7 +14,7 @@ class _Unnamed(TypedDict, total=False):
     unnamed: bool
 
 class _Plumbing(Caller):
-    async def announce(self, state: Literal['idle', 'busy', 'unreachable'] | None = 'idle', host: str | None = '', repository: str | None = '', branch: str | None = '', about: str | None = '', timeout: float | datetime.timedelta | str | None = 0) -> natsbus.protocol.ops.agents.Announced:
+    async def announce(self, state: Literal['idle', 'busy', 'unreachable'] | None = 'idle', host: str | None = '', repository: str | None = '', branch: str | None = '', about: str | None = '', timeout: float | datetime.timedelta | str | None = 0, folder: str | None = '') -> natsbus.protocol.ops.agents.Announced:
         """List yourself in the directory. You count as running while this call is open, so keep repeating it."""
     async def marks(self, room: str) -> natsbus.protocol.ops.compat_agent_bus.Readers:
         """Show each member's mark, the most recently active first."""
@@ -30,7 +30,7 @@ class TypedCaller(_Plumbing):
         """Take one of this machine's agents out of the directory, which frees its name."""
     async def share_agent(self, agent: str, site: str, stop: bool | None = False) -> natsbus.AgentShared:
         """Let a linked site list and ask an agent."""
-    async def ask(self, to: str, body: str, room: str | None = '', seen: int | None = None, timeout: float | datetime.timedelta | str | None = 50, key: str | None = '', allow_secret: bool | None = False, person: bool | None = False, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None) -> natsbus.Answer:
+    async def ask(self, to: str, body: str, room: str | None = '', seen: int | None = None, timeout: float | datetime.timedelta | str | None = 50, key: str | None = '', allow_secret: bool | None = False, person: bool | None = False, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, *, exact: bool | None = False) -> natsbus.Answer:
         """Ask an agent and wait for its answer. It needs no room and no joining."""
     async def backlog(self, room: str, action: Literal['list', 'add', 'complete', 'reopen', 'promote'] | None = 'list', role: str | None = '', content: str | None = '', task_id: str | None = '', priority: int | None = 0, skip: int | None = 0, allow_secret: bool | None = False, person: bool | None = False, key: str | None = '', done: bool | None = False) -> natsbus.BacklogResult:
         """Keep work for later: list, add, complete or reopen an item, or promote it to a task."""

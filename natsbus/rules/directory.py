@@ -1,7 +1,22 @@
 """Choosing the listed agent that a caller means."""
 
-from collections.abc import Callable, Sequence
+import re
+import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
+
+# A folder's name and a digest, and then the window's number if the folder has several.
+_DEFAULT_NAME = re.compile(r"(.+):[0-9a-f]{6}(?:-\d+)?")
+
+
+def folded(text: str) -> str:
+    """The form in which names are compared."""
+    return unicodedata.normalize("NFC", text.strip().casefold())
+
+
+def words(text: str) -> frozenset[str]:
+    """A text's runs of letters and digits. Combining marks are part of a word, unlike in a regex."""
+    return frozenset("".join(c if unicodedata.category(c)[0] in "LMN" else " " for c in folded(text)).split())
 
 
 class Terms(NamedTuple):
@@ -9,7 +24,13 @@ class Terms(NamedTuple):
 
     name: str
     repository: str
-    about: str
+    host: frozenset[str]
+    words: frozenset[str]
+
+    @classmethod
+    def of(cls, name: str, repository: str, host: str, *other_texts: str) -> "Terms":
+        everything = " ".join((name, repository, host, *other_texts))
+        return cls(folded(name), folded(repository), words(host), words(everything))
 
 
 class Candidate(Protocol):
@@ -21,22 +42,28 @@ class Candidate(Protocol):
 
 C = TypeVar("C", bound=Candidate)
 
-# From the surest way to name an agent to the loosest.
-_MATCHES: tuple[Callable[[Terms, str], bool], ...] = (
-    lambda terms, text: text == terms.name,
-    lambda terms, text: text == terms.repository,
-    lambda terms, text: text in terms.name or text in terms.repository or text in terms.about,
-)
-
 
 def matches(agents: Sequence[C], written: str) -> list[C]:
-    """The agents that fit a text in the surest way that any does."""
-    text = written.strip().casefold()
-    for fits in _MATCHES if text else ():
-        if found := [agent for agent in agents if fits(agent.terms, text)]:
-            return found
-    return []
+    """The agents that have a text as their name, or else as their repository, or else have all its words."""
+    text, wanted = folded(written), words(written)
+    named = [agent for agent in agents if agent.terms.name == text]
+    if named or not text or _DEFAULT_NAME.fullmatch(text):
+        return named
+    in_repository = [agent for agent in agents if agent.terms.repository == text]
+    return in_repository or [agent for agent in agents if wanted and wanted <= agent.terms.words]
 
 
-def running_if_any(agents: list[C]) -> list[C]:
-    return [agent for agent in agents if agent.running] or agents
+def preferred(found: list[C], written: str, askers_repository: str) -> list[C]:
+    """The running ones. Where only a host was named, those of them that are in the asker's repository."""
+    found = [agent for agent in found if agent.running] or found
+    wanted = words(written)
+    near = [
+        agent for agent in found if wanted <= agent.terms.host and agent.terms.repository == askers_repository
+    ]
+    return near if near and askers_repository else found
+
+
+def repository_in(name: str) -> str:
+    """The repository that a default name starts with, or "" for any other name."""
+    found = _DEFAULT_NAME.fullmatch(folded(name))
+    return found[1] if found else ""

@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from natsbus.client.bus import Bus
 from natsbus.client.names import repository
+from natsbus.client.repository import branch_of, name_of
 from natsbus.protocol.errors import BusError
 from natsbus.workflows.racing import first_of
 
@@ -49,7 +49,7 @@ class Listing:
 
     async def _announce(self, name: str, state: State) -> None:
         bus = self._bus.named(name)
-        said = {"host": self._host} | _whereabouts(self._folder)
+        said = {"host": self._host} | await _whereabouts(self._folder)
         if self._described != name:  # only once, since the agent may describe itself anew
             await bus.announce(state, **said, about=_label(bus.settings.about), timeout=0)
             self._described = name
@@ -82,20 +82,12 @@ class Listing:
         self.tried.set()
 
 
-def _whereabouts(folder: Path) -> dict[str, str]:
-    """The repository's name and its branch, read from git's files."""
-    from natsbus.workflows.packets.repository import topic_of
-
+async def _whereabouts(folder: Path) -> dict[str, str]:
+    """The repository's name, the folder from its root, and its branch."""
     root = repository(folder)
-    branch = ""
-    name = root.name
-    with suppress(OSError):
-        name = topic_of(root)
-        git = root / ".git"
-        if git.is_file():  # a worktree's or a submodule's
-            git = root / git.read_text(errors="replace").removeprefix("gitdir:").strip()
-        branch = (git / "HEAD").read_text(errors="replace").partition("refs/heads/")[2]
-    return {"repository": _label(name), "branch": _label(branch).removeprefix(".invalid")}
+    name, branch = await asyncio.gather(name_of(root), branch_of(root))
+    inside = "/".join(folder.relative_to(root).parts)
+    return {"repository": _label(name), "folder": _label(inside), "branch": _label(branch)}
 
 
 def _label(text: str) -> str:

@@ -5,7 +5,6 @@ import json
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import venv
 
@@ -14,23 +13,9 @@ import pytest
 from natsbus.workflows import claim_hook
 from tests.support.machine import NATSBUS
 from tests.support.released import released_program
+from tests.support.repositories import GIT, git, new_repository
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-GIT = ["git", "-c", "user.name=t", "-c", "user.email=t@localhost", "-c", "commit.gpgsign=false"]
-
-
-def git(folder, *arguments):
-    subprocess.run([*GIT, *map(str, arguments)], cwd=folder, check=True, capture_output=True)
-
-
-def new_repository(folder):
-    (folder / "src/api").mkdir(parents=True)
-    (folder / "src/api/cart.py").write_text(folder.name)
-    git(folder, "init")
-    git(folder, "add", ".")
-    git(folder, "commit", "-m", "first")
-    git(folder, "commit", "--allow-empty", "-m", "second")
-    return folder
 
 
 @pytest.fixture

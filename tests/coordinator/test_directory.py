@@ -22,7 +22,7 @@ def short_grace(monkeypatch):
 async def test_an_agents_state_follows_what_it_says_its_waits_and_its_end(hub, short_grace):
     backend = await listed(hub, "backend", host="codex", repository="api", branch="main", about="Auth")
     (row,) = (await hub.cli("agents"))["agents"]
-    said = {"host": "codex", "repository": "api", "branch": "main", "about": "Auth"}
+    said = {"host": "codex", "repository": "api", "folder": "src", "branch": "main", "about": "Auth"}
     assert row == {"name": "backend", "machine": "hub", "state": "idle", **said}
     room, _ = await gather_in(hub, "backend")
     waiting = asyncio.create_task(backend.wait(room))
@@ -74,10 +74,10 @@ async def test_a_listed_name_belongs_to_its_machine_until_it_is_unlisted(hub, ma
     assert "error" not in await hub.cli("unlist", "backend"), "the owner frees any machine's name"
 
 
-async def test_a_name_goes_before_a_repository_then_a_part_and_running_before_offline(hub, short_grace):
+async def test_a_name_goes_before_a_repository_then_words_and_running_before_offline(hub, short_grace):
     asker = await listed(hub, "web:1", repository="web")
-    await listed(hub, "api", repository="gateway")
-    await listed(hub, "api:2", repository="api", about="Billing and invoices")
+    await listed(hub, "api", repository="gateway", host="codex")
+    await listed(hub, "api:2", repository="api", about="Billing and invoices", host="codex")
     await listed(hub, "shop:3", repository="shop")
     (await listed(hub, "shop:4", repository="shop")).announcing.cancel()
     await until_state(asker, "shop:4", "offline")
@@ -85,13 +85,14 @@ async def test_a_name_goes_before_a_repository_then_a_part_and_running_before_of
         "api": "api",
         "API": "api",
         "Gateway": "api",
-        "invoice": "api:2",
+        "invoices": "api:2",
         "shop": "shop:3",
         "shop:4": "shop:4",
     }
     assert {to: (await asker.ask(to, "hi", timeout=0)).to for to in meant} == meant
     for to, problem in (
-        ("ap", "fits several"),
+        ("codex", "fits several"),
+        ("ap", "No listed agent"),
         ("nobody", "No listed agent"),
         ("web", "is you"),
         ("WEB:1", "is you"),
@@ -101,6 +102,20 @@ async def test_a_name_goes_before_a_repository_then_a_part_and_running_before_of
             await asker.ask(to, "hi")
         assert "api:2" in caught.value.message
         assert "web:1" not in [agent["name"] for agent in caught.value.details["agents"]]
+
+
+async def test_a_host_means_the_one_beside_the_asker_and_a_refusal_tells_the_others_apart(hub):
+    said = {"host": "codex", "branch": "main"}
+    await listed(hub, "a", repository="mono", folder="services/backend", **said)
+    await listed(hub, "b", repository="mono", folder="apps/frontend", **said)
+    await listed(hub, "c", repository="shop", **said)
+    for asker in (await listed(hub, "d", repository="shop"), hub.bus("shop:0a1b2c")):
+        assert (await asker.ask("codex", "hi", timeout=0)).to == "c"
+    with refused("invalid", "fits several") as caught:
+        await asker.ask("mono", "hi")
+    assert caught.value.message.endswith("a (folder services/backend), b (folder apps/frontend).")
+    with refused("invalid", "No listed agent"):
+        await asker.ask("backend", "hi", exact=True)
 
 
 async def test_what_an_agent_says_of_itself_is_one_line_with_no_secret(hub):

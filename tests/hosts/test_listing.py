@@ -4,9 +4,11 @@ import asyncio
 
 import pytest
 
+from natsbus.client.repository import name_of
 from natsbus.hosts.agents import KnownAgents
 from tests.hosts import windows
 from tests.support.agents import answer, state_of, until_state
+from tests.support.repositories import git, new_repository
 from tests.support.rooms import bodies
 from tests.support.waiting import until
 
@@ -16,8 +18,7 @@ async def rows(bus):
 
 
 async def test_an_agent_is_listed_with_no_call_and_its_state_follows_its_turns(hub):
-    (hub.cwd / ".git").mkdir()
-    (hub.cwd / ".git/HEAD").write_text("ref: refs/heads/fix/login\n")
+    git(hub.cwd, "init", "--initial-branch=fix/login")
     window, bus = windows.Claude(hub), hub.bus()
     await window.open()
     ((name, agent),) = (await until(lambda: rows(bus))).items()
@@ -25,10 +26,34 @@ async def test_an_agent_is_listed_with_no_call_and_its_state_follows_its_turns(h
     await until_state(bus, name, "idle")
     await window.fire("UserPromptSubmit")
     await until_state(bus, name, "busy")
-    (hub.cwd / ".git/HEAD").write_text("ref: refs/heads/odd\u202e" + "x" * 300)
+    git(hub.cwd, "switch", "--create", "odd\u202e" + "x" * 220)
     await window.stop()
     await until_state(bus, name, "idle")
     assert (await rows(bus))[name].branch.startswith("odd xxx")
+
+
+async def test_agents_of_one_repository_are_asked_by_their_folders(hub, tmp_path):
+    mono = new_repository(tmp_path / "mono")
+    git(mono, "worktree", "add", tmp_path / "scratch")
+    await asyncio.gather(hub.mcp(cwd=mono), hub.mcp(cwd=tmp_path / "scratch/src/api"))
+    bus = hub.bus()
+
+    async def both():
+        return len(found := await rows(bus)) == 2 and found
+
+    found = await until(both)
+    assert {(row.repository, row.folder) for row in found.values()} == {("mono", ""), ("mono", "src/api")}
+    assert found[(await hub.cli("ask", "mono api", "Port?", "--timeout", "0"))["to"]].branch == "scratch"
+
+
+async def test_a_repository_has_one_name_in_every_layout(tmp_path):
+    shop = new_repository(tmp_path / "shop")
+    for number, bare in enumerate(["a/shop.git", "b/shop/.bare", "c/shop/.git"]):
+        git(tmp_path, "clone", "--bare", shop, bare)
+        git(tmp_path / bare, "worktree", "add", tree := tmp_path / f"tree-{number}")
+        assert await name_of(tree) == "shop", bare
+    git(tmp_path, "clone", "--separate-git-dir=elsewhere", shop, "d/shop")
+    assert await name_of(tmp_path / "d/shop") == "shop"
 
 
 @pytest.mark.slow

@@ -11,6 +11,7 @@ import pytest
 from natsbus.workflows.packets import Packets
 from natsbus.workflows.packets.surfaces import FOLDER
 from tests.support.packets import NOTE, Checkout, pending_ids
+from tests.support.repositories import git, new_repository
 from tests.support.rooms import refused
 from tests.support.sites import linked_sites
 
@@ -265,8 +266,7 @@ async def test_what_was_pending_still_is_after_the_topic_is_closed(shop):
 
 async def test_a_worktree_shares_its_repositorys_topic(shop):
     tree = shop.machine.cwd / "shop-feature"
-    tree.mkdir()
-    (tree / ".git").write_text(f"gitdir: {shop.root}/.git/worktrees/shop-feature\n")
+    git(new_repository(shop.root), "worktree", "add", tree)
     sent = await shop.as_("a").send(**NOTE)
     assert (await Packets(shop.bus, repo_root=tree).sync()).packets == [sent.packet.packet_id]
 

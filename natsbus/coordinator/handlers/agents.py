@@ -43,7 +43,7 @@ def _checked(**texts: str) -> dict[str, str]:
 async def announce(call: Call, op: ops.Announce) -> ops.Announced:
     name = call.actor.name
     refuse_secrets(name)
-    said = _checked(host=op.host, repository=op.repository, branch=op.branch)
+    said = _checked(host=op.host, repository=op.repository, folder=op.folder, branch=op.branch)
     if op.about:
         said |= _checked(about=op.about)
     agent = await call.rooms.directory.enter(call.machine, name, **said, offline_since=None)
@@ -99,7 +99,7 @@ async def ask(call: Call, op: ops.Ask) -> ops.Answer:
     if not call.person:
         call.rooms.directory.require_own_name(call.machine, call.actor.name)
     if call.named_room:
-        agent, access = find_agent(call, op.to), call.named_room
+        agent, access = find_agent(call, op.to, exact=op.exact), call.named_room
     else:
         agent, access = await conversation_for(call, op)
     proved = await access.cursor.prove(op.seen) if access.is_member else 0

@@ -10,9 +10,10 @@ from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.agents import Agent, AgentState
 from natsbus.protocol.text import one_line
 from natsbus.rules.decision import Actor, listing
-from natsbus.rules.directory import matches, running_if_any
+from natsbus.rules.directory import folded, matches, preferred, repository_in
 
 NAMED_IN_A_REFUSAL = 10
+DISTINGUISHING = ("repository", "folder", "branch", "host", "machine", "about")
 
 
 def visible_agents(call: Call) -> list[ListedAgent]:
@@ -33,16 +34,18 @@ def agent_row(call: Call, agent: ListedAgent) -> Agent:
         machine=call.shown(listed.machine),
         host=listed.host,
         repository=listed.repository,
+        folder=listed.folder,
         branch=listed.branch,
         about=listed.about,
         state=_state(call, agent),
     )
 
 
-def find_agent(call: Call, written: str) -> Actor:
+def find_agent(call: Call, written: str, *, exact: bool = False) -> Actor:
     """The one listed agent, other than the caller, that a text names. A refusal lists the candidates."""
     own = _own_listing(call)
-    found = running_if_any(candidates_for(call, written))
+    repository = own.terms.repository if own else repository_in("" if call.person else call.actor.name)
+    found = preferred(candidates_for(call, written, exact=exact), _typed_name(call, written), repository)
     quoted = repr(written[:60])
     if found == [own]:
         raise _refusal(call, f"{quoted} is you.", own)
@@ -70,14 +73,16 @@ def actor_of(agent: ListedAgent) -> Actor:
     return Actor(agent.name, agent.listing.machine)
 
 
-def candidates_for(call: Call, written: str) -> list[ListedAgent]:
+def candidates_for(call: Call, written: str, *, exact: bool = False) -> list[ListedAgent]:
     """The agents that a text fits best. The caller is meant only by its name, or where no other fits."""
     text = _typed_name(call, written)
     directory, own = call.rooms.directory, _own_listing(call)
     named = directory.get(text)
     if named and call.may_see_agent(named):
         return [named]
-    if own and own.terms.name == text.casefold():
+    if exact or "@" in text:  # as words, the name of another site's agent could fit one of this site
+        return []
+    if own and own.terms.name == folded(text):
         return [own]
     others = [agent for agent in directory if agent is not own and call.may_see_agent(agent)]
     return matches(others, text) or matches([own] if own else [], text)
@@ -91,5 +96,13 @@ def _refusal(
         fix = "An agent is listed once its host has started with natsbus installed."
         return BusError("invalid", f"{problem} No other agent is listed.", fix, agents=[])
     rows = [agent_row(call, agent) for agent in candidates[:NAMED_IN_A_REFUSAL]]
-    names = listing((one_line(call.shown(agent.name)) for agent in candidates), NAMED_IN_A_REFUSAL)
-    return BusError("invalid", f"{problem} Agents: {names}.", "Ask one of them by its name.", agents=rows)
+    differing = [field for field in DISTINGUISHING if len({getattr(row, field) for row in rows}) > 1]
+    names = [_described(row, differing) for row in rows] + [agent.name for agent in candidates[len(rows) :]]
+    problem += f" Agents: {listing(names, NAMED_IN_A_REFUSAL)}."
+    return BusError("invalid", problem, "Ask one by its name, or by words that fit it alone.", agents=rows)
+
+
+def _described(row: Agent, fields: list[str]) -> str:
+    """An agent's name with these of its fields, such as `mono:1a2b3c (folder apps/web; host codex)`."""
+    facts = [f"{field} {text[:60]}" for field in fields if (text := getattr(row, field))]
+    return one_line(row.name) + (f" ({'; '.join(facts)})" if facts else "")

@@ -19,10 +19,10 @@ async def conversation_for(call: Call, op: Ask) -> tuple[Actor, RoomAccess]:
     or the pair has begun another conversation.
     """
     if op.key or call.request.age:
-        for agent in map(actor_of, candidates_for(call, op.to)):
+        for agent in map(actor_of, candidates_for(call, op.to, exact=op.exact)):
             if earlier := await _with_earlier_try(call, agent, op.key):
                 return agent, _admitted(call, earlier)
-    agent = find_agent(call, op.to)
+    agent = find_agent(call, op.to, exact=op.exact)
     begun = _begun(call, agent)
     latest = begun[-1] if begun and call.may_see(begun[-1]) else None
     if latest and not latest.room.ended:

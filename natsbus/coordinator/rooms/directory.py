@@ -32,7 +32,9 @@ class ListedAgent:
 
     def update(self, listing: Listing) -> None:
         self.listing = listing
-        self.terms = Terms(listing.name.casefold(), listing.repository.casefold(), listing.about.casefold())
+        self.terms = Terms.of(
+            listing.name, listing.repository, listing.host, listing.folder, listing.branch, listing.about
+        )
 
     @property
     def name(self) -> str:

@@ -23,6 +23,7 @@ class Listing(Stored, frozen=True, kw_only=True):
     machine: str
     host: str = ""
     repository: str = ""
+    folder: str = ""
     branch: str = ""
     about: str = ""
     shared_with: tuple[str, ...] = ()  # sites

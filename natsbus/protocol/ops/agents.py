@@ -32,6 +32,7 @@ class Agent(Struct, kw_only=True):
     machine: str
     host: str
     repository: str
+    folder: str = ""  # from the repository's root
     branch: str
     about: str
     state: AgentState | str
@@ -70,6 +71,7 @@ class Announce(Op[Announced], frozen=True):
     branch: Line = ""
     about: Line = ""  # empty keeps what was said before
     timeout: Timeout = 0
+    folder: Line = ""
 
 
 class Describe(Op[Result], frozen=True):
@@ -140,7 +142,7 @@ class Ask(Op[Answer], frozen=True):
         "ask", "to body room seen timeout key allow_secret files", keeps_name=True, needs_directory=True
     )
 
-    to: Annotated[Line, Meta(description="An agent's name or repository, or a part of either.")]
+    to: Annotated[Line, Meta(description="An agent's name, or words of its repository, folder or host.")]
     body: Annotated[str, Meta(description="The question, in Markdown.")]
     room: RoomRef = ""  # to bring the agent into; none: the conversation of the two
     seen: Seen = None
@@ -150,6 +152,7 @@ class Ask(Op[Answer], frozen=True):
     person: Annotated[bool, Meta(description="Write as the person, and do not wait.")] = False
     files: Paths = []  # noqa: RUF012
     upload: Upload | None = None
+    exact: Annotated[bool, Meta(description="Take `to` only as a full name.")] = False
 
     def __post_init__(self) -> None:
         check_body(self.body)

@@ -1,4 +1,4 @@
-"""Finding the repository, and the topic that is named after it."""
+"""Finding the repository whose packets are meant."""
 
 from pathlib import Path
 
@@ -12,12 +12,3 @@ def root_of(given: Path | str) -> Path:
     if not root.is_dir():
         raise BusError("invalid", f"{root} is not a folder.", "Give the repository's root.")
     return root
-
-
-def topic_of(root: Path) -> str:
-    """A worktree's `.git` is a file that points into its repository, whose name it shares."""
-    link = root / ".git"
-    target = link.read_text(errors="replace").removeprefix("gitdir: ") if link.is_file() else ""
-    main, in_worktree, _ = target.partition("/.git/worktrees/")
-    name = (root / main).resolve().name if in_worktree else root.name
-    return name.replace("@", "-") or "packets"

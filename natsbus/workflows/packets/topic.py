@@ -6,14 +6,13 @@ from pathlib import Path
 import msgspec
 
 from natsbus.client.bus import Bus
-from natsbus.client.repository import identify, is_clone_of
+from natsbus.client.repository import identify, is_clone_of, name_of
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.claims import Repository
 from natsbus.protocol.ops.overview import RoomStatus
 from natsbus.protocol.ops.packets import SendPacket
 from natsbus.rules.packet_format import document, read_packet
 from natsbus.workflows.packets.mirror import read_log
-from natsbus.workflows.packets.repository import topic_of
 
 METADATA_KEY = "natsbus_repository"
 
@@ -26,7 +25,7 @@ async def find_topic(bus: Bus, root: Path, *, to_write: bool) -> str:
     bus = bus.named(bus.name)
     bus.view = "python"  # a status over MCP has no metadata
     bus.room_prefixes = False
-    folder = topic_of(root)
+    folder = (await name_of(root)).replace("@", "-") or "packets"
     for number in count(1):
         name = folder if number == 1 else f"{folder}-{number}"
         found = await _status(bus, name) or await _open(bus, name, root)

@@ -27,13 +27,13 @@ function writeTo({ name, state }) {
     label: "Send",
     attaches: true,
     tools: WHEN_READ[state] && h("span.aside", WHEN_READ[state]),
-    request: ({ text }) => ["ask", { to: name, body: text }],
+    request: ({ text }) => ["ask", { to: name, body: text, exact: true }],
     sent: ({ room }) => location.assign(roomLink(room)),
   });
 }
 
-function matches({ name, machine, host, repository, branch, about }, filter) {
-  const text = [name, machine, host, repository, branch, about].join(" ").toLowerCase();
+function matches({ name, machine, host, repository, folder, branch, about }, filter) {
+  const text = [name, machine, host, repository, folder, branch, about].join(" ").toLowerCase();
   return filter
     .toLowerCase()
     .split(/\s+/)
@@ -57,8 +57,9 @@ export function agentsView() {
   }
 
   function row(agent) {
-    const { name, machine, host, repository, branch, about, state } = agent;
-    const facts = [host ? `${host} on ${machine}` : `on ${machine}`, repository, branch].filter(Boolean);
+    const { name, machine, host, repository, folder, branch, about, state } = agent;
+    const where = host ? `${host} on ${machine}` : `on ${machine}`;
+    const facts = [where, repository, folder, branch].filter(Boolean);
     const write = () =>
       button("Write", () => choose(name), { symbol: "pencil", "aria-label": `Write to ${name}` });
     return h(
