@@ -20,9 +20,9 @@ def short_grace(monkeypatch):
 
 
 async def test_an_agents_state_follows_what_it_says_its_waits_and_its_end(hub, short_grace):
-    backend = await listed(hub, "backend", host="codex", repository="api", branch="main", about="Auth")
-    (row,) = (await hub.cli("agents"))["agents"]
     said = {"host": "codex", "repository": "api", "folder": "src", "branch": "main", "about": "Auth"}
+    backend = await listed(hub, "backend", **said)
+    (row,) = (await hub.cli("agents"))["agents"]
     assert row == {"name": "backend", "machine": "hub", "state": "idle", **said}
     room, _ = await gather_in(hub, "backend")
     waiting = asyncio.create_task(backend.wait(room))
