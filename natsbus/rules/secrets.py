@@ -29,10 +29,9 @@ _CREDENTIALS = [
 
 # What documentation writes in place of a credential. A random key holds one less than once in 100,000.
 _PLACEHOLDER = re.compile(r"example|placeholder|redacted|changeme|your[_-]|x{8}", re.IGNORECASE)
-# After a key's first line: an ellipsis, a <name>, or the last line at once.
-_NO_KEY_FOLLOWS = re.compile(
-    r"(?:\s|\\[rn]){0,20}(?:[A-Za-z0-9+/]{0,24}(?:\.\.\.|…)|<[\w -]{1,40}>|-----END)"
-)
+# A key's header is followed by base64, though PEM's own fields or a program's quotes may come between.
+_KEY_TEXT = re.compile(r"(?=[a-z0-9+/]{0,32}[A-Z])(?:[A-Za-z0-9+]|\\?/){32}")
+_KEY_STARTS_WITHIN = 400  # characters
 
 
 def refuse_secrets(*texts: str, allow: bool | None = None) -> None:
@@ -67,5 +66,6 @@ def secret_detected(where: str, kind: str, *, can_allow: bool) -> BusError:
 
 def _is_placeholder(found: re.Match[str]) -> bool:
     if found[0].startswith("-----BEGIN"):
-        return bool(_NO_KEY_FOLLOWS.match(found.string, found.end()))
+        following = found.string[found.end() : found.end() + _KEY_STARTS_WITHIN]
+        return not _KEY_TEXT.search(following.partition("-----END")[0])
     return bool(_PLACEHOLDER.search(found[0]))

@@ -21,7 +21,9 @@ Then ask."""
 @pytest.mark.parametrize(
     "secret",
     [
-        "-----BEGIN " + "OPENSSH PRIVATE KEY-----",
+        "-----BEGIN " + "OPENSSH PRIVATE KEY-----\n" + "b3BlbnNz" * 8,
+        "-----BEGIN " + "RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\n" + "k9Xz" * 16,
+        '"-----BEGIN ' + 'PRIVATE KEY-----\\n" +\n  "' + "MIIEvQ\\/x" * 8,
         "AKIA" + "Q3EGRJ5TZN7XW2LM",
         "ghp_" + "a1B2" * 9,
         "sk-ant-" + "api03-" + "Zx9_" * 12,
@@ -29,7 +31,7 @@ Then ask."""
         "natsbus-invite-" + "Ab_9" * 30,
         Key.new().seed,
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_credential_is_refused_with_its_line_and_not_echoed(secret):
     with refused("secret_detected", "Line 3 ") as refusal:
@@ -45,6 +47,7 @@ def test_a_credential_is_refused_with_its_line_and_not_echoed(secret):
         "the task-" + "a" * 40,
         "commit " + "0123456789abcdef" * 3,
         "-----BEGIN CERTIFICATE-----",
+        "The parser expects `-----BEGIN " + "PRIVATE KEY-----` on the first line, since " + "0a1b" * 10,
         "aws_access_key_id = AKIAIOSFODNN7EXAMPLE",
         "GITHUB_TOKEN=ghp_" + "x" * 36,
         "sk-ant-api03-your-key-goes-here-and-is-this-long",
