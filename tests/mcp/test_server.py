@@ -29,6 +29,8 @@ async def test_it_starts_with_no_bus_lists_flat_tools_and_recovers_when_the_bus_
     assert len(host.greeting["instructions"]) < 600
     destructive = {tool["name"] for tool in listing["tools"] if tool["annotations"].get("destructiveHint")}
     assert destructive == {"leave_room", "vote", "claim", "delegate"}
+    read_only = {tool["name"] for tool in listing["tools"] if tool["annotations"].get("readOnlyHint")}
+    assert read_only == {"inbox", "recap", "search"}
     for tool in listing["tools"]:
         assert set(tool["annotations"]) in ({"readOnlyHint"}, {"destructiveHint"})
         assert set(tool["inputSchema"]) <= {"type", "properties", "required"}

@@ -292,6 +292,9 @@ async def test_the_command_and_the_tool_exchange_packets(shop, machines):
     assert len(text.encode()) <= 8192 and large["packet_id"] in text and "recap(" in text
     assert (await host.call("packet", action="ack", id=first["packet_id"]))["packet"]["status"] == "done"
     reply = await host.call("packet", action="send", to="agent.claude", task_id="T", summary="\x1b[2Jback")
+    for outside in ("/usr", str(far.machine.home)):
+        assert (await host.call("packet", action="audit", repo_root=outside))["error"]["code"] == "forbidden"
+    assert (await host.call("packet", action="audit", repo_root=str(far.root)))["room"]
     assert (await host.call("packet", action="burn"))["error"]["code"] == "invalid"
 
     shown = await shop.machine.run("packet", "pending", "--as", "agent.claude", "--repo-root", shop.root)

@@ -1,4 +1,4 @@
-"""Which files the MCP server may read for an agent. It runs outside the host's sandbox."""
+"""Which files the MCP server may read or write for an agent. It runs outside the host's sandbox."""
 
 import os
 import re
@@ -12,18 +12,18 @@ _HOME_MARKERS = ("default-site", "machine-id", "hub/keys")  # a natsbus home has
 
 
 def confined(written: str, folder: Path, home: Path) -> Path:
-    """The file that a path leads to, after links, if an agent working in `folder` may send it."""
+    """Where a path leads, after links, if an agent working in `folder` may use it."""
     given = folder / os.path.expanduser(written)  # noqa: PTH111 - pathlib raises for a name such as ~$a.docx
     path = Path(os.path.realpath(given))
     if not any(path.is_relative_to(root) for root in _roots(folder)):
         problem = f"{written} is outside your repository and the temporary folder."
-        raise BusError("forbidden", problem, "Send only files from there.")
-    if path.is_relative_to(home.resolve()) or any(map(_is_home, path.parents)):
+        raise BusError("forbidden", problem, "Give a path in one of them.")
+    if path.is_relative_to(home.resolve()) or any(map(_is_home, (path, *path.parents))):
         raise BusError(
-            "forbidden", f"{written} is in a natsbus home, which holds keys.", "Send another file."
+            "forbidden", f"{written} is in a natsbus home, which holds keys.", "Give another path."
         )
     if any(_is_env_file(name) for name in (given.name, path.name)):
-        raise BusError("forbidden", f"{written} is an .env file, which holds secrets.", "Send another file.")
+        raise BusError("forbidden", f"{written} is an .env file, which holds secrets.", "Give another path.")
     return path
 
 

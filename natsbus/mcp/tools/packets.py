@@ -41,7 +41,8 @@ async def _packet(bus: Bus, given: dict[str, Any]) -> Result:
     """Handoff packets, mirrored in the repository's files. send needs to, task_id and summary, or a JSON
     file; ack needs id; pending lists yours. The room defaults to the repository's topic.
     """
-    packets = Packets(bus, given.get("room", ""), given.get("repo_root", ""))
+    root = given.get("repo_root", "")
+    packets = Packets(bus, given.get("room", ""), root and confined(root, bus.folder, bus.settings.home))
     match given["action"]:
         case "send":
             arguments = {field.name: given[field.name] for field in _SEND_FIELDS if field.name in given}

@@ -22,7 +22,7 @@ class Overview(Result):
 
 
 @tool(
-    AsTool("status", effect="reads", needs_directory=True),
+    AsTool("status", needs_directory=True),  # not read-only, since `about` writes
     *pick(overview.Status, "room?"),
     Field("about", help="Set the line on what you know or do."),
 )
