@@ -40,13 +40,14 @@ def change(decision: Decision, op: Backlog) -> Posted | int:
 
 
 def _add(decision: Decision, op: Backlog) -> Posted:
-    if first := entry_with_key(decision, op.key, op.content):
+    options = f"priority={op.priority}"
+    if first := entry_with_key(decision, op, options):
         return Posted(first, duplicate=True)
     decision.require_not_ended()
     refuse_secrets(op.content, allow=op.allow_secret)
     seq = decision.post("task", op.content, type="backlog")
     move(decision, _item(decision, seq, decision.actor.name, op.priority))
-    record_key(decision, op.key, seq)
+    record_key(decision, op.key, seq, options)
     return Posted(seq)
 
 

@@ -15,6 +15,7 @@ from natsbus.rules.names import checked_label
 from natsbus.rules.secrets import refuse_secrets
 from natsbus.rules.state import Room
 from natsbus.rules.team_events import ClaimsChanged
+from natsbus.rules.team_state import Task
 
 # Costly work that yields after each small step, so that the coordinator can serve others in between.
 Steps = Iterator[None]
@@ -65,25 +66,30 @@ def in_repository(leases: Iterable[PathClaim], repository: Repository | None) ->
     return [lease for lease in leases if lease.applies_in(repository)]
 
 
-def rivals(room: Room, name: str, op: Claim, now: datetime) -> list[PathClaim]:
-    """The claims that this request must not overlap."""
-    leases = in_repository(in_force(room, now), op.repository)
-    return [lease for lease in leases if lease.holder != name and not (lease.shared and op.shared)]
+def rivals(leases: Iterable[PathClaim], op: Claim) -> list[PathClaim]:
+    """Those of other agents' claims that this request must not overlap."""
+    return [lease for lease in in_repository(leases, op.repository) if not (lease.shared and op.shared)]
 
 
-def claim(decision: Decision, op: Claim, wanted: Wanted) -> None:
+def of_others(room: Room, name: str, now: datetime) -> list[PathClaim]:
+    return [lease for lease in in_force(room, now) if lease.holder != name]
+
+
+def claim(decision: Decision, op: Claim, wanted: Wanted, elsewhere: dict[str, list[PathClaim]]) -> None:
+    """`elsewhere` has other agents' claims on the repository in other rooms, by room."""
     name, now = decision.member().name, decision.now
     decision.require_not_ended()
     if not wanted.globs:
         raise BusError("invalid", "No path was given.", "Name a path or a glob, such as src/**.")
     reason = checked_label(op.reason, "reason")
     refuse_secrets(reason, *wanted.globs)
-    for held in rivals(decision.room, name, op, now):
-        if glob := wanted.overlapping(held):
-            until = f"{held.expires_at:%FT%TZ}"
-            problem = f"{glob} overlaps {held.glob}, which {held.holder} holds until {until}."
-            fix = "Nothing was granted. Ask the holder, or wait."
-            raise BusError("conflict", problem, fix, claims=[held])
+    for room, leases in {decision.room.id: of_others(decision.room, name, now), **elsewhere}.items():
+        for held in rivals(leases, op):
+            if glob := wanted.overlapping(held):
+                until = f"{held.expires_at:%FT%TZ}"
+                problem = f"{glob} overlaps {held.glob}, which {held.holder} holds until {until}, in {room}."
+                fix = "Nothing was granted. Ask the holder, or wait."
+                raise BusError("conflict", problem, fix, claims=[held])
     granted = tuple(
         PathClaim(
             glob=glob,
@@ -105,23 +111,36 @@ def claim(decision: Decision, op: Claim, wanted: Wanted) -> None:
 def release(decision: Decision, named: list[str], repository: Repository | None) -> None:
     """Give up these globs in one repository, or with none named, all claims everywhere."""
     name = decision.member().name
-    if not named:
-        pass_on(decision, name)
-        return
-    own = in_repository(held_by(decision.room, name, decision.now), repository)
-    if released := tuple(sorted({lease.glob for lease in own} & set(map(clean_path, named)))):
-        decision.emit(ClaimsChanged(name, decision.now, released=released, repository=repository))
+    own = held_by(decision.room, name, decision.now)
+    if named:
+        paths = {clean_path(glob).lower() for glob in named}
+        own = [lease for lease in in_repository(own, repository) if lease.glob.lower() in paths]
+    _free(decision, name, own)
 
 
-def pass_on(decision: Decision, holder: str, heir: str = "") -> None:
-    """Give all of a member's claims to another, or free them."""
-    own = held_by(decision.room, holder, decision.now)
-    if not own or holder == heir:
+def pass_on(decision: Decision, task: Task, heir: str = "") -> None:
+    """Give the claims that a task's holder has for it to another member, or free them.
+
+    Those are the ones that came with it. If it is being worked on, so are all that came with no other.
+    """
+    if task.holder == heir:
         return
-    decision.emit(ClaimsChanged(holder, decision.now, released=tuple(lease.glob for lease in own)))
-    if heir:
-        granted = tuple(_inherited(lease, heir) for lease in own)
+    active = decision.room.work.active
+    moving = [
+        lease
+        for lease in held_by(decision.room, task.holder, decision.now)
+        if lease.task == task.id or (task.status == "working" and lease.task not in active)
+    ]
+    _free(decision, task.holder, moving)
+    if heir and moving:
+        granted = tuple(_inherited(lease, heir, task) for lease in moving)
         decision.emit(ClaimsChanged(heir, decision.now, granted))
+
+
+def _free(decision: Decision, holder: str, leases: list[PathClaim]) -> None:
+    for repository in dict.fromkeys(lease.repository for lease in leases):
+        released = tuple(lease.glob for lease in leases if lease.repository == repository)
+        decision.emit(ClaimsChanged(holder, decision.now, released=released, repository=repository))
 
 
 def find_covering(leases: Iterable[PathClaim], paths: list[str], found: list[PathClaim]) -> Steps:
@@ -138,10 +157,10 @@ def find_covering(leases: Iterable[PathClaim], paths: list[str], found: list[Pat
                 break
 
 
-def _inherited(lease: PathClaim, heir: str) -> PathClaim:
+def _inherited(lease: PathClaim, heir: str, task: Task) -> PathClaim:
     """The heir may work in another working tree."""
     repository = lease.repository and replace(lease.repository, checkout="")
-    return replace(lease, holder=heir, repository=repository, unnamed=True)
+    return replace(lease, holder=heir, repository=repository, unnamed=True, task=task.id)
 
 
 def _count(written: Iterable[str]) -> int:

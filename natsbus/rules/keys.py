@@ -2,11 +2,14 @@
 
 from msgspec import Struct
 
-from natsbus.protocol.ops.packets import Packet
+from natsbus.protocol.ops.board import Backlog
+from natsbus.protocol.ops.packets import SendPacket
+from natsbus.protocol.ops.talk import Send
+from natsbus.protocol.ops.teams import Delegate, GiveTask
 from natsbus.protocol.wire import digest
 from natsbus.rules.decision import Decision
 from natsbus.rules.events import FactNoted
-from natsbus.rules.same_content import is_same, key_conflict
+from natsbus.rules.same_content import key_conflict, require_same_content
 
 
 class Posted(Struct, frozen=True, omit_defaults=True):
@@ -16,24 +19,30 @@ class Posted(Struct, frozen=True, omit_defaults=True):
     duplicate: bool = False
 
 
-class KeyFact(Struct, frozen=True):
+class KeyFact(Struct, frozen=True, omit_defaults=True):
     """The fact that a key was used."""
 
     seq: int
+    options: str = ""  # those of the command that its entry does not show. Format 1 did not store them
 
 
 def key_fact(sender: str, key: str) -> str:
     return f"key.{digest(sender, key)}"
 
 
-def entry_with_key(decision: Decision, key: str, content: str | Packet, to: str = "") -> int:
+def entry_with_key(
+    decision: Decision, op: Send | GiveTask | Delegate | Backlog | SendPacket, options: str = ""
+) -> int:
     """The entry that the actor already posted under this key, or 0. Refuse if it says something else."""
-    first = decision.fact(key_fact(decision.actor.name, key), KeyFact) if key else None
-    if first and not is_same(decision.entry(first.seq), content, decision.upload, to):
+    first = decision.fact(key_fact(decision.actor.name, op.key), KeyFact) if op.key else None
+    if not first:
+        return 0
+    require_same_content(op, decision.entry(first.seq), decision.upload)
+    if first.options not in ("", options):
         raise key_conflict(first.seq)
-    return first.seq if first else 0
+    return first.seq
 
 
-def record_key(decision: Decision, key: str, seq: int) -> None:
+def record_key(decision: Decision, key: str, seq: int, options: str = "") -> None:
     if key:
-        decision.emit(FactNoted(key_fact(decision.actor.name, key), KeyFact(seq)))
+        decision.emit(FactNoted(key_fact(decision.actor.name, key), KeyFact(seq, options)))

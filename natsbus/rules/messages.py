@@ -21,7 +21,7 @@ def send(decision: Decision, op: Send, seen: int) -> Posted:
     actor = decision.actor
     if not (actor.person or decision.room.kind.named):
         decision.member()
-    if first := entry_with_key(decision, op.key, op.body):
+    if first := entry_with_key(decision, op):
         return Posted(first, duplicate=True)
     label = checked_label(op.type, "type")
     metadata = json.encode(op.metadata).decode() if op.metadata else ""

@@ -61,7 +61,7 @@ def send(decision: Decision, op: SendPacket) -> Posted:
     packet = op.packet
     if packet.packet_id:
         return _import(decision, packet)
-    if first := entry_with_key(decision, op.key, packet):
+    if first := entry_with_key(decision, op):
         return Posted(first, duplicate=True)
     seq = _post(decision, _stamped(decision, packet, op.previous))
     record_key(decision, op.key, seq)

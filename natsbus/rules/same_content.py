@@ -11,40 +11,69 @@ from msgspec.structs import replace
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op
+from natsbus.protocol.ops.agents import Ask
+from natsbus.protocol.ops.board import Backlog
 from natsbus.protocol.ops.files import Upload
 from natsbus.protocol.ops.packets import Packet, SendPacket
+from natsbus.protocol.ops.talk import Send
+from natsbus.protocol.ops.teams import Delegate, GiveTask
+from natsbus.rules.names import checked_label
 from natsbus.rules.packet_format import read_packet, written
+from natsbus.rules.task_moves import task_number
+
+_KEPT_BY_REDACTION = ("kind", "to", "reply_to")
 
 
-def is_same(first: Entry, content: str | Packet, upload: Upload | None = None, to: str = "") -> bool:
-    """Whether an entry has this content and these files, and this recipient if one is given.
+def is_same(first: Entry, content: str | Packet, upload: Upload | None = None, **fields: object) -> bool:
+    """Whether an entry has this content, these files and these fields.
 
-    Text that is redacted or lost counts as the same, since a refusal would have it posted again.
+    What is redacted or lost counts as the same, since a refusal would have it posted again.
     """
     if (first.kind, first.type) == ("notice", "lost"):
         return True
-    if to not in ("", first.to):
-        return False
     if first.redacted:
-        return True
+        return all(getattr(first, name) == fields[name] for name in _KEPT_BY_REDACTION if name in fields)
+    if any(getattr(first, name) != value for name, value in fields.items()):
+        return False
     if isinstance(content, Packet):
-        return first.kind == "packet" and _substance(content) == _substance(
-            read_packet(json.decode(first.body))
-        )
+        return _substance(content) == _substance(read_packet(json.decode(first.body)))
     return (first.body, first.files) == (content, upload.files if upload else ())
 
 
-def require_same_content(op: Op[Any], first: Entry) -> None:
-    """Refuse a keyed operation whose earlier try stored other text, or the new text would be lost."""
-    content = op.packet if isinstance(op, SendPacket) else op.keyed_text
-    if not is_same(first, content, getattr(op, "upload", None)):
+def require_same_content(op: Op[Any], first: Entry, upload: Upload | None) -> None:
+    """Refuse a keyed operation whose earlier try said something else, or what it says now would be lost."""
+    content, fields = _said_by(op)
+    if first.kind == "signal" and fields["kind"] == "message":  # at the cap, an answer is stored as a signal
+        fields |= {"kind": "signal", "type": first.type}
+    if not is_same(first, content, upload, **fields):
         raise key_conflict(first.seq)
 
 
+def _said_by(op: Op[Any]) -> tuple[str | Packet, dict[str, object]]:
+    """A keyed operation's content, and the fields of the entry that it posts."""
+    match op:
+        case Send():
+            label = checked_label(op.type, "type")
+            fields = {"to": op.to.strip(), "type": label, "reply_to": op.reply_to, "human": op.human}
+            return op.body, {"kind": "message", "metadata": op.metadata, **fields}
+        case Ask():
+            return op.body, {"kind": "message", "type": "question", "to": op.to}
+        case GiveTask() if op.reply_to:
+            return op.body, {"kind": "task", "type": "reply", "reply_to": task_number(op.reply_to)}
+        case GiveTask():
+            role = {"to": op.role.strip().lower()} if op.role else {}
+            return op.body, {"kind": "task", "type": "request", **role}
+        case Delegate():
+            return op.message, {"kind": "task", "type": "delegate", "to": op.next_role.strip().lower()}
+        case Backlog():
+            return op.content, {"kind": "task", "type": "backlog"}
+    assert isinstance(op, SendPacket), "each keyed operation has its case"
+    return op.packet, {"kind": "packet"}
+
+
 def key_conflict(seq: int) -> BusError:
-    return BusError(
-        "conflict", f"That key was used for entry {seq}, which has another body.", "Use a new key."
-    )
+    problem = f"That key was used for entry {seq}, which has another body, recipient or option."
+    return BusError("conflict", problem, "Use a new key.")
 
 
 def _substance(packet: Packet) -> str:

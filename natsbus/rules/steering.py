@@ -6,7 +6,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.steering import Dismiss, Reassign
-from natsbus.rules import claims, members, role_seats, stuck, tasks
+from natsbus.rules import claims, members, role_seats, stuck
 from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.task_moves import end_chains, find, latest, move, vacate
 from natsbus.rules.team_state import Task
@@ -39,11 +39,11 @@ def dismiss(decision: Decision, op: Dismiss) -> int:
 def _drop(decision: Decision, task: Task) -> None:
     text = f"{task.id} was dropped by {decision.actor.name}."
     if task.status == "working":
-        stop = f"{text} Its holder stops work on it, and that holder's claims are freed."
+        stop = f"{text} Its holder stops work on it, and its claims for it are freed."
         seq = decision.post("notice", stop, to=task.holder, type="dropped", reply_to=task.seq)
     else:
         seq = decision.post("task", text, to=task.role, type="dropped", reply_to=task.seq)
-    _pass_on_claims(decision, task)
+    claims.pass_on(decision, task)
     if task.status == "queued" and task.place is not None:
         vacate(decision, task.place)
     move(decision, replace(task, status="dropped", holder="", waits_for=(), dropped_at=seq), task.status)
@@ -66,19 +66,13 @@ def reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: s
         assign(decision, role, agent, new_token)
     text = f"{task.id} was given to {heir or f'the role {task.role}'} by {decision.actor.name}."
     if task.status == "working":
-        stop = f"{text} {task.holder} stops work on it, and has no claims any more."
+        stop = f"{text} {task.holder} stops work on it, and loses its claims for it."
         decision.post("notice", stop, to=task.holder, type="reassigned", reply_to=task.seq)
     else:
         decision.post("task", text, to=task.role, type="reassigned", reply_to=task.seq)
-    _pass_on_claims(decision, task, heir)
+    claims.pass_on(decision, task, heir)
     move(decision, replace(task, status="pending", holder=heir), task.status)
     return task.seq
-
-
-def _pass_on_claims(decision: Decision, task: Task, heir: str = "") -> None:
-    """The holder's claims are for this task, unless it is working on another."""
-    if task.status == "working" or not tasks.held_by(decision.room, task.holder):
-        claims.pass_on(decision, task.holder, heir)
 
 
 def assign(decision: Decision, role: str, agent: Actor, new_token: str) -> None:

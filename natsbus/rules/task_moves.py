@@ -15,12 +15,17 @@ LISTS = ("backlog", "needs_user")  # each of these statuses names a list: by pri
 FINISHED_ITEMS = "finished"  # the list of backlog items that are done or dropped: by block and seq
 
 
-def task_key(task_id: str) -> str:
-    """The fact that holds a task, given its id as someone typed it."""
+def task_number(task_id: str) -> int:
+    """The seq of a task, given its id as someone typed it."""
     number = task_id.strip().lower().removeprefix("t")
     if not (number.isascii() and number.isdigit()):
         raise no_such_task(task_id)
-    return f"task.t{int(number)}"
+    return int(number)
+
+
+def task_key(task_id: str) -> str:
+    """The fact that holds a task."""
+    return f"task.t{task_number(task_id)}"
 
 
 def latest_key(chain: str) -> str:

@@ -12,7 +12,7 @@ from natsbus.rules import claims, parts
 from natsbus.rules.decision import Attendance, Decision, listing
 from natsbus.rules.events import MemberJoined
 from natsbus.rules.keys import Posted, entry_with_key, record_key
-from natsbus.rules.same_content import is_same, key_conflict
+from natsbus.rules.same_content import is_same
 from natsbus.rules.secrets import refuse_secrets
 from natsbus.rules.state import Room
 from natsbus.rules.task_moves import (
@@ -23,7 +23,6 @@ from natsbus.rules.task_moves import (
     require_capacity,
     start,
     succeed,
-    task_key,
 )
 from natsbus.rules.team_state import Task
 
@@ -42,7 +41,8 @@ def role_in(room: Room, text: str, *also: str) -> str:
 def give(decision: Decision, op: teams.GiveTask) -> Posted:
     """The person's task queues behind unfinished work; the person's answer goes straight back."""
     role = role_in(decision.room, op.role or decision.room.kind.entry, ANY_ROLE)
-    if first := entry_with_key(decision, op.key, op.body):
+    options = f"now={op.now} {_after(decision, op)}"
+    if first := entry_with_key(decision, replace(op, role=role), options):
         return Posted(first, duplicate=True)
     decision.require_open()
     refuse_secrets(op.body, allow=op.allow_secret)
@@ -50,8 +50,13 @@ def give(decision: Decision, op: teams.GiveTask) -> Posted:
         seq = _answer(decision, find(decision, op.reply_to), op.body)
     else:
         seq = _request(decision, op, role)
-    record_key(decision, op.key, seq)
+    record_key(decision, op.key, seq, options)
     return Posted(seq)
+
+
+def _after(decision: Decision, op: teams.GiveTask | teams.Delegate) -> str:
+    """A command's dependencies in one spelling, for its key."""
+    return "after=" + ",".join(sorted({find(decision, each).chain for each in op.after}))
 
 
 def _request(decision: Decision, op: teams.GiveTask, role: str) -> int:
@@ -129,7 +134,7 @@ def take(decision: Decision, role: str) -> None:
     taken = replace(task, status="working", holder=name, gathered=bool(task.parts) and not task.waits_for)
     if (task.status, task.holder) != ("working", name):
         taken = replace(taken, role=role)
-        claims.pass_on(decision, task.holder if task.status == "working" else "", name)
+        claims.pass_on(decision, task, name)
         if decision.member().last_handoff:  # the same words can now only be meant for this task
             decision.emit(MemberJoined(replace(decision.member(), last_handoff="")))
     move(decision, taken, task.status)
@@ -139,16 +144,14 @@ def delegate(decision: Decision, op: teams.Delegate) -> Posted:
     role = role_in(decision.room, op.role)
     next_role = role_in(decision.room, op.next_role, ANY_ROLE)
     name = decision.member().name
-    if first := entry_with_key(decision, op.key, op.message, to=next_role):
-        part = decision.fact(task_key(f"t{first}"), Task)
-        if not (part and part.part and set(part.after) == {find(decision, each).chain for each in op.after}):
-            raise key_conflict(first)
+    options = _after(decision, op)
+    if first := entry_with_key(decision, op, options):
         return Posted(first, duplicate=True)
     task = _require_held(decision, held_by(decision.room, name), role)
     decision.require_open()
     refuse_secrets(op.message, allow=op.allow_secret)
     seq = parts.add(decision, task, next_role, op.message, op.after)
-    record_key(decision, op.key, seq)
+    record_key(decision, op.key, seq, options)
     return Posted(seq)
 
 
@@ -199,7 +202,7 @@ def _same_handoff(decision: Decision, task: Task | None, op: teams.Handoff, next
     if earlier and earlier.sender == member.name:
         entry = decision.entry(earlier.seq)
         to = entry.to if (entry.type, next_role) == ("result", ANY_ROLE) else next_role
-        if is_same(entry, op.message, op.upload, to):
+        if is_same(entry, op.message, op.upload, to=to):
             return earlier
     if task and earlier:
         problem = f"{task.id} was handed on already, as {earlier.id}. This handoff was not stored."

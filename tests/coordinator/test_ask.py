@@ -258,6 +258,16 @@ async def test_the_key_of_an_unconfirmed_ask_finds_it_after_a_newer_conversation
     assert (again.room, again.question, again.duplicate) == (first.room, first.question, True)
 
 
+async def test_a_key_in_a_room_covers_who_is_asked(hub, pair):
+    front, _ = pair
+    await listed(hub, "third")
+    room, _ = await gather_in(hub, "front")
+    await front.ask("back", "Port?", room=room, key="k", timeout=0)
+    assert (await front.ask("BACK", "Port?", room=room, key="k", timeout=0)).duplicate
+    with refused("conflict", "recipient"):
+        await front.ask("third", "Port?", room=room, key="k", timeout=0)
+
+
 async def test_the_persons_remark_is_not_called_the_answer(hub, pair):
     front, back = pair
     asking = asyncio.create_task(front.ask("@back", "Port?"))

@@ -66,3 +66,26 @@ def test_a_part_under_a_used_key_must_have_the_same_role_and_dependencies(change
     world = working()
     world.do("a", tasks.delegate, delegation("part"))
     assert world.do("a", tasks.delegate, delegation("part", **change)).code == "conflict"
+
+
+def said(**fields):
+    return "user", messages.send, Send("room", "text", key="k", **fields), 0
+
+
+def given(**fields):
+    return "user", tasks.give, GiveTask("room", "text", key="k", **fields)
+
+
+def noted(**fields):
+    return "user", backlog.change, Backlog("room", action="add", content="text", key="k", **fields)
+
+
+def test_a_key_covers_all_that_its_command_says():
+    commands = [said(), said(to="a"), said(type="question"), said(reply_to=1), said(metadata={"a": 1})]
+    commands += [given(), given(role="any"), given(now=True), given(after=["t1"]), noted(), noted(priority=3)]
+    for first in commands:
+        world = working()
+        assert world.do(*first) == Posted(2)
+        for second in commands:
+            outcome = world.do(*second)
+            assert outcome == Posted(2, duplicate=True) if second is first else outcome.code == "conflict"

@@ -99,7 +99,7 @@ class Teamwork(RuleBasedStateMachine):
     def claim(self, name, wanted, shared):
         read = claims.Wanted()
         list(read.read(wanted))
-        self.world.do(name, claims.claim, claim_ops.Claim("room", wanted, 600, shared), read)
+        self.world.do(name, claims.claim, claim_ops.Claim("room", wanted, 600, shared), read, {})
 
     @rule(name=NAMES)
     def release(self, name):

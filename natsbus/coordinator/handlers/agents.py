@@ -1,6 +1,6 @@
 """The directory, and asking a listed agent."""
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from natsbus.coordinator.handlers.waiting import status_of
 from natsbus.coordinator.replies import next_steps, paging
@@ -104,7 +104,7 @@ async def ask(call: Call, op: ops.Ask) -> ops.Answer:
         agent, access = await conversation_for(call, op)
     proved = await access.cursor.prove(op.seen) if access.is_member else 0
     was_member = agent.name in access.seats
-    posted = await access.commit(conversations.ask, op, agent, new_token(), proved)
+    posted = await access.commit(conversations.ask, replace(op, to=agent.name), agent, new_token(), proved)
     if not was_member and (seat := access.seats.get(agent.name)):
         await seat.cursor.recount()
     call.named_room = access  # so that its access is checked again after each sleep

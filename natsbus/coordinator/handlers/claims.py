@@ -1,10 +1,13 @@
 """Path claims."""
 
+from itertools import chain
+
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, now
 from natsbus.coordinator.rooms.pacing import paced, site_lock
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import claims as ops
 from natsbus.rules import claims, role_seats
+from natsbus.rules.state import Member
 
 
 @handler
@@ -13,15 +16,36 @@ async def claim(access: RoomAccess, op: ops.Claim) -> ops.ClaimList:
     call, wanted = access.call, claims.Wanted()
 
     def comparing() -> claims.Steps:
-        return wanted.compare(claims.rivals(access.room, access.name, op, now()))
+        leases = chain(claims.of_others(access.room, access.name, now()), *_elsewhere(access, op).values())
+        return wanted.compare(claims.rivals(leases, op))
 
     await paced(call, wanted.read(op.globs))
     await paced(call, comparing())
-    async with site_lock(call, "claims", access.id):  # now no new claim can come before this one
+    async with site_lock(call, "claims"):  # now no new claim can come before this one
         await paced(call, comparing())
-        await access.commit(claims.claim, op, wanted)
+        await access.commit(claims.claim, op, wanted, _elsewhere(access, op))
     own = claims.held_by(access.room, access.name, now())
     return ops.ClaimList(access.ref, own, next="Claim them again to renew, and release them when done.")
+
+
+def _elsewhere(access: RoomAccess, op: ops.Claim) -> dict[str, list[ops.PathClaim]]:
+    """Other agents' claims in the other rooms, by room. A claim outside any repository stays in its room."""
+    own = access.room.members.get(access.name)
+    if not (own and op.repository):
+        return {}
+
+    def is_another(holder: Member) -> bool:
+        return (holder.machine, holder.agent or holder.name) != (own.machine, own.agent or own.name)
+
+    return {
+        other.ref: [
+            lease
+            for lease in claims.in_force(other.room, now())
+            if lease.repository and is_another(other.room.members[lease.holder])
+        ]
+        for other in access.call.unended_rooms()
+        if other.room.claims and other.id != access.id
+    }
 
 
 @handler

@@ -266,7 +266,7 @@ class RoomAccess:
         """The outcome that an earlier try stored as plain JSON, in the type that its rule returns."""
         outcome = msgspec.convert(msgspec.to_builtins(stored), get_type_hints(rule)["return"])
         if isinstance(outcome, Posted) and self._has_retry_key():
-            require_same_content(args[0], await self.entry(outcome.seq))
+            require_same_content(args[0], await self.entry(outcome.seq), getattr(args[0], "upload", None))
             return replace(outcome, duplicate=True)
         return outcome
 

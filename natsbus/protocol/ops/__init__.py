@@ -94,11 +94,6 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
         return split_room(getattr(self, "room", ""))[1]
 
     @property
-    def keyed_text(self) -> str:
-        """The text that a keyed operation posts."""
-        return getattr(self, "body", "")
-
-    @property
     def joining(self) -> Joining:
         return Joining()
 

@@ -53,10 +53,6 @@ class Backlog(Op[BacklogResult], frozen=True):
     def is_write(self) -> bool:
         return self.action != "list"
 
-    @property
-    def keyed_text(self) -> str:
-        return self.content
-
 
 class BoardResult(Result):
     room: str

@@ -35,6 +35,7 @@ class PathClaim(Struct, frozen=True, omit_defaults=True):
     reason: str = ""
     repository: Repository | None = None  # none: it covers the room
     unnamed: bool = False  # it was claimed with no name given
+    task: str = ""  # the task with which it came to its holder
 
     def applies_in(self, repository: Repository | None) -> bool:
         return not (self.repository and repository) or self.repository.may_be(repository)

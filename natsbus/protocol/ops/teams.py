@@ -159,10 +159,6 @@ class Delegate(Op[TaskResult], frozen=True):
     def __post_init__(self) -> None:
         check_body(self.message, "message")
 
-    @property
-    def keyed_text(self) -> str:
-        return self.message
-
 
 class Handoff(Op[TaskResult], frozen=True):
     """Complete your task and give the next one to a role, or to `user` to finish or to ask a question."""
