@@ -46,7 +46,7 @@ async def _wake_by_queue(agent: RunningAgent) -> None:
     await agent.identity.has_name.wait()
     agent.attended.set()
     while True:
-        text = await agent.turn.next_notice()
+        text = await agent.wakers.next_notice()
         command = ["codex", "queue", "--thread", agent.identity.origin.conversation, "--message", text]
         try:
             await asyncio.to_thread(
@@ -91,7 +91,7 @@ class _Daemon:
         self._note(thread["status"])
         self._agent.attended.set()
         while True:
-            text = await self._agent.turn.next_notice()
+            text = await self._agent.wakers.next_notice()
             if self._starting.exists():
                 while self._starting.exists():
                     await asyncio.sleep(0.05)
@@ -121,7 +121,7 @@ class _Daemon:
 
     def _note(self, status: dict[str, Any]) -> None:
         if status["type"] == "active":
-            self._agent.turn.set(begun=True)
+            self._agent.begin_turn()
         else:
             self._agent.end_turn()
 

@@ -1,28 +1,26 @@
 """The one place that knows a running agent: its name, its turn, its mail and what it has been told.
 
 It lives in the agent's MCP server, to which hooks pass their events. A hook that finds no server makes
-one for itself.
+one for itself. `turn.py` decides when the agent may be woken, and `watch` wakes it.
 """
 
 import asyncio
-from collections.abc import Mapping
-from contextlib import suppress
-from math import inf
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from time import monotonic
 
 from natsbus.client.bus import Bus
-from natsbus.hosts.host import Host, Payload
+from natsbus.hosts.host import DUE_FILE, WOKEN_FILE, Host, Payload
 from natsbus.hosts.identity import Identity
 from natsbus.hosts.mailbox import RETRY_SECONDS, InboxRow, Mailbox
 from natsbus.hosts.notices import BRIEFING_ROOMS, briefing, notice, request_to_listen
-from natsbus.hosts.proof import Returned, UnprovedResults
-from natsbus.hosts.turn import Turn
+from natsbus.hosts.proof import Returned
+from natsbus.hosts.turn import HostStatus, Turn
+from natsbus.hosts.waking import FlagFile, Wakers
 from natsbus.protocol.errors import BusError
 from natsbus.workflows.listing import Listing, State
 from natsbus.workflows.racing import first_of
 
-PROOF_SECONDS = 3  # after which a result that no hook has shown is taken to have been dropped
-WAKE_SECONDS = 1  # within which a wake becomes a prompt
 HEAD_START = 0.05  # seconds after a wake in which the bus is left alone, so that the host has the processor
 CHECK_SECONDS = 0.1  # in a turn: between checks for an end that no hook reports
 
@@ -38,38 +36,44 @@ class RunningAgent:
         self.attended = asyncio.Event()  # its host reports its turns
         self.patience = bus.settings.hook_wait  # for the bus, while a hook holds up the host
         self._changed = asyncio.Event()
-        self.turn = Turn(host, identity.origin.pid, self._note_change)
+        self.called = asyncio.Event()  # set as each call of a natsbus tool ends
+        # The hook after a tool stays silent until something is due. An installation that gave a wake
+        # command has that hook, and must not wait to hear from it: its host hides an Esc.
+        self.turn = Turn(host.wakes_in_turn, hears_of_tools=bool(host.wake_command()))
+        self.wakers = Wakers(self._note_change)
+        self.due_file = FlagFile(DUE_FILE.format(pid=identity.origin.pid))
+        self._woken_file = FlagFile(WOKEN_FILE.format(pid=identity.origin.pid))
         self.listing = Listing(bus, host.name, identity.origin.folder, self._standing)
         self.listed = bus.settings.listed and not identity.record.dialect
         self._mailbox = Mailbox(bus)
         self._rows: list[InboxRow] = []  # at the latest look
         self._bus_away = False
         self._received = received
-        self._unproved = UnprovedResults()
         self._handed: dict[tuple[str, str], int] = {}  # by name and room: how far results have gone
-        self._trusted_until = 0.0  # until then, what results have returned is taken to be in hand
-        # The hook after a tool stays silent until something is due. An installation that gave a wake
-        # command has that hook, and must not wait to hear from it: its host hides an Esc.
-        self._hears_of_tools = bool(host.wake_command())
-        self._wake_on_its_way = False  # the host holds a notice, and will start a turn with it
-        self._woken_at = -inf
-        self._asked_to_listen = 0  # times, since a waker last ran
 
     # What the MCP server reports
 
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        self.turn.begin_call()
+        try:
+            yield
+        finally:
+            self.turn.end_call(monotonic())
+            self.called.set()
+            self._note_change()
+
     def note_result(self, returned: Returned | None = None) -> None:
-        self._wake_on_its_way = False
+        self.turn.give(returned, monotonic())
         self._bus_away = False  # the call may have started the hub
-        self._trusted_until = monotonic() + PROOF_SECONDS if self._hears_of_tools else inf
         if returned:
             self._handed[returned.name, returned.room] = returned.seq
-            self._unproved.add(returned)
         if self.host.name:  # any other runs no hooks
             self._mark_due()
 
     def takes_as_dropped(self, returned: Returned) -> bool:
         """Whether a hook would have shown this result by now, or the turn has ended without proof of it."""
-        return self._hears_of_tools or (self.attended.is_set() and returned not in self._unproved)
+        return self.turn.hears_of_tools or (self.attended.is_set() and returned not in self.turn.unproved)
 
     # What the host reports
 
@@ -81,43 +85,50 @@ class RunningAgent:
         await self.identity.enter(payload.conversation_id)
         self.attended.set()
         self._note_change()  # the conversation may have brought another name
-        text: str = await getattr(self, f"_on_{event}")(payload)
+        text = ""
+        match event:
+            case "start":  # which gives back what a restart or a compaction took; its mail still wakes
+                await self._look_briefly()
+                text = await self._briefing()
+            case "compact":
+                self.identity.record.compacted = True
+            case "prompt":
+                text = await self._on_prompt()
+            case "tool":
+                text = await self._on_tool(payload)
+            case "stop":
+                text = await self._on_stop(payload)
+            case "idle":
+                self.end_turn()
+            case "wake":
+                text = await self._on_wake(payload)
         self._mark_due()
         return text
 
+    def begin_turn(self) -> None:
+        self.turn.begun = True
+        self._note_turn()
+
     def end_turn(self) -> None:
-        self._trusted_until = 0
-        self._unproved.clear()
-        self._wake_on_its_way = False
-        self.turn.set(begun=False)
+        self.turn.end()
+        self._note_turn()
 
     def retract(self) -> None:
         """A notice did not get through, so all is to be told again."""
         self.identity.record.told.clear()
-        self.turn.set(begun=False)
+        self.turn.begun = False
+        self._note_turn()
 
-    async def _on_start(self, _: Payload) -> str:
-        """Give back what a restart or a compaction took. Mail that it names still wakes an idle agent."""
-        await self._look_briefly()
-        return await self._briefing()
-
-    async def _on_compact(self, _: Payload) -> str:
-        self.identity.record.compacted = True
-        return ""
-
-    async def _on_prompt(self, _: Payload) -> str:
-        woken = monotonic() - self._woken_at < WAKE_SECONDS
-        self._woken_at = -inf
-        self.end_turn()
-        self.turn.set(begun=True)
+    async def _on_prompt(self) -> str:
+        woken = self.turn.prompt(monotonic())
+        self._note_turn()
         self.identity.record.compacted |= self.host.briefs_each_prompt
         if woken and not self.identity.record.compacted:  # the notice is this prompt, and must not wait
             return ""
         return _lines(await self._news(), self._ask_to_listen(times=1, for_asks=self.listed))
 
     async def _on_tool(self, payload: Payload) -> str:
-        self._hears_of_tools = True
-        for result in self._unproved.take(payload.tool_response):
+        for result in self.turn.prove(payload.tool_response):
             with suppress(BusError, TimeoutError):  # the entries then come again
                 await asyncio.wait_for(result.confirm(), self.patience)
         if payload.agent_id:  # the mail is not for a subagent
@@ -126,33 +137,36 @@ class RunningAgent:
 
     async def _on_stop(self, payload: Payload) -> str:
         """Hold the agent for its mail, unless a wake can bring it, which the person sees as mail."""
-        self._trusted_until = 0
-        self._unproved.clear()
+        self.turn.stop()
         text = ""
-        if not (payload.stop_hook_active or self._wake_on_its_way):
-            text = _lines("" if self.turn.has_waker else await self._news(), self._ask_to_listen(times=2))
+        if not (payload.stop_hook_active or self.turn.wake_held):
+            text = _lines("" if self.wakers else await self._news(), self._ask_to_listen(times=2))
         if not text:
             self.end_turn()
         return text
 
-    async def _on_idle(self, _: Payload) -> str:
-        self.end_turn()
-        return ""
-
     async def _on_wake(self, payload: Payload) -> str:
-        self._asked_to_listen = 0
+        self.turn.asked_to_listen = 0
         if payload.hook_event_name == "UserPromptSubmit":
-            self.turn.set(begun=True)
-        return await self.turn.next_notice()
+            self.begin_turn()
+        # Earlier wake commands are left running, since the end of one would itself start a turn.
+        return await self.wakers.next_notice(alone=not self.host.wake_command())
 
     # Watching
+
+    def _status(self) -> HostStatus:
+        return self.host.turn_status(self.identity.origin.pid) if self.turn.begun else "idle"
 
     def _standing(self) -> tuple[str, State]:
         """Its name, and its state for the directory. Where no hook reports turns, none is known to run."""
         name = self.identity.record.name
-        if self.attended.is_set() and self.turn.running:
+        if self.attended.is_set() and self.turn.running(self._status()):
             return name, "busy"
-        return name, "idle" if self.turn.has_waker else "unreachable"
+        return name, "idle" if self.wakers else "unreachable"
+
+    def _note_turn(self) -> None:
+        self._woken_file.set(False)
+        self._note_change()
 
     def _note_change(self) -> None:
         self._changed.set()
@@ -170,8 +184,8 @@ class RunningAgent:
                     await self._look(just_changed=only_mail)
                 if self._changed.is_set():  # the look may be out of date
                     continue
-                if self.turn.can_wake and (rows := self.due()):
-                    self.turn.wake(self._wake_notice(rows))
+                if self.wakers and self.turn.can_wake(self._status()) and (rows := self.due()):
+                    self._wake(rows)
                     await asyncio.sleep(HEAD_START)
                     continue
                 self._mark_due()
@@ -184,9 +198,10 @@ class RunningAgent:
 
     async def _unreported_change(self) -> None:
         """Until the turn has ended without a hook, or a result has gone unproved for too long."""
-        before = self.turn.running, self._trusts_results
-        while self.turn.begun and (self.turn.running, self._trusts_results) == before:
-            await asyncio.sleep(CHECK_SECONDS if self.turn.running else 1)
+        running = self.turn.running(self._status())
+        before = running, self._trusts_results()
+        while self.turn.begun and (self.turn.running(self._status()), self._trusts_results()) == before:
+            await asyncio.sleep(CHECK_SECONDS if running else 1)
         if not self.turn.begun:
             await self._changed.wait()
         self.listing.changed.set()
@@ -212,14 +227,13 @@ class RunningAgent:
     def due(self) -> list[InboxRow]:
         """The rows with something that the agent has not been told and does not have in hand."""
         untold = [row for row in self._rows if row.untold(self.identity.record)]
-        return [row for row in untold if not (self.was_handed(row) and (row.ended or self._trusts_results))]
+        return [row for row in untold if not (self.was_handed(row) and (row.ended or self._trusts_results()))]
 
     def was_handed(self, row: InboxRow) -> bool:
         return not row.awaiting.task and row.awaiting.head in self._read_up_to(row)
 
-    @property
     def _trusts_results(self) -> bool:
-        return monotonic() < self._trusted_until and self.turn.running
+        return self.turn.trusts_results(self._status(), monotonic())
 
     def _read_up_to(self, row: InboxRow) -> set[int]:
         """How far its latest results from this room went. It is empty if there were none."""
@@ -228,8 +242,8 @@ class RunningAgent:
         return {seq for seq in (seen, self._handed.get(member)) if seq is not None}
 
     def _mark_due(self) -> None:
-        asks = self._should_listen() and not self._asked_to_listen
-        self.turn.due.set(bool(self._unproved or self.due() or self.identity.record.compacted or asks))
+        asks = self._should_listen() and not self.turn.asked_to_listen
+        self.due_file.set(bool(self.turn.unproved or self.due() or self.identity.record.compacted or asks))
 
     async def _news(self) -> str:
         await self._look_briefly()
@@ -246,23 +260,20 @@ class RunningAgent:
             self.identity.save()
         return notice(self.identity.record, rows, maybe_read=any(map(self.was_handed, rows))) if rows else ""
 
-    def _wake_notice(self, rows: list[InboxRow]) -> str:
+    def _wake(self, rows: list[InboxRow]) -> None:
         command = self.host.wake_command()
-        self._asked_to_listen = 1
-        self._woken_at = monotonic()
+        self.turn.wake(self._status(), monotonic())
         self.identity.record.compacted |= self.host.briefs_each_prompt  # the next tool call briefs it
-        self._wake_on_its_way = self.turn.running
-        return _lines(self._tell(rows), request_to_listen(command) if command else "")
+        self._woken_file.set(self.host.has_prompt_command and not self.turn.wake_held)
+        self.wakers.wake(_lines(self._tell(rows), request_to_listen(command) if command else ""))
 
     def _should_listen(self, *, for_asks: bool = False) -> bool:
         expects_mail = for_asks or any(not row.ended for row in self._rows)
-        return expects_mail and not (self.scripted or self.turn.has_waker) and bool(self.host.wake_command())
+        return expects_mail and not (self.scripted or self.wakers) and bool(self.host.wake_command())
 
     def _ask_to_listen(self, times: int, *, for_asks: bool = False) -> str:
-        if self._asked_to_listen >= times or not self._should_listen(for_asks=for_asks):
-            return ""
-        self._asked_to_listen = times
-        return request_to_listen(self.host.wake_command())
+        asks = self._should_listen(for_asks=for_asks) and self.turn.ask_to_listen(times)
+        return request_to_listen(self.host.wake_command()) if asks else ""
 
     async def _briefing(self) -> str:
         record = self.identity.record

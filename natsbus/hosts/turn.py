@@ -1,96 +1,94 @@
-"""Whether an agent is in a turn, and the ways to reach it in each state."""
+"""An agent's turn as a state machine: when it may be woken, and what it is taken to have in hand.
 
-import asyncio
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from time import monotonic
+It does no I/O. `running.py` passes in each event, the time and the host's status, and acts on the answers.
+"""
 
-from natsbus.hosts.host import DUE_FILE, WOKEN_FILE, Host
+from dataclasses import dataclass, field
+from math import inf
+from typing import Literal
 
+from natsbus.hosts.proof import Returned
 
-class FlagFile:
-    """An empty file for which a hook's shell tests, before it starts any program."""
+PROOF_SECONDS = 3  # after which a result that no hook has shown is taken to have been dropped
+WAKE_SECONDS = 1  # within which a wake becomes a prompt
+KEPT = 16  # results; the entries of an older one are confirmed by the agent's own `seen`, or come again
 
-    def __init__(self, path: str) -> None:
-        self._path = Path(path)
-        self._raised: bool | None = None  # a killed server may have left the file
-
-    def set(self, raised: bool) -> None:
-        if raised != self._raised:
-            self._raised = raised
-            with suppress(OSError):  # the turn's end brings the mail in any case
-                if raised:
-                    os.close(os.open(self._path, os.O_CREAT | os.O_EXCL, 0o600))
-                else:
-                    self._path.unlink()
+HostStatus = Literal["busy", "idle", ""]  # what the host says of the turn; most hosts say nothing
 
 
+@dataclass
 class Turn:
-    def __init__(self, host: Host, host_pid: int, on_change: Callable[[], None]) -> None:
-        self.begun = False  # as far as hooks and calls have shown
-        self.calls = 0  # of natsbus tools, being served now
-        self.last_call = 0.0  # when one last ended
-        self.called = asyncio.Event()  # set as each one ends
-        self._host = host
-        self._host_pid = host_pid
-        self._on_change = on_change
-        self._wakers: list[asyncio.Future[str]] = []
-        self.due = FlagFile(DUE_FILE.format(pid=host_pid))
-        self._woken = FlagFile(WOKEN_FILE.format(pid=host_pid))
+    wakes_in_turn: bool  # the host takes a wake during a turn well
+    hears_of_tools: bool  # a hook is known to run after each tool call
+    begun: bool = False  # as far as hooks and calls have shown
+    calls: int = 0  # of natsbus tools, being served now
+    last_call: float = 0  # when one last ended
+    unproved: list[Returned] = field(default_factory=list)  # results that no hook has shown yet
+    trusted_until: float = 0  # until then, what results have returned is taken to be in hand
+    woken_at: float = -inf
+    wake_held: bool = False  # the host holds a notice, and will start its next turn with it
+    asked_to_listen: int = 0  # times, since a waker last ran
 
-    @property
-    def running(self) -> bool:
-        """A turn that the user interrupts may end with no hook, so the host's own word goes first."""
-        return self.begun and self._host.turn_status(self._host_pid) != "idle"
+    # Events
 
-    @property
-    def has_waker(self) -> bool:
-        return any(not waker.done() for waker in self._wakers)
+    def prompt(self, now: float) -> bool:
+        """Begin a new turn, and say whether its prompt is the notice of a wake."""
+        woken, self.woken_at = now - self.woken_at < WAKE_SECONDS, -inf
+        self.end()
+        self.begun = True
+        return woken
 
-    @property
-    def can_wake(self) -> bool:
-        """A host that cannot say whether a turn still runs is woken regardless, if it takes that well."""
-        if self.calls or not self.has_waker:
-            return False
-        return not self.running or (self._host.wakes_in_turn and not self._host.turn_status(self._host_pid))
-
-    def set(self, *, begun: bool) -> None:
-        self.begun = begun
-        self._woken.set(False)
-        self._on_change()
-
-    @contextmanager
-    def calling(self) -> Iterator[None]:
+    def begin_call(self) -> None:
         self.calls += 1
         self.begun = True
-        try:
-            yield
-        finally:
-            self.calls -= 1
-            self.last_call = monotonic()
-            self.called.set()
-            self._on_change()
 
-    async def next_notice(self) -> str:
-        """Wait for a notice that is to start a turn. It is empty if a newer waker has taken over."""
-        if not self._host.wake_command():  # the end of such a command would itself start a turn
-            while self.has_waker:
-                self._release("")
-        waker: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._wakers.append(waker)
-        self._on_change()
-        try:
-            return await waker
-        finally:
-            self._wakers.remove(waker)
-            self._on_change()
+    def end_call(self, now: float) -> None:
+        self.calls -= 1
+        self.last_call = now
 
-    def wake(self, text: str) -> None:
-        self._woken.set(self._host.has_prompt_command and not self.running)
-        self._release(text)
+    def give(self, result: Returned | None, now: float) -> None:
+        """A call has returned. `result` is None if it held no entries."""
+        self.wake_held = False
+        self.trusted_until = now + PROOF_SECONDS if self.hears_of_tools else inf
+        if result:
+            self.unproved = [*self.unproved, result][-KEPT:]
+
+    def prove(self, shown: object) -> list[Returned]:
+        """The hook after a tool has run. Remove and give the results that it was shown."""
+        self.hears_of_tools = True
+        proved = [result for result in self.unproved if result.lies_within(shown)]
+        self.unproved = [result for result in self.unproved if result not in proved]
+        return proved
+
+    def stop(self) -> None:
+        """The agent has said its last word, so no proof can come now. A hook may still hold it."""
+        self.trusted_until = 0
+        self.unproved = []
+
+    def end(self) -> None:
+        self.stop()
+        self.begun = self.wake_held = False
+
+    def wake(self, status: HostStatus, now: float) -> None:
+        self.wake_held = self.running(status)
+        self.woken_at = now
+        self.asked_to_listen = 1  # the notice asks
         self.begun = True
 
-    def _release(self, text: str) -> None:
-        next(waker for waker in self._wakers if not waker.done()).set_result(text)
+    def ask_to_listen(self, times: int) -> bool:
+        """Count a request to start a waker, unless the agent has had this many."""
+        asked, self.asked_to_listen = self.asked_to_listen, max(self.asked_to_listen, times)
+        return asked < times
+
+    # Decisions
+
+    def running(self, status: HostStatus) -> bool:
+        """A turn that the user interrupts may end with no hook, so the host's own word goes first."""
+        return self.begun and status != "idle"
+
+    def can_wake(self, status: HostStatus) -> bool:
+        """A host that cannot say whether a turn still runs is woken regardless, if it takes that well."""
+        return not self.calls and (not self.running(status) or (self.wakes_in_turn and not status))
+
+    def trusts_results(self, status: HostStatus, now: float) -> bool:
+        return now < self.trusted_until and self.running(status)

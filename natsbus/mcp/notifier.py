@@ -26,7 +26,7 @@ async def attend(session: HostSession) -> None:
     """From the host's first request until it has gone."""
     agent, identity = session.agent, session.agent.identity
     async with AsyncExitStack() as stack:
-        stack.callback(agent.turn.due.set, False)
+        stack.callback(agent.due_file.set, False)
         await session.has_tools.wait()  # a notice names a tool
         with suppress(OSError):  # in a home that cannot be written, hooks look at the bus themselves
             socket_file = await stack.enter_async_context(hearing_hooks(session.bus.settings.home, agent))
@@ -97,10 +97,10 @@ async def _notify_by_channel(session: HostSession) -> None:
     async def quiet() -> None:
         while turn.calls or monotonic() - turn.last_call < QUIET_SECONDS:
             await asyncio.sleep(QUIET_SECONDS if turn.calls else turn.last_call + QUIET_SECONDS - monotonic())
-        turn.called.clear()
+        agent.called.clear()
 
     async def called_and_quiet() -> None:
-        await turn.called.wait()  # cancelling the watch at once would slow the next call
+        await agent.called.wait()  # cancelling the watch at once would slow the next call
         await quiet()
 
     await asyncio.sleep(QUIET_SECONDS)  # in which a host that has hooks shows that
@@ -110,15 +110,15 @@ async def _notify_by_channel(session: HostSession) -> None:
         try:
             rows = await mailbox.look(record)
             due = [row for row in rows if row.untold(record) and not agent.was_handed(row)]
-            if turn.calls or turn.called.is_set():
+            if turn.calls or agent.called.is_set():
                 continue
             if any(announced.get(row.key) != row.mark for row in due):
                 announced |= {row.key: row.mark for row in due}
                 await session.notify(
                     "notifications/claude/channel", {"content": notice(record, due), "meta": {}}
                 )
-                await first_of(asyncio.sleep(HUSH_SECONDS), turn.called.wait())
+                await first_of(asyncio.sleep(HUSH_SECONDS), agent.called.wait())
             else:
                 await first_of(mailbox.change(), called_and_quiet())
         except BusError:
-            await first_of(asyncio.sleep(RETRY_SECONDS), turn.called.wait())
+            await first_of(asyncio.sleep(RETRY_SECONDS), agent.called.wait())

@@ -127,7 +127,7 @@ async def _call(tool: Tool, use: Use, thread: str) -> dict[str, Any]:
     if not agent.turn.last_call and agent.identity.socket:
         with suppress(OSError):  # of a host's natsbus servers, hooks go to the one that is in use
             (session.bus.settings.home / "names" / agent.identity.socket).touch()
-    with agent.turn.calling():
+    with agent.calling():
         result = await tool.run(use)
         # A recap may give entries that follow a gap.
         confirmable = agent.host.name and not session.dialect and tool.name != "recap"
