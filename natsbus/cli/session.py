@@ -40,8 +40,9 @@ class Session:
     @cached_property
     def bus(self) -> "Bus":
         from natsbus.client.bus import Bus
+        from natsbus.client.traits import command_traits
 
-        bus = Bus(self.settings, view="cli", room_prefixes=True)
+        bus = Bus(self.settings, view="cli", traits=command_traits(self.settings), room_prefixes=True)
         if not self.settings.name:
             from natsbus.hosts.own_agent import own_name
 

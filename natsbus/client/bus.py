@@ -23,7 +23,7 @@ R = TypeVar("R", bound=Result)
 class Bus(Caller, metaclass=HidesPlumbing):
     """`async with natsbus.connect(name="codex") as bus:`. Every failure is a `BusError`."""
 
-    folder = Path()  # where the agent works: claims start there, and over MCP it bounds what may be attached
+    folder = Path()  # where the agent works: claims start there, and a confined caller attaches from it
     on_progress: Callable[[str, int, int], None] | None = None  # told a file's name, bytes done and size
 
     async def call(self, op: Op[R], site: str = "") -> R:

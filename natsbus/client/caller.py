@@ -8,8 +8,10 @@ from natsbus.client.fanout import Fanout
 from natsbus.client.names import default_name
 from natsbus.client.retry import BRIEF, PATIENCE, RetryingRequest, identify
 from natsbus.client.routes import Routes
+from natsbus.client.traits import PROGRAM, Traits
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MAX
+from natsbus.protocol.names import AgentId
 from natsbus.protocol.ops import Op, Result
 from natsbus.protocol.ops.agents import Answer
 from natsbus.protocol.ops.links import Links
@@ -32,6 +34,7 @@ class Caller:
         settings: Settings,
         *,
         view: View = "python",
+        traits: Traits = PROGRAM,
         page: int = PAGE_MAX,
         start_hub: bool = True,
         patience: float = PATIENCE,
@@ -40,11 +43,14 @@ class Caller:
         self.settings = settings
         self.name = settings.name or default_name(settings.home)
         self.view = view
+        self.traits = traits
+        self._agent: AgentId | None = None  # its identity, where `name` is only an alias
         self.page = page
         self.patience = patience
         self.room_prefixes = room_prefixes  # the start of an id may name a room
         self._routes = Routes(settings, start_hub=start_hub)
         self.received: dict[tuple[str, str], tuple[str, int]] = {}  # by name and room as it was written
+        self._last_names: dict[tuple[str, str], str] = {}  # by agent and room: the name in the last call
         self._unconfirmed_answers: list[tuple[str, Ack]] = []  # with the name that asked
 
     async def __aenter__(self) -> Self:
@@ -57,11 +63,30 @@ class Caller:
         finally:
             await self._routes.close()
 
+    @property
+    def identity(self) -> AgentId:
+        """The agent that it sends each request for."""
+        return self._agent or AgentId(self.name, fixed=bool(self.settings.name))
+
     def named(self, name: str) -> Self:
-        """The same connections, acting under another name."""
-        other = object.__new__(type(self))  # `copy` takes ten times as long, and every MCP call comes here
-        vars(other).update(vars(self))
+        """The same connections, for another agent."""
+        other = self.with_traits(gives_name=True)
         other.name = name
+        other._agent = None
+        return other
+
+    def aliased(self, alias: str) -> Self:
+        """The same agent under an alias, if one is given. A room remembers the alias that was last used."""
+        if not alias:
+            return self
+        other = self.named(alias)
+        other._agent = self.identity
+        return other
+
+    def with_traits(self, **changed: bool) -> Self:
+        """A copy on the same connections, which keeps all traits but these."""
+        other = object.__new__(type(self))  # `copy` takes ten times as long
+        vars(other).update(vars(self), traits=self.traits._replace(**changed))
         return other
 
     async def site(self) -> Site:
@@ -80,7 +105,7 @@ class Caller:
                     sites = self._routes.full_sites() or sites
                 return cast(R, await Fanout(sites, partial(self._call_one_of, sites)).ask(op))
         result = await self._call(op, site or op.destination)
-        if isinstance(result, Answer) and self.view == "python" and not room and _only_answers(result):
+        if isinstance(result, Answer) and self.traits.confirms_answers and not room and _only_answers(result):
             self._unconfirmed_answers.append((self.name, Ack(result.room, result.seen)))
         return result
 
@@ -114,7 +139,7 @@ class Caller:
         site = site or channel.site.name
         default = self._routes.default
         room = getattr(op, "room", "")
-        if op.as_owner and self.view == "mcp":  # on a hub, the server runs with the owner's credential
+        if op.as_owner and not self.traits.may_act_as_owner:
             raise BusError("forbidden", "Only a person may do that.", "Give your `role`, or ask your user.")
         if op.as_owner and not (channel.site.owner and site == channel.site.name):
             fix = "Run it on that site's hub, or on a machine invited with --owner."
@@ -122,14 +147,18 @@ class Caller:
         request_id, age = identify(op)
         request = Request(
             request_id,
-            name=self.name,
+            agent=self.identity,
+            name=self.name if self.traits.gives_name else "",
             view=self.view,
             page=self.page,
             age=age,
-            handed=self.received.get((self.name, room)),
+            handed=self._handed(room),
             qualify=not default or site != default.name,
             room_prefix=self.room_prefixes,
-            onlooker=self.view == "cli" and not self.settings.name,
+            onlooker=self.traits.onlooker,
+            sliced=self.traits.sliced,
+            joins_opened=self.traits.joins_opened,
+            stays_connected=self.traits.stays_connected,
             job=channel.site.job,
         )
         try:
@@ -144,10 +173,17 @@ class Caller:
             self._routes.note_linked(site)
         return result
 
+    def _handed(self, room: str) -> tuple[str, int] | None:
+        """How far its last result went. One member may be reached by two names, so only the latest counts."""
+        is_latest = self._last_names.get((self.identity.name, room)) == self.name
+        return self.received.get((self.name, room)) if is_latest else None
+
     def _note(self, written: str, room: str | None, seen: int | None) -> None:
         """Remember how far a result went, to tell a coordinator that has restarted since."""
         if room and seen is not None:
-            self.received[self.name, written] = self.received[self.name, room] = (room, seen)
+            for spelling in (written, room):
+                self.received[self.name, spelling] = room, seen
+                self._last_names[self.identity.name, spelling] = self.name
 
 
 def _only_answers(result: Answer) -> bool:

@@ -37,7 +37,6 @@ class Agent(Struct, omit_defaults=True):
     listed: bool = False  # its server keeps it in the directory
     socket: str = ""  # at which its MCP server hears hooks
     reserved_until: float = 0
-    names: dict[str, str] = {}  # by room: the name that it used there
     told: dict[str, str] = {}  # by inbox row: what awaited it when it was last told
     told_ended: dict[str, str] = {}  # the same for rooms that are over, which a restart does not repeat
     compacted: bool = False  # it has lost its briefing
@@ -80,12 +79,7 @@ class KnownAgents:
         return self.read().get(name) or Agent(name)
 
     def save(self, agent: Agent) -> None:
-        """Store an agent. A member belongs to the agent that last began to act as it."""
         with self._editing() as agents:
-            earlier = agents.get(agent.name, Agent(agent.name)).names
-            taken = agent.names.items() - earlier.items()
-            for other in agents.values():
-                other.names = {room: name for room, name in other.names.items() if (room, name) not in taken}
             agents[agent.name] = agent
 
     def save_told(self, agent: Agent) -> None:

@@ -7,7 +7,7 @@ from copy import deepcopy
 from typing import IO
 
 from natsbus.client.names import default_name
-from natsbus.hosts.agents import KEPT, Agent, KnownAgents, Origin
+from natsbus.hosts.agents import Agent, KnownAgents, Origin
 from natsbus.settings import Settings
 
 
@@ -51,21 +51,6 @@ class Identity:
         """Act for an agent without holding its name, as a hook does that has found no server."""
         self.record = record
         self.has_name.set()
-
-    def used(self, names: dict[str, str]) -> None:
-        """Note the names under which it has acted, by room."""
-        self.record.names = dict(list((self.record.names | names).items())[-KEPT:])
-        self.save()
-
-    async def drop_lost_names(self) -> None:
-        """Forget the members that another agent has acted as since."""
-        if set(self.record.names.values()) - {self.record.name} and not self._saving:
-            names = self.record.names
-            agents = await asyncio.to_thread(self.known.read)
-            others = [agent for agent in agents.values() if agent.name != self.record.name]
-            lost = {item for agent in others for item in agent.names.items()}
-            if names is self.record.names:
-                self.record.names = {room: name for room, name in names.items() if (room, name) not in lost}
 
     def save(self) -> None:
         task = asyncio.create_task(self._save())

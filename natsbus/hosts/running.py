@@ -207,7 +207,6 @@ class RunningAgent:
         self.listing.changed.set()
 
     async def _look(self, *, just_changed: bool = False) -> None:
-        await self.identity.drop_lost_names()
         rows = await self._mailbox.look(self.identity.record, just_changed=just_changed)
         # A program reads a scripted run's last words. Rooms that it never used must not change them.
         self._rows = [row for row in rows if not self.scripted or self._read_up_to(row)]
@@ -237,9 +236,10 @@ class RunningAgent:
 
     def _read_up_to(self, row: InboxRow) -> set[int]:
         """How far its latest results from this room went. It is empty if there were none."""
-        member = row.name, row.awaiting.room
-        _, seen = self._received.get(member, ("", None))
-        return {seq for seq in (seen, self._handed.get(member)) if seq is not None}
+        names = row.name, self.identity.record.name  # a call with no `as` is noted under the agent's own
+        keys = [(name, row.awaiting.room) for name in names]
+        received = {self._received[key][1] for key in keys if key in self._received}
+        return received | {self._handed[key] for key in keys if key in self._handed}
 
     def _mark_due(self) -> None:
         asks = self._should_listen() and not self.turn.asked_to_listen

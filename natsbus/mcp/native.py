@@ -10,12 +10,10 @@ from natsbus.client.bus import Bus
 from natsbus.mcp.advice import for_mcp
 from natsbus.mcp.fitting import fit_error, fit_result
 from natsbus.mcp.notifier import directory_ready
-from natsbus.mcp.session import HostSession
 from natsbus.mcp.tool import Tool, Use, schema, text_result
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import Field, convert, fields_of
 from natsbus.protocol.ops import Result
-from natsbus.protocol.ops.teams import Assignment
 from natsbus.protocol.views import AsTool
 
 Perform = Callable[[Bus, dict[str, Any]], Awaitable[Result]]
@@ -80,31 +78,15 @@ async def _run(declared: AsTool, fields: Mapping[str, Field], perform: Perform, 
 
 
 async def _perform(declared: AsTool, fields: Mapping[str, Field], perform: Perform, use: Use) -> Result:
-    """Call a tool under the agent's name in that room, and remember the name that worked."""
     session = use.session
     given = _read_arguments(fields, use.arguments)
-    room = given.get("room", "")
-    acting_as = given.pop("as", "")
-    by_role = declared.by_role and not acting_as and _goes_by_role(session, room)
-    if by_role:
-        acting_as = session.bus.name
-        given["unnamed"] = True
-    bus = session.acting(acting_as, room)
+    bus = session.bus.aliased(given.pop("as", ""))
     if timeout := fields.get("timeout"):  # hosts give up on long calls without saying so
         longest = bus.settings.max_wait
         given["timeout"] = min(given.get("timeout", longest if timeout.default else 0), longest)
     if declared.needs_directory:
         await directory_ready(session)
-
-    result = await perform(bus, given)
-
-    if isinstance(result, Assignment):  # the coordinator may have named it after its role
-        session.used(result.name or bus.name, room, result.room)
-        if by_role:
-            session.role_names.add(result.name)
-    elif declared.keeps_name and not by_role:
-        session.used(bus.name, room, getattr(result, "room", ""))
-    return result
+    return await perform(bus, given)
 
 
 def _timeout_help(field: Field) -> str:
@@ -117,10 +99,3 @@ def _read_arguments(fields: Mapping[str, Field], given: dict[str, Any]) -> dict[
         if name not in fields and name not in HOST_ARGUMENTS and value is not None:
             raise BusError("invalid", f"There is no argument {name[:60]!r}.", f"Use {', '.join(fields)}.")
     return convert(fields, {name: given[name] for name in given if name in fields}, from_model=True)
-
-
-def _goes_by_role(session: HostSession, room: str) -> bool:
-    """Whether the agent has no name of its own in a room, so that the coordinator names it by its role."""
-    return not session.bus.settings.name and (
-        room not in session.names or session.names[room] in session.role_names
-    )

@@ -16,6 +16,7 @@ from msgspec import json
 
 from natsbus import __version__
 from natsbus.client.bus import Bus
+from natsbus.client.traits import MODEL
 from natsbus.files import import_all
 from natsbus.hosts.codex import HOOK_TOOL
 from natsbus.hosts.hook_client import EVENTS
@@ -63,7 +64,9 @@ async def _serve(settings: Settings, dialect: str) -> None:
     stdio = Stdio()
     offered = toolset(dialect)
     async with AsyncExitStack() as stack:
-        bus = await stack.enter_async_context(Bus(settings, view="mcp", page=settings.page_bytes))
+        bus = await stack.enter_async_context(
+            Bus(settings, view="mcp", traits=MODEL, page=settings.page_bytes)
+        )
         session = HostSession(bus, stdio, dialect)
 
         def meet(client: str) -> None:
@@ -142,7 +145,7 @@ def _entries_returned(use: Use, text: str) -> Returned | None:
     if not (page.get("entries") and page.get("room") and page.get("seen")):
         return None
     room, seen = page["room"], page["seen"]
-    bus = use.session.acting(str(use.arguments.get("as") or ""), room)
+    bus = use.session.bus.aliased(str(use.arguments.get("as") or ""))
     return Returned(bus.name, room, seen, text, partial(bus.ack, room, seen))
 
 

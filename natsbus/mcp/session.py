@@ -29,8 +29,6 @@ class HostSession:
     stdio: Stdio
     dialect: str = ""
     notice: str = ""  # to put in the next result
-    names: dict[str, str] = field(default_factory=dict)  # by room: the name that was last used there
-    role_names: set[str] = field(default_factory=set)  # those of them that were taken from a role
     has_tools: asyncio.Event = field(default_factory=asyncio.Event)  # the host has listed or called them
     waited_for_directory: bool = False
     told_of_refusal: bool = False  # to list it
@@ -51,15 +49,6 @@ class HostSession:
         identity.on_rename = self._take_name
         self.quiet_bus = Bus(settings, start_hub=False, patience=BRIEF)
         self.agent = RunningAgent(self.quiet_bus, host, identity, self.bus.received)
-
-    def acting(self, name: str, room: str = "") -> Bus:
-        """The bus under the given name, else the one used in that room, else its own."""
-        return self.bus.named(name or self.names.get(room) or self.bus.name)
-
-    def used(self, name: str, *rooms: str) -> None:
-        if changed := {room: name for room in rooms if room and self.names.get(room) != name}:
-            self.names |= changed
-            self.agent.identity.used(changed)
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Run something beside the calls. If it fails, the host's log of this server gets the cause."""
@@ -88,7 +77,6 @@ class HostSession:
         identity = self.agent.identity
         name, first = identity.record.name, identity.first_name
         self.bus.name = name
-        self.names = {} if self.bus.settings.name or self.dialect else dict(identity.record.names)
         crowded = name != first and identity.known.served(first)
         self.notice = (
             f"Another agent in this directory is {first}, so your name is {name}." if crowded else ""

@@ -8,6 +8,7 @@ from msgspec import Meta, Raw, Struct, field
 
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MAX, PAGE_MIN, REQUEST_BYTES, SEQ_MAX
+from natsbus.protocol.names import AgentId
 
 TOKEN = r"[a-z0-9][a-z0-9_-]{0,39}"  # a site's or a machine's name
 HEARTBEAT = 2.0  # seconds between the empty replies that say a request is still being served
@@ -18,15 +19,19 @@ View = Literal["cli", "mcp", "python"]
 class Request(Struct, frozen=True, omit_defaults=True):
     id: Annotated[str, Meta(min_length=1, max_length=64)]  # the same on every try
     args: Raw = Raw(b"{}")
-    name: str = field(default="", name="as")
-    view: View = "python"  # how `next` spells a command, and whether long bodies are sliced
+    agent: AgentId | None = None  # without it, the name in `as` is the identity
+    name: str = field(default="", name="as")  # the name that the caller gave, if any
+    view: View = "python"  # how `next` spells a command
     page: Annotated[int, Meta(ge=PAGE_MIN, le=PAGE_MAX)] = PAGE_MAX
     age: Annotated[float, Meta(ge=0, le=1e9)] = 0  # seconds since a try that may have arrived
     # The `room` and `seen` of its last result there.
     handed: tuple[str, Annotated[int, Meta(ge=0, le=SEQ_MAX)]] | None = None
     qualify: bool = False  # write rooms as `room@site`
     room_prefix: bool = False  # the start of an id may name the room
-    onlooker: bool = False  # the name is only a folder's default, so a read is no sign of a member's life
+    onlooker: bool = False  # this and the next three are explained in `client/traits.py`
+    sliced: bool | None = None  # by default, in the view `mcp`
+    joins_opened: bool = False
+    stays_connected: bool = False
     job: Annotated[str, Meta(max_length=40)] = ""  # tells apart the jobs that share a token
 
 

@@ -1,13 +1,15 @@
-"""Agents with no name of their own go by their role in a team: `builder`, `builder-2` and so on.
+"""Which member an agent is in a room: itself, an alias, or a role seat such as `builder` or `builder-2`.
 
-Such a member's `agent` is that agent's default name, by which it finds its seat again.
+The `agent` of an alias or a role seat is the agent's own name, by which it finds that member again.
 """
 
+import re
 from itertools import count
 
 from msgspec.structs import replace
 
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import FullName
 from natsbus.rules import tasks
 from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.events import MemberJoined
@@ -15,15 +17,39 @@ from natsbus.rules.state import Member, Room
 
 
 def seat_of(room: Room, agent: Actor, role: str = "") -> str:
-    """The member that an agent acts as, or "". Of its several seats: that of the role, or one with a task."""
-    if not role and agent.name in room.members:
-        return agent.name
-    own = [member for member in _on_machine(room, agent) if agent.name in (member.agent, member.name)]
+    """The member that an agent acts as, or "".
 
-    def fitness(member: Member) -> tuple[bool, ...]:
-        return role in member.roles, member.name == agent.name, bool(tasks.held_by(room, member.name))
+    Of several, it prefers that of the role, the one that it chose last, its own name, and one with a task.
+    """
+    own = [
+        member
+        for member in room.members.values()
+        if agent.name in (member.agent, member.name) and member.machine == agent.machine
+    ]
 
-    return max(own, key=fitness).name if own else ""
+    def fitness(member: Member) -> tuple[float, ...]:
+        chosen_at = member.chosen_at.timestamp() if member.chosen_at else 0
+        has_task = bool(tasks.held_by(room, member.name))
+        return role in member.roles, chosen_at, member.name == agent.name, has_task
+
+    if len(own) > 1:
+        return max(own, key=fitness).name
+    return own[0].name if own else ""
+
+
+def choose(decision: Decision, agent: Actor) -> None:
+    """Make the actor the member that an agent acts as when it gives no name."""
+    room = decision.room
+    member = room.members.get(decision.actor.name)
+    if member and member.machine == agent.machine and seat_of(room, agent) != member.name:
+        owner = member.agent if member.name == agent.name else agent.name
+        decision.emit(MemberJoined(replace(member, agent=owner, chosen_at=decision.now)))
+
+
+def is_role_seat(member: Member) -> bool:
+    """Whether an agent goes by its role's name here, and not by a name of its own choice."""
+    stem = re.sub(r"-\d+$", "", FullName.parse(member.name).name)
+    return member.agent not in ("", member.name) and stem in member.roles
 
 
 def seat_to_act_in(room: Room, agent: Actor, role: str) -> str:
@@ -35,13 +61,13 @@ def seat_to_act_in(room: Room, agent: Actor, role: str) -> str:
 def seat_to_take(room: Room, agent: Actor, role: str) -> str:
     """The name under which an agent takes up a role: its seat, or else the role's first free name."""
     own = seat_of(room, agent, role)
-    if own and (own == agent.name or role in room.members[own].roles):
+    if own and (role in room.members[own].roles or not is_role_seat(room.members[own])):
         return own
     # The first release did not note whose a seat is, so the first agent to ask from its machine has it.
     if (named := _named_as(room, agent, role)) and not named.agent:
         return named.name
-    _, at, site = agent.name.partition("@")
-    names = (f"{role}{f'-{number}' if number > 1 else ''}{at}{site}" for number in count(1))
+    site = FullName.parse(agent.name).site
+    names = (str(FullName(f"{role}-{number}" if number > 1 else role, site)) for number in count(1))
     return next(name for name in names if name not in room.members)
 
 
@@ -62,10 +88,5 @@ def keep_for(decision: Decision, name: str, agent: str) -> None:
 
 def _named_as(room: Room, agent: Actor, role: str) -> Member | None:
     """The member on an agent's machine that has a role, and that role's name."""
-    _, at, site = agent.name.partition("@")
-    member = room.members.get(f"{role}{at}{site}")
+    member = room.members.get(str(FullName(role, FullName.parse(agent.name).site)))
     return member if member and member.machine == agent.machine and role in member.roles else None
-
-
-def _on_machine(room: Room, agent: Actor) -> list[Member]:
-    return [member for member in room.members.values() if member.machine == agent.machine]

@@ -28,7 +28,8 @@ class Member(Struct, frozen=True, kw_only=True, omit_defaults=True):
     owes_answer: int = 0  # in a conversation, a question to it after which it has not written
     proved: tuple[int, int] = (0, 0)  # the `seen` that came with its latest entry, and that entry
     last_handoff: str = ""  # the task that its latest handoff created
-    agent: str = ""  # the agent's own name, where it goes by its role here
+    agent: str = ""  # the agent's own name, where this member is its alias or its role seat
+    chosen_at: datetime | None = None  # when that agent last turned to it from another name
 
 
 class Room(Struct, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 from natsbus import __version__
 from natsbus.client.bus import Bus
 from natsbus.client.retry import BRIEF
+from natsbus.client.traits import command_traits
 from natsbus.coordinator.service.main import require_recent
 from natsbus.hub.layout import Hub
 from natsbus.hub.process import launch, not_serving, pidfiles
@@ -44,7 +45,9 @@ async def diagnose(settings: Settings, room: str = "", peer: str = "") -> list[C
     belongs = "; ".join(f"machine {site.machine} of site {site.name}" for site in sites)
     source = "from NATSBUS_TOKEN" if settings.token else f"in {settings.home}"
     checks = [Check("configuration", True, f"{belongs}, {source}")]
-    async with Bus(settings, view="cli", start_hub=False, patience=BRIEF) as bus:
+    async with Bus(
+        settings, view="cli", traits=command_traits(settings), start_hub=False, patience=BRIEF
+    ) as bus:
         for site in sites:
             checks += [check async for check in _site(bus, site)]
             if site is sites[0] and any(check.check == "coordinator" and check.ok for check in checks):

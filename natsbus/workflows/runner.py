@@ -65,7 +65,10 @@ class Runner:
                     "invalid", f"{role!r} is not a role here.", f"Use {', '.join(filter(None, known))}."
                 )
         if self.role:  # which joins at the room's end, since a task carries its own context
-            seated = await self.bus.next_task(self.room, self.role, 0, unnamed=not self.bus.settings.name)
+            unnamed = not self.bus.settings.name
+            # It is another agent than the one in this folder's window, which must not be woken for its tasks.
+            agent = self.bus.named(f"{self.bus.name}-runner") if unnamed else self.bus
+            seated = await agent.next_task(self.room, self.role, 0, unnamed=unnamed)
             self.bus = self.bus.named(seated.name)
         joined = await self.bus.join(self.room, self.model)
         self._name = joined.name

@@ -7,6 +7,7 @@ import pytest
 
 from natsbus import BusError
 from natsbus.client import caller
+from natsbus.client.traits import MODEL
 from natsbus.coordinator.rooms import directory
 from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.coordinator.storage.jetstream import STREAM
@@ -72,7 +73,7 @@ async def test_an_answer_stays_unread_if_the_program_fails_or_it_came_with_a_que
 
 async def test_a_models_follow_up_with_no_seen_loses_nothing_and_waits_for_its_own_answer(pair):
     front, back = pair
-    front.view = "mcp"
+    front.traits = MODEL
     first = await exchange(front, back, "one?", "1")
     unanswered = await front.ask("back", "two?", timeout=0)
     assert (unanswered.room, unanswered.status, unanswered.entries) == (first.room, "timeout", [])

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from natsbus.client.traits import Traits
 from natsbus.protocol.ops.packets import Packet
 from tests.support.rooms import bodies, gather_in, member, refused
 from tests.support.waiting import until
@@ -109,7 +110,7 @@ async def test_the_start_of_an_id_names_one_room_but_not_for_what_destroys(hub):
 
 async def test_a_persons_look_from_an_agents_folder_is_no_sign_of_the_agents_life(hubs):
     hub = await hubs(stale_after=0.2)
-    agent, other = hub.bus("", view="cli"), hub.bus()
+    agent, other = hub.bus("", traits=Traits(onlooker=True)), hub.bus()
     room = (await agent.open("plan")).room
     await agent.join(room)
 

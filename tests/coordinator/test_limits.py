@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pytest
 
+from natsbus.client.traits import MODEL
 from natsbus.protocol import limits
 from natsbus.protocol.ops.files import StartUpload
 from tests.faults.wire import Wire, code
@@ -62,7 +63,7 @@ async def test_pages(hub):
     for _ in range(3):
         await a.send(room, "x" * 200_000)
     for page, beyond in ((limits.PAGE_MIN, -1), (limits.PAGE_MAX, 1)):
-        result = await hub.bus(view="mcp", page=page).recap(room)
+        result = await hub.bus(view="mcp", traits=MODEL, page=page).recap(room)
         assert result.more and page / 2 < sum(map(len, bodies(result))) < page
         with refused("invalid"):
             await hub.bus(page=page + beyond).recap(room)

@@ -334,7 +334,7 @@ async def test_a_repeated_send_to_a_closed_room_says_so_and_leaving_counts_what_
 
 async def test_an_agents_own_look_at_its_inbox_is_a_sign_of_life_and_a_watch_is_not(hub, monkeypatch):
     _, a = await gather_in(hub, "a")
-    a.view, touched = "cli", []
+    touched = []
     monkeypatch.setattr(LiveRoom, "touch", lambda live, name: touched.append(name))
     await a.inbox(timeout=0.01)
     await Mailbox(a).look(Agent("a"))

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
 from natsbus.cli import output
 from natsbus.cli.commands.board import stuck_lines, task_lines, task_table, text_lines
 from natsbus.cli.declare import GROUPS, expose
@@ -12,18 +10,13 @@ from natsbus.protocol.limits import WAIT_MAX
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.ops.board import Backlog, BacklogResult
-from natsbus.protocol.ops.steering import Complete, Dismiss, Reassign, RoleOp
+from natsbus.protocol.ops.steering import Complete, Dismiss, Reassign
 from natsbus.protocol.text import escape_controls, one_line
 
 
 async def _complete(session: Session, op: Complete) -> Result:
     session.confirm(f"end {op.room}", only_on_a_terminal=True)
     return await session.call(op)
-
-
-async def _by_role(session: Session, op: RoleOp) -> Result:
-    """With no name given, the coordinator finds or makes the caller's seat for the role."""
-    return await session.call(replace(op, unnamed=not session.settings.name))
 
 
 expose(
@@ -34,7 +27,6 @@ expose(
     options="role timeout",
     defaults={"timeout": WAIT_MAX},
     team=True,
-    action=_by_role,
 )
 expose(
     "delegate",
@@ -44,7 +36,6 @@ expose(
     options="role next_role message after key allow_secret files:attach",
     text="message",
     team=True,
-    action=_by_role,
 )
 expose(
     "handoff",
@@ -54,7 +45,6 @@ expose(
     options="role next_role message task_id allow_secret files:attach",
     text="message",
     team=True,
-    action=_by_role,
 )
 expose(
     "get-system-prompt",
@@ -63,7 +53,6 @@ expose(
     "get-system-prompt ROOM --role builder",
     options="role",
     team=True,
-    action=_by_role,
 )
 expose(
     "reassign",
@@ -73,7 +62,6 @@ expose(
     arguments="room task_id",
     options="agent role",
     team=True,
-    action=_by_role,
 )
 expose(
     "dismiss",
@@ -83,7 +71,6 @@ expose(
     arguments="room task_id",
     options="role",
     team=True,
-    action=_by_role,
 )
 expose("complete", Complete, "Teams", "complete ROOM", team=True, asks=True, action=_complete)
 

@@ -44,7 +44,7 @@ async def call_with_files(bus: "Bus", op: Any, site: str) -> Any:
 def _open(bus: "Bus", written: str, *, screened: bool) -> SourceFile:
     if "\0" in written:
         raise BusError("invalid", "A path holds a control character.", "Correct it.")
-    path = confined(written, bus.folder, bus.settings.home) if bus.view == "mcp" else Path(written)
+    path = confined(written, bus.folder, bus.settings.home) if bus.traits.confined else Path(written)
     return SourceFile(path, Path(written).name or path.resolve().name, screened=screened)
 
 
@@ -89,7 +89,7 @@ async def _prepare(bus: "Bus", step: StartUpload | PutChunk, site: str) -> None:
 
 async def _end(bus: "Bus", site: str, upload_id: str) -> None:
     """Have the hub erase what no entry has. If it cannot be told, it does so when the upload has idled."""
-    impatient = bus.named(bus.name)
+    impatient = bus.with_traits()
     impatient.patience = BRIEF
     with suppress(BusError):
         await impatient.call(EndUpload(upload_id), site)

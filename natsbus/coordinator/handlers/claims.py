@@ -80,10 +80,7 @@ def _listed(access: RoomAccess, op: ops.Claims) -> list[ops.PathClaim]:
         leases = claims.in_repository([lease for lease in leases if lease.repository], op.repository)
     if not op.paths:
         return leases
-    call, room = access.call, access.room
-    seat = role_seats.seat_of(room, call.actor) if call.request.name else ""
-    if seat and room.members[seat].machine != call.machine:
-        seat = ""
+    seat = access.name if access.is_member else ""
     leases = claims.in_repository(leases, op.repository)
     return [lease for lease in leases if not _is_own(access, op, lease, seat)]
 
@@ -92,7 +89,7 @@ def _is_own(access: RoomAccess, op: ops.Claims, lease: ops.PathClaim, seat: str)
     """A command with no name may be a person's, so it owns what a role claimed by name only in a commit."""
     if not access.call.request.onlooker:
         return lease.holder == seat
-    by_role = access.room.members[lease.holder].agent not in ("", lease.holder)
+    by_role = role_seats.is_role_seat(access.room.members[lease.holder])
     if not op.committing:
         return lease.holder == seat and (lease.unnamed or not by_role)
     if seat or not (lease.repository and op.repository):

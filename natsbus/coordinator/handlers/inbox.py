@@ -1,4 +1,6 @@
-"""What awaits a member in all of its rooms. Watching it is not presence, and moves no cursor."""
+"""What awaits an agent in any room and under any name. Watching is not presence, and moves no cursor."""
+
+from functools import partial
 
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
 from natsbus.coordinator.rooms.task_queries import task_for
@@ -8,7 +10,7 @@ from natsbus.rules import tasks
 
 @handler
 async def inbox(call: Call, op: ops.Inbox) -> ops.Mail:
-    if call.request.view != "python" and not op.timeout and op.known is None:  # an agent asks, not its watch
+    if not (call.request.onlooker or op.timeout) and op.known is None:  # an agent asks, not its watch
         for access in call.own_rooms():
             if not access.room.ended:
                 access.touch()
@@ -22,7 +24,8 @@ async def inbox(call: Call, op: ops.Inbox) -> ops.Mail:
     step = "Nothing awaits you."
     if due:
         access, row = due[0]
-        hint = access.hint
+        alias = {"as": row.name} if row.name and call.request.view == "mcp" else {}  # a command has its --as
+        hint = partial(access.hint, **alias)
         command = hint("wait", seen=row.seen) if row.unread else hint("get-next-task", role=row.roles[0])
         step = f"Start in {row.room}: {command}."
     return ops.Mail(call.actor.name, [row for _, row in (mine if op.all else due)], next=step)
@@ -45,6 +48,7 @@ def _awaiting(access: RoomAccess) -> ops.Awaiting:
     held = tasks.held_by(room, access.name)
     return ops.Awaiting(
         room=access.ref,
+        name="" if access.name == access.call.actor.name else access.own_name,
         unread=access.cursor.unread,
         seen=access.cursor.seq,
         head=room.head,

@@ -82,7 +82,7 @@ async def status(access: RoomAccess, op: ops.Status) -> ops.RoomStatus:
         questions=list(room.questions.values()),
         shared_with=[] if access.call.outsider else list(room.shared_with),
         team=_team(access),
-        metadata=None if access.call.request.view == "mcp" else room.metadata,
+        metadata=None if access.call.sliced else room.metadata,
         next=f"{access.hint_for()('recap')} shows what was said.",
     )
 

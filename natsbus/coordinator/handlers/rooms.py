@@ -37,7 +37,7 @@ async def open_room(call: Call, op: ops.Open) -> ops.Opened:
 async def join(access: RoomAccess, op: ops.Join) -> ops.Joined:
     resumed = await access.commit(members.resumed)
     cursor, hint = access.cursor, access.hint
-    reclaim_token = member_of(access.room, access.call.actor, hint).reclaim_token
+    reclaim_token = member_of(access.room, access.actor, hint).reclaim_token
     page = paging.Page([], await cursor.prove(None), more=False)
     if not resumed:
         page = await paging.deliver(access, page.seen)

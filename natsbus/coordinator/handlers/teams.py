@@ -40,7 +40,7 @@ async def give_task(access: RoomAccess, op: ops.GiveTask) -> ops.TaskResult:
 @handler
 async def next_task(access: RoomAccess, op: ops.NextTask) -> ops.Assignment:
     role = tasks.role_in(access.room, op.role)
-    await take_up(access, role, unnamed=op.unnamed)
+    access = await take_up(access, role)
     name = access.name
     access.touch()
     access.park("task")
@@ -111,14 +111,14 @@ async def complete(access: RoomAccess, op: Complete) -> Changed:
 
 @handler
 async def system_prompt(access: RoomAccess, op: ops.SystemPrompt) -> ops.Prompt:
-    """A caller with no name of its own may be a person who will paste it to any agent, unless it uses MCP."""
+    """An onlooker may be a person, who will paste it to any agent, so it gets one that names nobody."""
     call = access.call
     role = tasks.role_in(access.room, op.role)
-    is_personal = call.request.name and (not op.unnamed or (call.request.view == "mcp" and access.is_member))
+    is_personal = call.name and (not call.unnamed or (access.is_member and not call.request.onlooker))
     name = access.name if is_personal else ""
     task = tasks.held_by(access.room, name)
     text = (await view(access, task, LONG_EXCERPT)).body if task else ""
-    hint = Hints(call.request.view, access.ref, call.request.name if is_personal else "")
+    hint = Hints(call.request.view, access.ref, access.own_name if is_personal else "")
     prompt = prompts.for_role(access.room, name, role, text, hint, now())
     shown = paging.excerpt(call, prompt, paging.budget(call))
     step = f"Now {hint('get-next-task', role=role)}."

@@ -44,14 +44,13 @@ async def _wait_everywhere(call: Call, op: ops.Wait) -> ops.Delivery:
             if access.is_member:  # still, since the room before it may have been read from the store
                 access.park("entries")
                 if delivery := await _due(access, access.cursor.seq, op):
+                    await access.choose()  # so that the `seen` of this result comes back to this member
                     return delivery
         if not await call.sleep():
             break
     if call.waiter.ended:
         return ops.Delivery("superseded", "", [], 0, next=next_steps.superseded(call))
-    again = Hints(call.request.view, "", call.request.name)(
-        "wait" if call.request.view == "python" else "poll"
-    )
+    again = Hints(call.request.view, "", call.name)("wait" if call.request.view == "python" else "poll")
     return ops.Delivery("timeout", "", [], 0, next=f"Nothing came. Run {again}.")
 
 

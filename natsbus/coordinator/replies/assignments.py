@@ -26,7 +26,7 @@ async def with_task(access: RoomAccess, task: Task) -> ops.Assignment:
     Results that come with the task get up to three quarters of the page first.
     """
     bytes_left = paging.budget(access.call) - STEP_BYTES
-    sliced = access.call.request.view == "mcp"
+    sliced = access.call.sliced
     earlier = [await outcome(access, part, BRIEF) for part in task.parts[: task.earlier_parts]]
     chains = [*task.after, *task.parts[task.earlier_parts :]]
     results = await _outcomes(access, chains, bytes_left * 3 // 4 - len(json.encode(earlier)))
@@ -131,4 +131,4 @@ async def with_no_task(access: RoomAccess, role: str, *, woken: bool) -> ops.Ass
 
 
 def _without_task(access: RoomAccess, status: str, step: str) -> ops.Assignment:
-    return ops.Assignment(status, access.ref, name=access.call.request.name, next=step)
+    return ops.Assignment(status, access.ref, name=access.own_name, next=step)

@@ -151,7 +151,7 @@ def _after_news(access: RoomAccess, result: Delivery, agent: str, question: int)
         return f"That is not the answer. For it: {access.hint('wait', seen=result.seen)}."
     named_room = access.ref if getattr(call.op, "room", "") else ""
     _, at, site = access.ref.partition("@")
-    again = Hints(call.request.view, named_room, call.request.name).ask(agent + at + site, seen=result.seen)
+    again = Hints(call.request.view, named_room, access.own_name).ask(agent + at + site, seen=result.seen)
     if access.room.kind.ends_when_quiet:
         return f"To ask more: {again}. Otherwise you are done: it needs no reply and no vote."
     return f"To ask more: {again}."

@@ -26,7 +26,7 @@ class Page(NamedTuple):
 
 
 def budget(call: "Call") -> int:
-    return call.request.page - ENVELOPE - len(call.request.name.encode())
+    return call.request.page - ENVELOPE - len(call.name.encode())
 
 
 def _budget_for_entries(access: "RoomAccess") -> int:
@@ -68,15 +68,15 @@ def cut(text: str, size: int) -> str:
 
 
 def excerpt(call: "Call", text: str, size: int) -> str:
-    """Over MCP, a text that must fit beside a result's other fields. Elsewhere, all of it."""
-    start = cut(text, size) if call.request.view == "mcp" else text
+    """The start of a text that must fit beside a result's other fields, for a caller that takes slices."""
+    start = cut(text, size) if call.sliced else text
     return text if start == text else f"{start} […]"
 
 
 async def read(
     access: "RoomAccess", after: int, select: Callable[[Entry], Entry | None], limit: int = 0
 ) -> Page:
-    """As many entries as fit, of those that `select` gives back. Over MCP, one that is too long is sliced."""
+    """As many entries as fit, of those that `select` gives back. One that is too long may be sliced."""
     head = access.room.head
     bytes_left = _budget_for_entries(access)
     entries: list[Entry] = []
@@ -86,7 +86,7 @@ async def read(
         size = len(json.encode(entry)) + 1
         if entries and (size > bytes_left or len(entries) == limit):
             return Page(entries, before_last(1, entry.seq, access.room.gaps), more=True)
-        if size > bytes_left and access.call.request.view == "mcp":
+        if size > bytes_left and access.call.sliced:
             entry = _sliced(entry, bytes_left)
         entries.append(entry)
         bytes_left -= size

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 from natsbus.coordinator.rooms.call import Call
 from natsbus.coordinator.rooms.lookup import find_room
 from natsbus.coordinator.rooms.registry import RoomRegistry
-from natsbus.coordinator.rooms.role_seats import use_own_seat
+from natsbus.coordinator.rooms.role_seats import require_role
 from natsbus.coordinator.rooms.room import now
 from natsbus.coordinator.rooms.room_access import RoomAccess
 from natsbus.protocol.errors import BusError
@@ -92,7 +92,7 @@ async def _run_handler(call: Call) -> Result:
     reference = getattr(op, "room", "")
     if needs_room or reference.strip():
         try:
-            call.named_room = _admit(call, reference)
+            call.named_room = await _admit(call, reference)
         except BusError as refusal:
             gone = refusal.code in ("room_not_found", "not_a_member")
             if gone and call.request.age and op.verb in _IF_GONE:
@@ -115,12 +115,14 @@ def _check_rights(call: Call, *, has_owner_right: bool) -> None:
         raise BusError("forbidden", "That needs the owner's credential.", "Run it on the hub.")
 
 
-def _admit(call: Call, reference: str) -> RoomAccess:
+async def _admit(call: Call, reference: str) -> RoomAccess:
     op = call.op
     access = RoomAccess(call, find_room(call, reference))
-    use_own_seat(access)
+    require_role(access)
     access.check()
-    only_looks = call.request.onlooker and op.access == "reader" and not op.is_write
-    if op.is_presence and not only_looks and op.access != "joiner":  # a join counts once it is accepted
-        access.touch()
+    reads = op.access == "reader" and not op.is_write
+    if op.is_presence and not (reads and call.request.onlooker) and op.access != "joiner":
+        access.touch()  # a join counts once it is accepted
+    if op.is_presence and call.gave_name and not (reads or op.joining.needs_token):
+        await access.choose()
     return access

@@ -24,7 +24,7 @@ def visible_agents(call: Call) -> list[ListedAgent]:
 
 def _state(call: Call, agent: ListedAgent) -> AgentState:
     rooms = call.rooms.memberships.of(agent.listing.machine, agent.name)
-    return agent.state(waits=any(live.seats[agent.name].waits for live in rooms))
+    return agent.state(waits=any(live.seats[name].waits for live, name in rooms))
 
 
 def agent_row(call: Call, agent: ListedAgent) -> Agent:
@@ -54,7 +54,7 @@ def find_agent(call: Call, written: str, *, exact: bool = False) -> Actor:
     if found:
         return actor_of(found[0])
     if _typed_name(call, written).casefold() == PERSON:
-        signal = Hints(call.request.view, "ROOM", call.request.name).ask_person()
+        signal = Hints(call.request.view, "ROOM", call.name).ask_person()
         raise BusError("invalid", "The user is no agent.", f"Ask them yourself, or in a room with {signal}.")
     if "@" in _typed_name(call, written):
         raise _refusal(call, "An agent of another site cannot be brought into a room of this one.", own)

@@ -19,6 +19,7 @@ from natsbus.coordinator.rooms.waits import ANYTHING, Waiter, mail_key
 from natsbus.protocol.entries import PERSON, SYSTEM, Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
+from natsbus.protocol.names import AgentId, FullName
 from natsbus.protocol.ops import Op
 from natsbus.protocol.wire import Request
 from natsbus.rules.decision import Actor
@@ -33,6 +34,9 @@ class Call:
         self.origin = origin  # the caller's site
         self.machine = machine  # with "@site" where that is a linked site
         self.person = op.as_owner
+        self.identity = request.agent or AgentId(request.name)
+        self.gave_name = bool(request.name) and not getattr(op, "unnamed", False)
+        self.sliced = request.view == "mcp" if request.sliced is None else request.sliced
         self.named_room: RoomAccess | None = None  # the one in `op.room`, once the gate has admitted the call
         self.guest_rooms: Set[str] | None = None  # the ids of the only rooms that a guest has
         self.waiter = Waiter()
@@ -57,14 +61,35 @@ class Call:
         """Whether the caller sees only some rooms: a guest, or a linked site."""
         return self.linked or self.guest_rooms is not None
 
+    # Who asks
+
+    @property
+    def name(self) -> str:
+        """The name that it gave, or else its agent's own, as its own site writes it."""
+        return self.request.name or self.identity.name
+
+    @property
+    def unnamed(self) -> bool:
+        """Whether no name was given, with this call or for its agent. In a team it then goes by its role."""
+        return not (self.gave_name or self.identity.fixed) or getattr(self.op, "unnamed", False)
+
     @cached_property
     def actor(self) -> Actor:
+        """Whom it acts as outside a room. In one, `RoomAccess.actor` says which member that is."""
+        return self._actor(self.name)
+
+    @cached_property
+    def agent(self) -> Actor:
+        """The agent itself, whatever alias it gave."""
+        return self.actor if self.name == self.identity.name else self._actor(self.identity.name)
+
+    def _actor(self, written: str) -> Actor:
         if self.person:
             return Actor(PERSON, self.machine)
-        name = member_name(self.request.name.removesuffix(f"@{self.origin}"))
+        name = member_name(str(FullName.parse(written).seen_from(self.origin)))
         if not name:
             raise BusError("invalid", "No name was given.", f"Pass one with {self.hint.option('as')}.")
-        return Actor(f"{name}@{self.origin}" if self.linked else name, self.machine)
+        return Actor(str(FullName(name, self.origin).seen_from(self.site)), self.machine)
 
     @property
     def command_id(self) -> str:
@@ -104,8 +129,16 @@ class Call:
         return [RoomAccess(self, live) for live in rooms if self.may_see(live)]
 
     def own_rooms(self) -> list[RoomAccess]:
-        """Those that the caller is a member of, the least recently active first."""
-        return self._visible(self.rooms.memberships.of(self.machine, self.actor.name))
+        """An access for the caller under each of its names, the least recently active room first.
+
+        Where a name that it gave is a member's, its later calls can reach no other member of that room.
+        """
+        own = self.actor.name
+        return [
+            RoomAccess(self, live, member=name)
+            for live, name in self.rooms.memberships.of(self.machine, own)
+            if self.may_see(live) and (name == own or not (self.gave_name and own in live.room.members))
+        ]
 
     # Spelling things for the caller
 
@@ -116,8 +149,8 @@ class Call:
 
     def shown(self, name: str) -> str:
         """A linked site sees this site's members and machines with their site."""
-        if self.linked and name not in ("", SYSTEM) and "@" not in name:
-            return f"{name}@{self.site}"
+        if self.linked and name not in ("", SYSTEM) and not FullName.parse(name).site:
+            return str(FullName(name, self.site))
         return name
 
     def shown_entry(self, entry: Entry) -> Entry:

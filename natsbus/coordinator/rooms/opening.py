@@ -47,7 +47,7 @@ async def _find_or_open(call: Call, op: Open) -> LiveRoom:
     earlier = rooms.opened_by.get(call.command_id)  # by any other try, even a later one that overtook this
     if earlier and not earlier.room.deleted:
         return earlier
-    by_agent = call.request.view == "mcp" and call.request.name
+    by_agent = call.request.joins_opened and call.name
     opener = (call.actor.name, call.machine) if by_agent else None
     kinds = load_kinds(rooms.settings, op.kind)
     for event in lifecycle.openings(op, kinds, rooms.site, rooms.numbering, call.command_id, now()):

@@ -84,7 +84,7 @@ class LiveRoom:
         return room.head < seq <= self._registry.numbering.floor_of(room) or is_skipped(seq, room.gaps)
 
     def listed_agent(self, name: str) -> ListedAgent | None:
-        """The directory's listing of a member, which may go by its role here."""
+        """The directory's listing of a member, which may be an alias or a role seat."""
         member = self.room.members.get(name)
         return self._registry.directory.on_machine(member.machine, member.agent or name) if member else None
 
@@ -140,8 +140,9 @@ class LiveRoom:
             seat = self.seats[name]
             for waiter in seat.waits.values():
                 waiter.wake()
-            self._registry.memberships.add(seat.machine, name, self)
-            self._registry.wakeups.wake(mail_key(seat.machine, name))
+            if member := self.room.members.get(name):  # unless it is leaving
+                for machine, agent in self._registry.memberships.add(self, member):
+                    self._registry.wakeups.wake(mail_key(machine, agent))
 
     # Loading and saving
 
@@ -254,14 +255,11 @@ class LiveRoom:
 
     def _join(self, member: Member) -> None:
         seat = self.seats.get(member.name) or self._seat(member, Cursor(member.start))
-        if seat.machine != member.machine:  # the name was reclaimed
-            self._registry.memberships.remove(seat.machine, member.name, self)
-            self._registry.memberships.add(member.machine, member.name, self)
-            seat.machine = member.machine
+        seat.machine = member.machine  # the name may have been reclaimed
         self.wake(member.name)
 
     def _seat(self, member: Member, cursor: Cursor, unread: int = 0) -> Seat:
-        self._registry.memberships.add(member.machine, member.name, self)
+        self._registry.memberships.add(self, member)
         seat = self.seats[member.name] = Seat(
             machine=member.machine,
             joined_at=member.joined_at,
@@ -273,7 +271,8 @@ class LiveRoom:
     def _unseat(self, name: str) -> None:
         if name in self.seats:
             self.wake(name)
-            self._registry.memberships.remove(self.seats.pop(name).machine, name, self)
+            del self.seats[name]
+            self._registry.memberships.remove(self, name)
 
     def _silence(self, name: str) -> float:
         return self.seats[name].silence if name in self.seats else 0

@@ -4,6 +4,7 @@ import os
 import secrets
 import unicodedata
 from collections.abc import AsyncIterator, Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
 import msgspec
@@ -16,9 +17,11 @@ from natsbus.coordinator.rooms.seats import Seat, WaitKind
 from natsbus.protocol.entries import Entry, Presence
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.files import Upload
-from natsbus.rules import members, questions
-from natsbus.rules.decision import Attendance, Decision, member_of, require_own_name
+from natsbus.protocol.ops.steering import RoleOp
+from natsbus.rules import members, questions, role_seats
+from natsbus.rules.decision import Actor, Attendance, Decision, member_of, require_own_name
 from natsbus.rules.events import RoomOpened
 from natsbus.rules.keys import Posted
 from natsbus.rules.same_content import require_same_content
@@ -39,13 +42,16 @@ def new_token() -> str:
 class RoomAccess:
     """One caller's view of one room that it may see."""
 
-    __slots__ = ("_live", "_opening", "_seat", "call")
+    __slots__ = ("_actor", "_live", "_opening", "_seat", "call")
 
-    def __init__(self, call: "Call", live: LiveRoom, opening: RoomOpened | None = None) -> None:
+    def __init__(
+        self, call: "Call", live: LiveRoom, opening: RoomOpened | None = None, *, member: str = ""
+    ) -> None:
         """With `opening`, the room need not exist: the first commit opens it."""
         self.call = call
         self._opening = opening
         self._live = live
+        self._actor = Actor(member, call.machine) if member else None
         self._seat: Seat | None = None
 
     @property
@@ -80,12 +86,46 @@ class RoomAccess:
     # The caller
 
     @property
+    def actor(self) -> Actor:
+        """The member that the caller is here, or would join as. It is found once, and then never changes."""
+        if not self._actor:
+            member = self._find_member()
+            self._actor = Actor(member, self.call.machine) if member else self.call.actor
+        return self._actor
+
+    def _find_member(self) -> str:
+        """A name that was given is taken as it is, if it is a member's or is joining a room with no roles."""
+        call, op, room = self.call, self.call.op, self.room
+        joins_by_name = op.access == "joiner" and not room.kind.roles
+        if call.person or (call.gave_name and (call.actor.name in room.members or joins_by_name)):
+            return ""
+        role = op.role.strip().lower() if isinstance(op, RoleOp) and not call.gave_name else ""
+        if role and call.unnamed and op.access == "member":
+            return role_seats.seat_to_act_in(room, call.actor, role)
+        return role_seats.seat_of(room, call.actor, role)
+
+    def as_member(self, name: str) -> "RoomAccess":
+        return RoomAccess(self.call, self._live, member=name)
+
+    async def choose(self) -> None:
+        """Record that the caller's agent goes by this member here, also in calls that give no name."""
+        agent = self.call.agent
+        if self.is_member and role_seats.seat_of(self.room, agent) != self.name:
+            decider = self._live.decider(self.actor, partial(role_seats.choose, agent=agent))
+            await self._live.log.commit(os.urandom(8).hex(), decider)
+
+    @property
     def name(self) -> str:
-        return self.call.actor.name
+        return self.actor.name
+
+    @property
+    def own_name(self) -> str:
+        """The caller's name here as its own site writes it, or "" for the person or a caller with none."""
+        return "" if self.call.person or not self.call.name else FullName.parse(self.name).name
 
     @property
     def is_member(self) -> bool:
-        if self.call.person or not self.call.request.name:
+        if self.call.person or not self.call.name:
             return False
         member = self.room.members.get(self.name)
         return bool(member and member.machine == self.call.machine)
@@ -99,7 +139,7 @@ class RoomAccess:
         return call.op.access == "joiner" or (call.op.seats_opener and self._is_unseated_opener())
 
     def _is_unseated_opener(self) -> bool:
-        return self.call.request.view == "mcp" and self.room.opener == (self.name, self.call.machine)
+        return self.call.request.joins_opened and self.room.opener == (self.name, self.call.machine)
 
     @property
     def has_cursor(self) -> bool:
@@ -121,7 +161,7 @@ class RoomAccess:
         if self._seat or (op.access == "member" and not exempt):
             self._take_seat()
         elif (op.is_write or exempt) and not op.joining.reclaim_token:  # the rule checks a token
-            require_own_name(self.room, call.actor)
+            require_own_name(self.room, self.actor)
 
     def touch(self) -> None:
         """Count this call as a sign of life, if the caller is a member."""
@@ -129,7 +169,7 @@ class RoomAccess:
             self._live.touch(self.name)
 
     def _take_seat(self) -> Seat:
-        member_of(self.room, self.call.actor, self.hint)
+        member_of(self.room, self.actor, self.hint)
         seat = self._live.seats[self.name]
         if seat is not self._seat:
             self._seat = seat
@@ -144,20 +184,20 @@ class RoomAccess:
     def ref(self) -> str:
         """Its id, with the site where the caller needs that."""
         call = self.call
-        return f"{self.id}@{call.site}" if call.linked or call.request.qualify else self.id
+        return str(FullName(self.id, call.site)) if call.linked or call.request.qualify else self.id
 
     @property
     def hint(self) -> Hints:
         """Spells the caller's own next steps here."""
-        return self.hint_for("" if self.call.person else self.call.request.name)
+        return self.hint_for(self.own_name)
 
     def hint_for(self, name: str = "") -> Hints:
         return Hints(self.call.request.view, self.ref, name)
 
     def member_name(self, written: str) -> str:
         """The room's own spelling of a name that the caller gave."""
-        name = unicodedata.normalize("NFC", written.strip()).removesuffix(f"@{self.call.site}")
-        at_callers_site = f"{name}@{self.call.origin}"
+        name = str(FullName.parse(unicodedata.normalize("NFC", written.strip())).seen_from(self.call.site))
+        at_callers_site = str(FullName(name, self.call.origin))
         known = self.room.members
         return at_callers_site if name not in known and at_callers_site in known else name
 
@@ -239,6 +279,8 @@ class RoomAccess:
             if joins:
                 first = decision.room.head if start is None else start
                 members.join(decision, op.joining, new_token(), first)
+                if call.gave_name:
+                    role_seats.choose(decision, call.agent)
             elif not call.person:
                 require_own_name(decision.room, decision.actor)
             decision.upload = upload
@@ -247,7 +289,7 @@ class RoomAccess:
                 call.files.require_prepared(call.machine, upload, self.id)
             return outcome
 
-        decider = self._live.decider(call.actor, decide, self.hint, self._opening)
+        decider = self._live.decider(self.actor, decide, self.hint, self._opening)
         if op.idempotent:
             done = await self._live.log.commit(os.urandom(8).hex(), decider)
         else:

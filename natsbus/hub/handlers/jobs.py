@@ -57,7 +57,7 @@ async def admit_job(call: Call) -> None:
         return
     call.machine = job_machine(call.machine, call.request.job)
     job = _jobs_of(call.rooms)[call.machine]
-    job.stays_connected |= call.request.view == "mcp" and not call.linked
+    job.stays_connected |= call.request.stays_connected and not call.linked
     job.open_calls += 1
     call.cleanup.callback(job.call_ended)
     async with job.moving:

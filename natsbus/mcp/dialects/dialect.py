@@ -39,9 +39,11 @@ class Turn:
 
     async def call(self, op: Op[R], site: str = "", *, page: int = 0) -> R:
         """It gives whole bodies, since no dialect can ask for the rest of one."""
-        bus = self.use.session.bus.named(self.name)
+        own = self.use.session.bus
+        bus = own.aliased(self.name) if self.name else own.named("")
+        bus = bus.with_traits(sliced=False, joins_opened=False)
         left = self.started + LONGEST_CALL - monotonic() - getattr(op, "timeout", 0)
-        bus.view = "python"
+        bus.view = "python"  # since its tools are not those that the view `mcp` spells
         bus.page = page or max(bus.page, PAGE)
         bus.patience = max(0.5, min(PATIENCE, left))
         return await bus.call(op, site)

@@ -59,7 +59,7 @@ class Receipts:
         def written() -> None:
             if os.getppid() == self._host:  # a dead host's other children may keep its pipes open
                 returned = Returned(*reader, receipt.last, text, partial(self._confirm, reader, receipt))
-                self._owed[reader] = _Owed(use.session.bus.named(name), receipt, returned, monotonic())
+                self._owed[reader] = _Owed(use.session.bus.aliased(name), receipt, returned, monotonic())
                 use.session.agent.note_result(returned)
 
         def forget(_: object) -> None:

@@ -28,7 +28,7 @@ _SEND_FIELDS = [*_PACKET_FIELDS, Field("new_session", bool), Field("file"), Fiel
 
 
 @tool(
-    AsTool("packet", keeps_name=True),
+    AsTool("packet"),
     Field("action", required=True, choices=_ACTIONS),
     *_SEND_FIELDS,
     Field("id"),

@@ -14,19 +14,19 @@ from natsbus.protocol.views import AsTool
 
 
 @tool(
-    AsTool("next_task", keeps_name=True, by_role=True),
+    AsTool("next_task"),
     *pick(teams.NextTask, "room role timeout"),
     Field("prompt", bool, "Get your role's instructions instead."),
 )
 async def _next_task(bus: Bus, given: dict[str, Any]) -> Result:
     """Join a team in a role and wait for a task, or for your parts' results."""
     if given.pop("prompt", False):
-        return await bus.call(build(teams.SystemPrompt, _only(given, "room role unnamed")))
+        return await bus.call(build(teams.SystemPrompt, _only(given, "room role")))
     return await bus.call(build(teams.NextTask, given))
 
 
 @tool(
-    AsTool("delegate", effect="removes", by_role=True),
+    AsTool("delegate", effect="removes"),
     *(field._replace(help="") for field in pick(teams.Delegate, "room role message? next_role")),
     *pick(teams.Delegate, "after"),
     Field("action", choices=("add", "reassign", "drop")),
@@ -37,9 +37,9 @@ async def _delegate(bus: Bus, given: dict[str, Any]) -> Result:
     """Give next_role a part of your task, to run beside others. Or reassign or drop task_id."""
     action = given.pop("action", "reassign" if "task_id" in given and "message" not in given else "add")
     if action == "reassign":
-        return await bus.call(build(Reassign, _only(given, "room role task_id agent unnamed")))
+        return await bus.call(build(Reassign, _only(given, "room role task_id agent")))
     if action == "drop":
-        return await bus.call(build(Dismiss, _only(given, "room role task_id unnamed")))
+        return await bus.call(build(Dismiss, _only(given, "room role task_id")))
     if "agent" in given:
         raise BusError(
             "invalid", "A new part goes to a role.", "Give `next_role`, and then reassign the part."

@@ -138,9 +138,7 @@ class Ask(Op[Answer], frozen=True):
         text="body",
         paged=True,
     )
-    tool = AsTool(
-        "ask", "to body room seen timeout key allow_secret files", keeps_name=True, needs_directory=True
-    )
+    tool = AsTool("ask", "to body room seen timeout key allow_secret files", needs_directory=True)
 
     to: Annotated[Line, Meta(description="An agent's name, or words of its repository, folder or host.")]
     body: Annotated[str, Meta(description="The question, in Markdown.")]

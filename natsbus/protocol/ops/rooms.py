@@ -65,7 +65,7 @@ class Join(Op[Joined], frozen=True):
     command = AsCommand(
         "join", "Rooms", "join ROOM --as backend", options="reclaim_token from_start", paged=True
     )
-    tool = AsTool("join_room", "room model reclaim_token", keeps_name=True)
+    tool = AsTool("join_room", "room model reclaim_token")
 
     room: RoomRef
     model: Annotated[Line, Meta(description="A label for the model behind this member.")] = ""

@@ -58,7 +58,7 @@ class Send(Op[Sent], frozen=True):
         text="body",
         paged=True,
     )
-    tool = AsTool("send", "room body seen! to type reply_to human key allow_secret files", keeps_name=True)
+    tool = AsTool("send", "room body seen! to type reply_to human key allow_secret files")
 
     room: RoomRef
     body: Body
@@ -141,7 +141,7 @@ class Wait(Op[Delivery], frozen=True):
     access = "member"
     waits = seats_opener = True
     command = AsCommand("wait", "Talk", "wait ROOM --as backend", options="timeout seen", paged=True)
-    tool = AsTool("wait", "room! seen timeout", keeps_name=True)
+    tool = AsTool("wait", "room! seen timeout")
 
     room: RoomRef = ""  # none: all of this member's rooms
     seen: Seen = None
@@ -203,6 +203,7 @@ class Recap(Op[Transcript], frozen=True):
 
 class Awaiting(Struct, kw_only=True, omit_defaults=True):
     room: str
+    name: str = ""  # the member, where that is an alias or a role seat of the caller
     unread: int
     seen: int
     head: int

@@ -166,7 +166,7 @@ class Handoff(Op[TaskResult], frozen=True):
     verb = "handoff"
     access = "member"
     writes = True
-    tool = AsTool("handoff", "room role message next_role task_id allow_secret files", by_role=True)
+    tool = AsTool("handoff", "room role message next_role task_id allow_secret files")
 
     room: RoomRef
     role: Role

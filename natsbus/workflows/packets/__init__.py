@@ -78,11 +78,11 @@ class Packets:
         """What awaits your acknowledgement, the oldest first: all of it, or over MCP one page."""
         result = await self._bus.call(PendingPackets(await self._find_room(), after))
         rows = result.packets
-        while result.more and self._bus.view != "mcp":
+        while result.more and not self._bus.traits.sliced:
             result = await self._bus.call(PendingPackets(result.room, rows[-1].seq))
             rows += result.packets
         step = f"Acknowledge each with {self._hint('ack', 'ID')}." if rows else "No packet awaits you."
-        if not rows and self._bus.view == "cli" and not self._bus.settings.name:
+        if not rows and self._bus.traits.onlooker:
             step = f"No packet awaits {result.name}. If you go by another name, pass it with --as."
         if result.more:
             step += f" For more, add after={rows[-1].seq}."
@@ -145,7 +145,7 @@ class Packets:
 
     def _act_as(self, sender: str) -> None:
         """A command that was given no name takes the one in its file."""
-        if self._bus.view != "cli" or self._bus.settings.name:
+        if not self._bus.traits.onlooker:
             problem = f"The packet's sender is {sender!r}, and you are {self._bus.name!r}."
             raise BusError("invalid", problem, "Act under that name, or leave `sender` out.")
         self._bus, self._given["as"] = self._bus.named(sender), sender

@@ -22,8 +22,7 @@ async def find_topic(bus: Bus, root: Path, *, to_write: bool) -> str:
 
     An unrelated repository may have the same folder name. The later one then uses NAME-2, and so on.
     """
-    bus = bus.named(bus.name)
-    bus.view = "python"  # a status over MCP has no metadata
+    bus = bus.with_traits(sliced=False, joins_opened=False)  # a sliced status has no metadata
     bus.room_prefixes = False
     folder = (await name_of(root)).replace("@", "-") or "packets"
     for number in count(1):

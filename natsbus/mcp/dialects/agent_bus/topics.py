@@ -94,7 +94,6 @@ async def topic_join(
             raise
         return formats.name_in_use(turn.name, room.room, {member.name for member in room.members})
     names[room.room], tokens[room.room, wanted] = wanted, joined.reclaim_token
-    turn.use.session.used(turn.name, room.room)
     described = formats.topic(room.room, room.subject, joined.state)
     return described | {"agent_name": turn.name, "reclaim_token": joined.reclaim_token}
 

@@ -32,6 +32,7 @@ Model = Annotated[str, Meta(description="A label for your model.")]
 
 dialect = Dialect(INSTRUCTIONS, formats.answer, formats.refuse, "call cbc_recap")
 TOOLSET = dialect.toolset
+handles: dict[str, str] = {}  # by room: the last one used, which this dialect's results and receipts name
 
 
 def _enter(turn: Turn, room_id: str, name: str = "") -> str:
@@ -39,7 +40,7 @@ def _enter(turn: Turn, room_id: str, name: str = "") -> str:
     room = "@".join(filter(None, split_room(room_id)))
     if not room:
         raise BusError("invalid", "`room_id` is empty.", "Give the id that cbc_open_room returned.")
-    turn.name = turn.use.session.acting(name.strip(), room).name
+    turn.name = name.strip() or handles.get(room) or turn.name
     return room
 
 
@@ -65,7 +66,7 @@ async def cbc_join_room(
     room = _enter(turn, room_id, as_)
     await turn.settle(room)
     joined = await turn.call(Join(room, model))
-    turn.use.session.used(turn.name, room, joined.room)
+    handles[room] = handles[joined.room] = turn.name
     recent = joined.entries
     if joined.resumed:
         gaps = (await turn.call(Status(room))).gaps
@@ -97,7 +98,7 @@ async def cbc_send(
     room = _enter(turn, room_id, as_)
     await turn.settle(room, replies=True)
     sent = await turn.call(Send(room, body, to=to, human=human, guard=False))
-    turn.use.session.used(turn.name, room, sent.room)
+    handles[room] = handles[sent.room] = turn.name
     return {"seq": sent.seq, "next": f"It is stored. {_poll(turn, sent.room)} One poll is enough."}
 
 
@@ -108,7 +109,7 @@ async def cbc_wait(turn: Turn, room_id: str, model: Model = "", as_: As = "") ->
     await turn.settle(room)
     while True:
         delivery = await turn.call(Wait(room, timeout=timeout, limit=1))
-        turn.use.session.used(turn.name, room, delivery.room)
+        handles[room] = handles[delivery.room] = turn.name
         if delivery.entries:
             receipt = Ack(room, delivery.seen)
             if news := formats.news_of(turn.name, delivery.entries[0], await turn.call(Status(room))):

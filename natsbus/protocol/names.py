@@ -1,0 +1,31 @@
+"""Who a request comes from, and names that may belong to a site."""
+
+from typing import NamedTuple, Self
+
+from msgspec import Struct
+
+
+class AgentId(Struct, frozen=True, omit_defaults=True):
+    """The identity of the agent that sends a request. It is the same in every room, and under every alias."""
+
+    name: str = ""  # empty for a caller that is no agent, such as the console
+    fixed: bool = False  # someone chose the name, so a role's name never takes its place
+
+
+class FullName(NamedTuple):
+    """The name of a member, a machine or a room. It is written `name@site` outside its own site."""
+
+    name: str
+    site: str = ""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        name, _, site = text.partition("@")
+        return cls(name, site)
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.site}" if self.site else self.name
+
+    def seen_from(self, site: str) -> "FullName":
+        """Leave out the site if it is this one."""
+        return FullName(self.name) if self.site == site else self
