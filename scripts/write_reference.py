@@ -4,6 +4,7 @@ import inspect
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import get_args
 
 import typer
 from msgspec import inspect as shapes
@@ -15,7 +16,7 @@ from natsbus.client.bus import Bus
 from natsbus.client.methods import OPERATIONS, PLUMBING, exported_types
 from natsbus.mcp.server import toolset
 from natsbus.protocol import limits
-from natsbus.protocol.errors import MEANINGS
+from natsbus.protocol.errors import MEANINGS, BusError, Cause
 from natsbus.protocol.fields import fields_of
 from natsbus.protocol.ops import all_operations
 from natsbus.settings.schema import Settings
@@ -118,6 +119,11 @@ def errors():
     yield "# Errors and limits"
     yield 'An error is `{"error": {"code", "message", "next"}}`, with exit status 1 or `isError`.'
     yield table(["Code", "Meaning"], [[code(name), meaning] for name, meaning in MEANINGS.items()])
+    yield "## Causes"
+    yield "An error may have a `cause`. `doctor` and `ready` give [some more](../troubleshooting.md#causes)."
+    causes = re.findall(r'"(\w+)",  # (.+)', inspect.getsource(inspect.getmodule(BusError)))
+    assert tuple(name for name, _ in causes) == get_args(Cause), "Give each cause a comment."
+    yield table(["Cause", "Meaning"], [[code(name), meaning] for name, meaning in causes])
     yield "## Limits"
     lines = (line.partition("  # ") for line in inspect.getsource(limits).splitlines())
     stated = ((getattr(limits, text.split()[0]), what) for text, _, what in lines if what)

@@ -11,7 +11,7 @@ from msgspec import Raw, ValidationError, json
 from msgspec.structs import replace
 
 from natsbus.client.channel import Channel, Lost
-from natsbus.protocol.errors import BusError, Code
+from natsbus.protocol.errors import BusError, Cause, Code
 from natsbus.protocol.ops import Op, R, checking
 from natsbus.protocol.ops.talk import Cancel
 from natsbus.protocol.wire import Request, check_request_size, command_subject
@@ -85,7 +85,7 @@ class RetryingRequest(Generic[R]):
                     raise
                 failure = error
             left = started + timeout + self._patience_for(failure) - monotonic()
-            if left <= 0 or failure.details.get("cause") in _FINAL:
+            if left <= 0 or failure.cause in _FINAL:
                 raise self._outcome(failure) from None
             await asyncio.sleep(min(pause, left))
             pause = min(pause * 1.5, 0.25 if monotonic() - started < PATIENCE else 1)
@@ -136,7 +136,7 @@ class RetryingRequest(Generic[R]):
 
     def _patience_for(self, failure: BusError) -> float:
         never_there = not self.channel.ever_connected and not self.channel.site.local
-        cause = failure.details.get("cause")
+        cause = failure.cause
         too_many_waits = cause == "busy" and self.op.waits  # commands, unlike waits, soon end
         cut_off = (cause == "no_link" or too_many_waits) and not self.first_sent
         return min(self.patience, BRIEF) if never_there or cut_off else self.patience
@@ -151,13 +151,13 @@ class RetryingRequest(Generic[R]):
         if lost.cause == "no_coordinator":
             problem = f"The server of site {here} is up, but no coordinator is serving."
             fix = "Run `natsbus up` on the hub, or `natsbus coordinator` for your own NATS."
-            return BusError("unavailable", problem, fix, cause=lost.cause)
+            return BusError("unavailable", problem, fix, cause="no_coordinator")
         fix = "Check the network and the hub, then try again."
         return BusError("unavailable", f"Site {here} does not answer.", fix, cause="unreachable")
 
     def _outcome(self, failure: BusError) -> BusError:
         """Only a request that changes nothing, or that never arrived, has surely not taken effect."""
-        cause = failure.details.get("cause", "store")
+        cause = failure.cause or "store"
         fix = "Try again shortly." if failure.code == "unconfirmed" and cause != "fault" else failure.next
         if not self._may_have_landed:
             return BusError("unavailable", failure.message, fix, cause=cause)
@@ -175,7 +175,7 @@ class RetryingRequest(Generic[R]):
 
 # These are given before the log is asked about an earlier try, which may have come in time.
 _GONE = ("room_not_found", "not_a_member", "name_taken")
-_FINAL = (
+_FINAL: tuple[Cause, ...] = (
     "wrong_ca",
     "plaintext",
     "revoked",

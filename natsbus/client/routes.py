@@ -76,7 +76,7 @@ class Routes:
         try:
             return known_sites(self._settings)
         except BusError as error:
-            if not (error.details.get("cause") and self._start_hub and Hub(self._settings.home).identity()):
+            if not (error.cause and self._start_hub and Hub(self._settings.home).identity()):
                 raise
         from natsbus.hub.process import launch
 
@@ -112,5 +112,5 @@ class Routes:
         try:
             await channel.connect()
         except BusError as error:
-            return bool(error.details["cause"] != "sandbox")
+            return error.cause != "sandbox"
         return False

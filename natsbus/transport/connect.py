@@ -12,7 +12,7 @@ from typing import Any
 from nats import errors
 from nats.aio.client import Client, RawCredentials
 
-from natsbus.protocol.errors import BusError
+from natsbus.protocol.errors import BusError, Cause
 from natsbus.sites import Site, TokenSite, is_websocket
 from natsbus.transport.creds import creds_text, lacks_websocket, read_creds
 from natsbus.transport.nats_patches import PatchedClient, abort_socket
@@ -39,7 +39,7 @@ async def dial(site: Site, url: str, **options: Any) -> Client:
     try:
         return await _dial_once(site, url, **options)
     except BusError as error:
-        if error.details.get("cause") != "revoked":
+        if error.cause != "revoked":
             raise
     await asyncio.sleep(REFUSAL_PAUSE)
     return await _dial_once(site, url, **options)
@@ -130,8 +130,8 @@ def _trusting(ca: str) -> ssl.SSLContext:
 
 def _rank(fault: BaseException | None) -> int:
     """Which failure to report: the site's own refusal, then a proxy's, then that of the first address."""
-    cause = fault.details.get("cause", "") if isinstance(fault, BusError) else ""
-    return {"revoked": 0, "old_credential": 1, "proxy": 2, "no_upgrade": 2}.get(cause, 3)
+    ranks: dict[Cause | None, int] = {"revoked": 0, "old_credential": 1, "proxy": 2, "no_upgrade": 2}
+    return ranks.get(fault.cause if isinstance(fault, BusError) else None, 3)
 
 
 def server_version(connection: Client) -> tuple[int, int, int]:
@@ -161,7 +161,7 @@ def unreachable(site: Site, url: str, fault: Exception) -> BusError:
     """The error that names why a connection failed, and what to do."""
     where = url.rpartition("@")[2]  # never echo a password
     if isinstance(fault, ssl.SSLCertVerificationError) and fault.verify_code in OUT_OF_DATE:
-        cause = "clock"
+        cause: Cause = "clock"
         problem = f"The certificate at {where} is not valid at this machine's time, {time.strftime('%F %R')}."
         fix = "Check the clock here and on the hub. The credential is still good."
     elif isinstance(fault, ssl.SSLCertVerificationError):

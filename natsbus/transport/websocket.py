@@ -14,7 +14,7 @@ from nats.aio.transport import Transport
 from websockets import exceptions
 from websockets.asyncio.client import ClientConnection, connect
 
-from natsbus.protocol.errors import BusError
+from natsbus.protocol.errors import BusError, Cause
 from natsbus.sites import Site, without_password
 from natsbus.transport.connect import OUT_OF_DATE
 
@@ -162,7 +162,7 @@ def _explained(site: Site, url: str, proxy: str | None, fault: Exception) -> Bus
     through = without_password(proxy or "")
     status = getattr(getattr(fault, "response", None), "status_code", 0)
     if status in GATEWAY_FAILURES or isinstance(fault.__cause__, EOFError | ConnectionError):
-        cause = "unreachable"
+        cause: Cause = "unreachable"
         problem = (
             f"Site {site.name} cannot be reached at {url}: {f'HTTP {status}' if status else 'no answer'}."
         )

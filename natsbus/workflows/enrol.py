@@ -46,7 +46,7 @@ async def enrol(settings: Settings, line: str, urls: Sequence[str] = ()) -> Enro
     try:
         admitted, urls = await _redeem(home, invitation, key)
     except BusError as error:
-        if error.details.get("cause") != "used" or not known or known.machine != invitation.name:
+        if error.cause != "used" or not known or known.machine != invitation.name:
             raise
         fix = f"This machine is enrolled as {known.machine} already. `natsbus doctor` checks that it works."
         raise BusError(error.code, error.message, fix, cause="used") from None

@@ -39,7 +39,7 @@ class Check(Struct, omit_defaults=True):
 
 
 def failed(check: str, error: BusError) -> Check:
-    return Check(check, False, error.message, error.next, error.details.get("cause", error.code))
+    return Check(check, False, error.message, error.next, error.cause or error.code)
 
 
 def replicas_of(settings: Settings, site: Site | None) -> int:

@@ -5,13 +5,14 @@ from itertools import count
 from time import monotonic
 
 from natsbus.client.bus import Bus
-from natsbus.protocol.errors import BusError
+from natsbus.protocol.errors import BusError, Cause
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.talk import Delivery
 
 HOLD = 3600.0
 QUIET = ("timeout", "awaiting_counterpart", "counterpart_stale", "paused")
-PASSING = ("unreachable", "no_coordinator", "no_link", "store", "busy")  # causes that waiting may cure
+# Waiting may cure these.
+PASSING: tuple[Cause, ...] = ("unreachable", "no_coordinator", "no_link", "store", "busy")
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ async def poll(bus: Bus, room: str = "", seen: int | None = None, bounds: Bounds
         try:
             delivery = await bus.wait(room, seen, 0 if at_once else min([bounds.poll_seconds, *ahead]))
         except BusError as error:
-            if error.details.get("cause") not in PASSING or polls == bounds.max_polls or not ahead:
+            if error.cause not in PASSING or polls == bounds.max_polls or not ahead:
                 raise
             continue
         if not is_quiet(delivery):

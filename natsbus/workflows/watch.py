@@ -112,7 +112,7 @@ class _SiteWatch:
             except BusError as error:
                 if error.code == "room_not_found" and not self._room:  # deleted while it was read
                     continue
-                if not self._site and (connected is None or error.details.get("cause") not in PASSING):
+                if not self._site and (connected is None or error.cause not in PASSING):
                     raise
                 if connected:
                     connected = False

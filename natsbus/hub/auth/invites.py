@@ -19,7 +19,7 @@ def invite_errors(invitation: Invitation) -> Iterator[None]:
     try:
         yield
     except BusError as error:
-        cause = error.details.get("cause")
+        cause = error.cause
         if cause == "revoked":
             late = datetime.now(UTC) >= invitation.expires_at
             problem = "This invite has expired." if late else "This invite was withdrawn or replaced."

@@ -171,7 +171,7 @@ class Restoration:
         try:
             await asyncio.to_thread(launch.ensure, self.settings)
         except BusError as error:
-            if error.details.get("cause") == "address" and not identity.nodes:
+            if error.cause == "address" and not identity.nodes:
                 error.next = "Choose an address with `natsbus restore FILE --listen HOST:PORT`."
             raise
         if identity.node != len(identity.nodes) - 1:

@@ -18,7 +18,7 @@ from nats.aio.transport import Transport
 from natsbus.hub.auth.credentials import Key
 from natsbus.hub.auth.invites import Invitation, host_and_port, invite_errors
 from natsbus.hub.links.proxy import require_usable_proxy
-from natsbus.protocol.errors import BusError
+from natsbus.protocol.errors import BusError, Cause
 from natsbus.protocol.ops.machines import Admitted, Redeem
 from natsbus.protocol.wire import Request, command_subject, inbox_prefix
 from natsbus.sites import Site, is_websocket
@@ -45,16 +45,15 @@ async def redeem_link(invitation: Invitation, key: Key) -> Redeemed:
                 if isinstance(outcome, Redeemed):
                     return outcome
             failure = min((one for one in outcomes if isinstance(one, BusError)), key=_rank)
-            if failure.details.get("cause") not in ("unreachable", "no_upgrade") or monotonic() > deadline:
+            if failure.cause not in ("unreachable", "no_upgrade") or monotonic() > deadline:
                 raise failure
             await asyncio.sleep(0.25)
 
 
 def _rank(failure: BusError) -> int:
     """Order failures: the site's own refusal, then no answer, then another server at that address."""
-    return {"unreachable": 1, "no_upgrade": 1, "wrong_ca": 2, "plaintext": 2}.get(
-        failure.details.get("cause", ""), 0
-    )
+    ranks: dict[Cause | None, int] = {"unreachable": 1, "no_upgrade": 1, "wrong_ca": 2, "plaintext": 2}
+    return ranks.get(failure.cause, 0)
 
 
 async def _try(invitation: Invitation, url: str, request: bytes) -> Redeemed | BusError:
@@ -71,7 +70,7 @@ async def _try(invitation: Invitation, url: str, request: bytes) -> Redeemed | B
         return unreachable(site, url, fault if isinstance(fault, ssl.SSLError) else EOFError())
     except (OSError, EOFError, errors.Error) as fault:
         error = unreachable(site, url, fault)
-        if is_websocket(url) and error.details["cause"] == "unreachable":
+        if is_websocket(url) and error.cause == "unreachable":
             error.next = "Check the other hub and the network. A proxy must be in this hub's own HTTPS_PROXY."
         return error
     except BusError as refusal:

@@ -8,7 +8,7 @@ from natsbus.protocol.errors import BusError
 
 def explain_to_up(hub: Hub, error: BusError) -> None:
     """Replace the advice to run `up`, which is the command that has just failed."""
-    if error.details.get("cause") in ("no_coordinator", "unreachable"):
+    if error.cause in ("no_coordinator", "unreachable"):
         error.next = (
             f"The logs in {hub.logs} show whether it is still starting; `natsbus ping` says when it serves. "
             "If they stand still, run `natsbus down`, and the next command starts the hub anew."
@@ -18,7 +18,7 @@ def explain_to_up(hub: Hub, error: BusError) -> None:
 
 def explain(hub: Hub, error: BusError) -> None:
     """Add the coordinator's own reason to `no_coordinator`, whose usual advice is only to run `up`."""
-    if error.details.get("cause") != "no_coordinator":
+    if error.cause != "no_coordinator":
         return
     log = hub.logs / "coordinator.log"
     try:

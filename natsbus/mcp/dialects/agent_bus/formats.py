@@ -57,7 +57,7 @@ def answer(result: Document) -> Document:
 
 def problem(error: BusError) -> Document:
     code, step = _REFUSALS.get(error.code, (error.code.upper(), ""))
-    if error.details.get("cause") == "newer_format":
+    if error.cause == "newer_format":
         code = "DB_SCHEMA_MISMATCH"
     return {"code": code, "message": f"{error.message} {step or error.next}"}
 
