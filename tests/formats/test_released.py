@@ -40,7 +40,9 @@ async def test_a_store_opens_whole_from_its_buckets_and_from_its_log_alone(machi
         found = await read_whole(a)
         assert found.keys() == expected.keys()
         assert json.dumps(within(expected, found), indent=1) == json.dumps(expected, indent=1), source
-        assert (await a.send(rooms["chat"], "a question, 你好", key="k")).duplicate
+        assert (
+            await a.send(rooms["chat"], "a question, 你好", key="k", type="question", metadata={"n": [1]})
+        ).duplicate
         assert bodies(await a.wait(rooms["topic"])) == ["sent twice"]
         assert (await a.search("你好")).results[0].room == rooms["chat"]
         await delete_buckets(hub)
