@@ -2,55 +2,30 @@
 
 import shlex
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from functools import cache
+from typing import Literal
 
 from msgspec import Struct, json
 
+from natsbus.protocol.ops import all_operations
 from natsbus.protocol.wire import View
 
-
-class Spelling(NamedTuple):
-    """How a command is called outside the command line. A view that lacks it is told the command."""
-
-    tool: str = ""  # with the argument that selects it, where one tool serves several commands
-    method: str = ""  # of `Bus`, in the same form
-    word: str = ""  # the name of the command's positional argument, besides the room
-
-
-def _everywhere(call: str, word: str = "") -> Spelling:
-    return Spelling(call, call, word)
-
-
-SPELLINGS = {
-    "open": Spelling("open_room", "open", "subject"),
-    "join": Spelling("join_room", "join"),
-    "list": Spelling("status", "rooms"),
-    "status": _everywhere("status", "room"),
-    "send": _everywhere("send", "body"),
-    "ask": _everywhere("ask"),
-    "agents": Spelling("status", "agents"),
-    "wait": _everywhere("wait"),
-    "recap": _everywhere("recap"),
-    "fetch": _everywhere("fetch", "seq"),
-    "inbox": _everywhere("inbox"),
-    "close": _everywhere('vote motion="close"'),
-    "extend": _everywhere('vote motion="extend"'),
-    "signal": _everywhere("signal"),
-    "wake": _everywhere('signal type="wake"'),
-    "say": Spelling(method="say", word="body"),
-    "task": Spelling(method="task", word="body"),
-    "board": Spelling(method="board"),
-    "get-next-task": _everywhere("next_task"),
-    "delegate": _everywhere("delegate"),
-    "handoff": _everywhere("handoff"),
-    "reassign": Spelling('delegate action="reassign"', "reassign", "task_id"),
-    "backlog promote": _everywhere('backlog action="promote"'),
-    "claim": _everywhere("claim", "globs"),
-    "packet ack": Spelling('packet action="ack"', "ack_packet", "packet_id"),
-    "packet pending": Spelling('packet action="pending"', "pending_packets"),
-    "packet sync": Spelling('packet action="sync"'),
-    "packet audit": Spelling('packet action="audit"'),
-    "packet import": Spelling('packet action="import"'),
+# A command calls the operation of its own name, except these. An argument may select what that does.
+_OPERATIONS = {
+    "list": "rooms",
+    "close": 'vote motion="close"',
+    "extend": 'vote motion="extend"',
+    "wake": 'signal type="wake"',
+    "get-next-task": "next_task",
+    "backlog promote": 'backlog action="promote"',
+    "packet ack": "ack_packet",
+    "packet pending": "pending_packets",
+}
+# An operation declares its tool, except where one in `mcp/tools/` serves several.
+_SHARED_TOOLS = {
+    **dict.fromkeys(("status", "rooms", "agents"), "status"),
+    **{verb: verb for verb in ("next_task", "delegate", "backlog", "claim")},
+    "reassign": 'delegate action="reassign"',
 }
 
 
@@ -61,16 +36,16 @@ class Hints(Struct, frozen=True):
 
     def __call__(self, command: str, word: str | int = "", /, **options: object) -> str:
         """Spell a command. `word` is its positional argument, often a placeholder such as BODY."""
-        spelling = SPELLINGS.get(command, Spelling())
+        tool, method, word_name = _spellings(command)
         if self.view == "packets":
             method = command.removeprefix("packet ").replace("import", "import_all")
-            return _call(method, {spelling.word: word} | options if word else options, _python)
-        call = {"mcp": spelling.tool, "python": spelling.method}.get(self.view)
+            return _call(method, {word_name: word} | options if word else options, _python)
+        call = {"mcp": tool, "python": method}.get(self.view)
         if not call:
             return self._command_line(command, str(word), options)
         arguments: dict[str, object] = {"room": self.room} if self.room else {}
         if word:
-            name = "id" if (self.view, spelling.word) == ("mcp", "packet_id") else spelling.word
+            name = "id" if (self.view, word_name) == ("mcp", "packet_id") else word_name
             arguments[name] = [word] if name == "globs" else word
         return _call(call, arguments | options, _json if self.view == "mcp" else _python)
 
@@ -105,6 +80,19 @@ class Hints(Struct, frozen=True):
         for name, value in options.items():
             line += [_flag(name)] if value is True else [_flag(name), str(value)]
         return f"`{shlex.join([*line, word] if word else line)}`"
+
+
+@cache
+def _spellings(command: str) -> tuple[str, str, str]:
+    """A command's tool, its method, and the name of its positional argument. What it lacks is empty."""
+    method = _OPERATIONS.get(command, command)
+    verb, _, selector = method.partition(" ")
+    tool = f'packet action="{command.split()[1]}"' if command.startswith("packet ") else ""
+    if not (op := next((op for op in all_operations() if op.verb == verb), None)):
+        return tool, "", ""
+    if offered := op.tool.name if op.tool else _SHARED_TOOLS.get(verb):
+        tool = f"{offered} {selector}"
+    return tool, method, next((name for name in op.__struct_fields__ if name != "room"), "room")
 
 
 def _call(call: str, arguments: dict[str, object], literal: Callable[[object], str]) -> str:
