@@ -22,7 +22,7 @@ from natsbus.rules.numbering import Numbering
 
 MEMBERS = ["a", "b", "c", "d"]
 BODY_BYTES = 200
-PRESENT = Attendance(lambda _: 0, lambda _: False)
+PRESENT = Attendance()
 
 
 async def seed(hub, entries, rooms):

@@ -24,6 +24,8 @@ class _Plumbing(Caller):
 class TypedCaller(_Plumbing):
     async def agents(self, skip: int | None = 0) -> natsbus.AgentList:
         """List the agents that can be asked, the running ones first."""
+    async def attend(self, room: str, timeout: float | datetime.timedelta | str | None = 0) -> natsbus.Result:
+        """Stay present in a room while this call is open. Once you stop repeating it, you are offline there."""
     async def describe(self, about: str) -> natsbus.Result:
         """Say in one line what you know or do, for the directory."""
     async def unlist(self, agent: str, person: bool | None = False) -> natsbus.Result:
@@ -103,7 +105,7 @@ class TypedCaller(_Plumbing):
     async def leave(self, room: str) -> natsbus.Left:
         """Leave a room and give up your name, votes, task and claims there."""
     async def prune(self, room: str, person: bool | None = False, members: collections.abc.Sequence[str] | None = None) -> natsbus.Removed:
-        """Remove a room's stale members."""
+        """Remove a room's stale and offline members, except for those whose mail waits for their return."""
     async def evict(self, room: str, member: str) -> natsbus.Removed:
         """Remove a member, which frees its name for any machine."""
     async def signal(self, room: str, type: Literal['waiting_user', 'fold', 'blocker_real_work', 'pause', 'wake', 'withdraw'], severity: Literal['low', 'med', 'high'] | None = 'med', text: str | None = '', person: bool | None = False, reply_to: int | None = 0) -> natsbus.Changed:

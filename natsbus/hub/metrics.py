@@ -107,9 +107,9 @@ def _rooms(rooms: RoomRegistry) -> Iterator[Metric]:
     states = _tally((live.room.state for live in rooms), "open paused closed archived")
     yield _gauges("natsbus_rooms", "Rooms.", "state", states)
     seats = [(name, seat) for live in rooms.unended.values() for name, seat in live.seats.items()]
-    order = ("stale", "live", "waiting")  # an agent in several rooms counts once, as the last that applies
-    ranked = sorted(seats, key=lambda item: order.index(item[1].presence))
-    agents = {(seat.machine, name): seat.presence for name, seat in ranked}
+    order = ("offline", "stale", "live", "waiting")  # an agent in several rooms counts once, at its best
+    judged = (((seat.machine, name), seat.presence()) for name, seat in seats)
+    agents = dict(sorted(judged, key=lambda item: order.index(item[1])))
     presence = _tally(agents.values(), " ".join(order))
     yield _gauges("natsbus_agents", "Agents in rooms that have not ended.", "presence", presence)
     unread = sum(seat.cursor.unread for _, seat in seats)

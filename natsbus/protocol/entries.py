@@ -12,7 +12,7 @@ SYSTEM = "natsbus"  # the sender of a notice that no member caused
 EntryKind = Literal["message", "signal", "vote", "notice", "task", "packet"]
 State = Literal["open", "paused", "closed", "archived"]
 Motion = Literal["close", "extend"]
-Presence = Literal["waiting", "live", "stale"]
+Presence = Literal["waiting", "live", "stale", "offline"]
 
 
 class AttachedFile(Struct, frozen=True):

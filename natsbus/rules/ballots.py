@@ -25,7 +25,7 @@ class Tally(Struct, frozen=True):
 
 
 def tally(room: Room, motion: Motion, attendance: Attendance) -> Tally:
-    """Stale members count on neither side. A lone agent may close a room, but not lift its own cap."""
+    """Absent members count on neither side. A lone agent may close a room, but not lift its own cap."""
     present = set(attendance.present(room))
     votes = len(present.intersection(room.votes.get(motion, ())))
     if motion == "extend":
@@ -75,7 +75,7 @@ def _decide_as_person(decision: Decision, op: Vote) -> Tally:
 
 
 def recount(decision: Decision) -> None:
-    """A ballot can pass with no new vote, when a member leaves or goes stale."""
+    """A ballot can pass with no new vote, when a member leaves, goes stale or stays offline."""
     for motion in sorted(decision.room.votes):
         if not decision.room.ended:
             _count(decision, motion)

@@ -115,7 +115,7 @@ def release(decision: Decision, named: list[str], repository: Repository | None)
     if named:
         paths = {clean_path(glob).lower() for glob in named}
         own = [lease for lease in in_repository(own, repository) if lease.glob.lower() in paths]
-    _free(decision, name, own)
+    free(decision, name, own)
 
 
 def pass_on(decision: Decision, task: Task, heir: str = "") -> None:
@@ -131,13 +131,13 @@ def pass_on(decision: Decision, task: Task, heir: str = "") -> None:
         for lease in held_by(decision.room, task.holder, decision.now)
         if lease.task == task.id or (task.status == "working" and lease.task not in active)
     ]
-    _free(decision, task.holder, moving)
+    free(decision, task.holder, moving)
     if heir and moving:
         granted = tuple(_inherited(lease, heir, task) for lease in moving)
         decision.emit(ClaimsChanged(heir, decision.now, granted))
 
 
-def _free(decision: Decision, holder: str, leases: list[PathClaim]) -> None:
+def free(decision: Decision, holder: str, leases: list[PathClaim]) -> None:
     for repository in dict.fromkeys(lease.repository for lease in leases):
         released = tuple(lease.glob for lease in leases if lease.repository == repository)
         decision.emit(ClaimsChanged(holder, decision.now, released=released, repository=repository))

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from natsbus.protocol.entries import PERSON, SYSTEM, Entry, EntryKind
+from natsbus.protocol.entries import PERSON, SYSTEM, Entry, EntryKind, Presence
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.files import Upload
@@ -17,6 +17,8 @@ from natsbus.rules.events import EntryPosted, Event, FactNoted
 from natsbus.rules.state import Member, Room
 
 T = TypeVar("T")
+
+GRACE = 60  # seconds that an agent has to come back, or to start, before others act on its absence
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,28 +33,53 @@ class Actor:
         return self.name == PERSON
 
 
+class Standing(NamedTuple):
+    """How a member is judged at one moment, by `coordinator/rooms/presence.py`."""
+
+    presence: Presence
+    silence: float = 0  # seconds since its last command here; none while it waits
+    offline: float = 0  # seconds for which it is known to have been gone
+    is_expected: bool = False  # those who write to it are told that it will get their mail
+
+
 @dataclass(frozen=True, slots=True)
 class Attendance:
-    """What the coordinator knows of who is there."""
+    """What the coordinator knows of a room's members, by name."""
 
-    silence: Callable[[str], float]  # seconds since a member's last command; none while it waits
-    waiting: Callable[[str], bool]
+    standing: Callable[[str], Standing] = lambda _: Standing("live")
+    waiting: Callable[[str], bool] = lambda _: False  # for a task
     stale_after: float = 900
     task_lease: float = 3600
     unread: Callable[[str], int] = lambda _: 0
-    offline: Callable[[str], float] = lambda _: 0  # seconds since a listed member's MCP server ended
 
-    def stale(self, name: str) -> bool:
-        return self.silence(name) >= self.stale_after
+    @property
+    def grace(self) -> float:
+        return min(GRACE, self.task_lease)
 
-    def present(self, room: Room) -> list[str]:
-        """The members that are not stale. One that awaits the person's answer has reason to be silent."""
-        asking = {question.sender for question in room.questions.values()}
-        return [name for name in room.members if name in asking or not self.stale(name)]
+    def presence(self, name: str) -> Presence:
+        return self.standing(name).presence
+
+    def silence(self, name: str) -> float:
+        return self.standing(name).silence
+
+    def is_here(self, name: str) -> bool:
+        return self.presence(name) in ("waiting", "live")
+
+    def has_promised_mail(self, name: str) -> bool:
+        return bool(self.unread(name)) and self.standing(name).is_expected
 
     def absent(self, room: Room) -> list[str]:
-        present = set(self.present(room))
-        return [name for name in room.members if name not in present]
+        """The members that others need not wait for: the stale, and those offline for longer than a restart.
+
+        One that awaits the person's answer keeps its place.
+        """
+        asking = {question.sender for question in room.questions.values()}
+        judged = ((name, self.standing(name)) for name in room.members if name not in asking)
+        return [name for name, it in judged if it.silence >= self.stale_after or it.offline >= self.grace]
+
+    def present(self, room: Room) -> list[str]:
+        absent = set(self.absent(room))
+        return [name for name in room.members if name not in absent]
 
 
 class FactNeeded(Exception):

@@ -10,12 +10,12 @@ from natsbus.protocol.limits import MEMBERS
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.rooms import Evict, Share
 from natsbus.protocol.wire import token
-from natsbus.rules import ballots, questions, tasks
-from natsbus.rules.decision import Actor, Decision, listing, require_own_name
+from natsbus.rules import ballots, claims, questions, tasks
+from natsbus.rules.decision import Actor, Attendance, Decision, listing, require_own_name
 from natsbus.rules.events import MemberJoined, MemberLeft, RoomShared
 from natsbus.rules.names import checked_label
 from natsbus.rules.secrets import refuse_secrets
-from natsbus.rules.state import Member
+from natsbus.rules.state import Member, Room
 from natsbus.rules.task_moves import move
 
 
@@ -67,9 +67,18 @@ def leave(decision: Decision) -> list[str]:
     return remove(decision, [name])
 
 
+def prunable(room: Room, attendance: Attendance, only: Sequence[str]) -> list[str]:
+    return [name for name in attendance.absent(room) if name in only or not only]
+
+
 def prune(decision: Decision, only: Sequence[str] = ()) -> list[str]:
-    stale = decision.attendance.absent(decision.room)
-    return remove(decision, [name for name in stale if name in only or not only])
+    """Remove the absent. One with promised mail keeps its seat, and gives up only what others wait for."""
+    absent = prunable(decision.room, decision.attendance, only)
+    kept = [name for name in absent if decision.attendance.has_promised_mail(name)]
+    for name in kept:
+        claims.free(decision, name, claims.held_by(decision.room, name, decision.now))
+    _free_tasks(decision, kept)
+    return remove(decision, [name for name in absent if name not in kept])
 
 
 def evict(decision: Decision, op: Evict) -> list[str]:
@@ -91,8 +100,12 @@ def share(decision: Decision, op: Share) -> None:
 def remove(decision: Decision, names: list[str]) -> list[str]:
     for name in names:
         decision.emit(MemberLeft(name))
-    for task in decision.room.work.active.values():
-        if task.holder in names:
-            move(decision, replace(task, status="pending", holder=""), task.status)
+    _free_tasks(decision, names)
     ballots.recount(decision)
     return names
+
+
+def _free_tasks(decision: Decision, holders: list[str]) -> None:
+    for task in decision.room.work.active.values():
+        if task.holder in holders:
+            move(decision, replace(task, status="pending", holder=""), task.status)

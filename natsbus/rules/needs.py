@@ -91,11 +91,13 @@ def _silent_and_needed(room: Room, attendance: Attendance, now: datetime) -> lis
     holders |= {claim.holder for claim in room.claims if claim.expires_at > now}
 
     def has_mail(name: str) -> bool:
-        """In a conversation, an unread answer blocks nobody."""
-        is_awaited = not room.kind.ends_when_quiet or room.members[name].owes_answer
-        return bool(is_awaited and attendance.unread(name))
+        """In a conversation, only a question blocks anyone. Elsewhere, promised mail can simply wait."""
+        if room.kind.ends_when_quiet:
+            return bool(room.members[name].owes_answer and attendance.unread(name))
+        return bool(attendance.unread(name)) and not attendance.has_promised_mail(name)
 
-    return [name for name in attendance.absent(room) if name in holders or has_mail(name)]
+    silent = (name for name in attendance.absent(room) if attendance.silence(name) >= attendance.stale_after)
+    return [name for name in silent if name in holders or has_mail(name)]
 
 
 def _caps(room: Room, hint: Hints) -> Iterator[Need]:

@@ -6,7 +6,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.steering import Dismiss, Reassign
-from natsbus.rules import claims, members, role_seats, stuck
+from natsbus.rules import claims, members, role_seats, stuck, tasks
 from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.task_moves import end_chains, find, latest, move, vacate
 from natsbus.rules.team_state import Task
@@ -61,6 +61,9 @@ def reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: s
     heir = agent.name if agent else ""
     if heir == task.holder:
         return task.seq
+    if (own := tasks.held_by(decision.room, heir)) and task.chain in own.waits_for:
+        problem = f"{heir} waits for {task.id} to finish {own.id}, so it would never take it."
+        raise BusError("conflict", problem, "Give it to another agent, or drop it.")
     if agent and not (heir in decision.room.members and decision.room.members[heir].roles):
         role = task.role if task.role in decision.room.kind.roles else decision.room.kind.entry
         assign(decision, role, agent, new_token)

@@ -14,13 +14,11 @@ from natsbus.rules.state import Member, Room
 from natsbus.rules.task_moves import move
 from natsbus.rules.team_state import Task
 
-GRACE = 60  # seconds that an agent has to come back, or to start
-
 
 class Stuck(NamedTuple):
     task: Task
     cause: str
-    wakes: bool = True  # false while an agent may still be starting for the role
+    wakes: bool = True  # false while its holder may be restarting, or an agent may be starting for the role
 
 
 def find_all(room: Room, attendance: Attendance, now: datetime) -> dict[str, Stuck]:
@@ -79,32 +77,32 @@ class _Team:
         self._room = room
         self._attendance = attendance
         self._now = now
-        self._grace = min(GRACE, attendance.task_lease)
         self._available: dict[bool, list[Member]] = {}  # by whether the task is old
         self._holding = {task.holder: task for task in room.work.active.values() if task.status == "working"}
 
     def stuck(self) -> Iterator[Stuck]:
+        attendance = self._attendance
         takers: dict[str, list[str]] = {}  # by chain, of the pending tasks that have some
         for task in self._room.work.active.values():
-            if task.holder and self._is_offline(task.holder):
-                yield Stuck(task, f"{task.holder} is offline")
-            elif tasks.lapsed(task, self._attendance, self._now):
+            if task.holder and (offline := attendance.standing(task.holder).offline):
+                yield Stuck(task, f"{task.holder} is offline", wakes=offline >= attendance.grace)
+            elif tasks.lapsed(task, attendance, self._now):
                 yield Stuck(task, f"{task.holder} has been silent past its lease")
             elif task.status == "pending":
-                is_old = not task.since or (self._now - task.since).total_seconds() >= self._grace
-                if names := [task.holder] if task.holder else self._takers(task, is_old=is_old):
+                is_old = not task.since or (self._now - task.since).total_seconds() >= attendance.grace
+                if names := self._takers(task, is_old=is_old):
                     takers[task.chain] = names
+                elif task.holder:
+                    yield Stuck(task, f"{task.holder} is stale, and has not taken it")
                 else:
                     role = "a role" if task.role == ANY_ROLE else f"the role {task.role}"
                     yield Stuck(task, f"nobody who is here has {role}", wakes=is_old)
         for task in self._deadlocked(takers):
             yield Stuck(task, "each agent that could take it is waiting for parts that cannot end")
 
-    def _is_offline(self, name: str) -> bool:
-        """An agent whose MCP server has ended may go on from the command line."""
-        return min(self._attendance.offline(name), self._attendance.silence(name)) >= self._grace
-
     def _takers(self, task: Task, *, is_old: bool) -> list[str]:
+        if task.holder:
+            return [task.holder] if self._could_take(task.holder, stale_too=not is_old) else []
         if is_old not in self._available:
             self._available[is_old] = self._find_available(stale_too=not is_old)
         return [
@@ -112,23 +110,20 @@ class _Team:
         ]
 
     def _find_available(self, *, stale_too: bool) -> list[Member]:
-        """The members that work on a task, and two free ones of each role: one may be a task's own sender.
-
-        A stale member counts only for a new task, which may still be waking it.
-        """
+        """The members that work on a task, and two free ones of each role: one may be a task's own sender."""
         found = []
         free: Counter[str] = Counter()
         for name, member in self._room.members.items():
-            if self._is_offline(name):
-                continue
-            if name in self._holding:
+            is_wanted = name in self._holding or any(free[role] < 2 for role in member.roles)
+            if is_wanted and self._could_take(name, stale_too=stale_too):
                 found.append(member)
-            elif any(free[role] < 2 for role in member.roles) and (
-                stale_too or not self._attendance.stale(name)
-            ):
-                found.append(member)
-                free.update(member.roles)
+                free.update(() if name in self._holding else member.roles)
         return found
+
+    def _could_take(self, name: str, *, stale_too: bool) -> bool:
+        """A stale member counts if it works on a task, and for a new task, which may still be waking it."""
+        presence = self._attendance.presence(name)
+        return presence != "offline" and (presence != "stale" or stale_too or name in self._holding)
 
     def _deadlocked(self, takers: dict[str, list[str]]) -> list[Task]:
         """Strike out each chain that can end, until none can. What is left waits in a circle."""

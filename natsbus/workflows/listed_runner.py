@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from natsbus.client.names import working_directory
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.talk import Ack, Delivery, Wait
 from natsbus.workflows.listing import Listing, State
+from natsbus.workflows.racing import first_of
 from natsbus.workflows.runner import Ending, Runner
 
 
@@ -52,11 +53,18 @@ class ListedRunner(Runner):
         self.room = delivery.room
         entry = delivery.entries[0]
         with self._passing_over():
-            await self._answer(entry)
+            await first_of(self._answer(entry), self._stay_present())
         with self._passing_over():
             await self._call(Ack(self.room, delivery.seen))
             if entry.kind == "vote" and not delivery.more:
                 await self._agree_to_close(delivery.seen)
+
+    async def _stay_present(self) -> None:
+        """A member that works in silence would go stale, and be passed over by a close."""
+        while True:
+            await asyncio.sleep(min(60, self.bus.settings.stale_after / 3))
+            with suppress(BusError):
+                await self.bus.status(self.room)
 
     @contextmanager
     def _passing_over(self) -> Iterator[None]:

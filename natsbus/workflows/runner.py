@@ -11,6 +11,7 @@ from natsbus.client.bus import Bus
 from natsbus.protocol.entries import PERSON, Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op, Result
+from natsbus.protocol.ops.agents import Attend
 from natsbus.protocol.ops.files import Fetch
 from natsbus.protocol.ops.overview import RoomStatus, Status
 from natsbus.protocol.ops.rooms import Signal, Vote
@@ -23,6 +24,7 @@ from natsbus.workflows.program import Failed, output_of
 
 FAILURE = "run_failed"  # the type of a message that reports a failed command; no runner answers one
 KEY = "run-"  # with the seq that it answers, the key of a reply
+ATTEND_SECONDS = 300
 
 Ending = Literal["budget_spent", "cap_reached", "closed", "archived", "superseded", "stopped"]
 R = TypeVar("R", bound=Result)
@@ -46,12 +48,15 @@ class Runner:
 
     async def run(self) -> Ending:
         await self._join()
+        attending = asyncio.create_task(self._attend())
         try:
             return await self._serve()
         except BusError as error:
             if error.code in ("cap_reached", "room_closed"):
                 return "cap_reached" if error.code == "cap_reached" else "closed"
             raise
+        finally:
+            attending.cancel()
 
     async def _join(self) -> None:
         room = await self.bus.status(self.room)
@@ -170,7 +175,6 @@ class Runner:
         # An agent inside the command must not take this member's mail, or be held by a hook for its own.
         environment |= {"NATSBUS_AS": "", "NATSBUS_HOOK_WAIT": "0"}
         subject = f"task t{seq}" if kind == "task" else f"{kind} {seq}"
-        presence = asyncio.create_task(self._stay_present())
         try:
             environment["NATSBUS_RUN_FILES"] = await self._fetch(seq) if has_files else ""
             await self._store(post, await output_of(self.command, body, environment, self.seconds), False)
@@ -180,8 +184,6 @@ class Runner:
             self.tell(report)
             await self._store(post, report, True)
             self.failures += 1
-        finally:
-            presence.cancel()
         self.replies += 1
 
     async def _fetch(self, seq: int) -> str:
@@ -223,12 +225,13 @@ class Runner:
             await self._call(Inbox(50, known=heads | {self.room: room.head}))
         return room
 
-    async def _stay_present(self) -> None:
-        """A member that works in silence would be passed over by a close, and lose its task."""
+    async def _attend(self) -> None:
+        """Show that this member is there however long its command runs, and offline once the runner ends."""
         while True:
-            await asyncio.sleep(min(60, self.bus.settings.stale_after / 3))
-            with suppress(BusError):
-                await self.bus.status(self.room)
+            try:
+                await self.bus.call(Attend(self.room, ATTEND_SECONDS))
+            except BusError:  # the main loop meets the same error, and reports it
+                await asyncio.sleep(1)
 
     async def _call(self, op: Op[R]) -> R:
         """Through any outage. A key or a task's id makes a second try of a reply harmless."""

@@ -67,6 +67,7 @@ TABLE = [
     ("send", ROOM | {"body": "b"}, MEMBER),
     ("send_all", ROOM | {"messages": [{"body": "b"}]}, MEMBER),
     ("wait", ROOM | {"timeout": 0}, MEMBER),
+    ("attend", ROOM, MEMBER),
     ("follow", ROOM | {"timeout": 0}, MEMBER),
     ("ack", ROOM | {"seen": 0}, MEMBER),
     ("mark", ROOM | {"seq": 0}, MEMBER),

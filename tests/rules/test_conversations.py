@@ -29,7 +29,7 @@ class Conversation(RuleBasedStateMachine):
         present = set(world.room.members)
         outcome = world.do(name, rule, *arguments)
         for event in world.last:
-            awake = {member for member in present if not world.attendance.stale(member)}
+            awake = {member for member in present if world.attendance.is_here(member)}
             match event:
                 case EntryPosted(entry) if entry.kind == "vote":
                     self.votes[entry.type].add(entry.sender)

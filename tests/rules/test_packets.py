@@ -34,7 +34,7 @@ class NoFacts(dict):
 @given(st.lists(st.tuples(st.sampled_from(NAMES), st.sampled_from(NAMES) | st.integers(0, 9)), max_size=25))
 def test_within_one_instant_ids_differ_and_pending_is_what_was_not_acknowledged(moves):
     room = replace(RoomOpened("r", "shop", Kind("topic"), "", NOW).room(), head=seq_index.BLOCK - 4)
-    decision = Decision(room, Actor(), NOW, Attendance(lambda _: 0, lambda _: False), NoFacts())
+    decision = Decision(room, Actor(), NOW, Attendance(), NoFacts())
     sent, owed = [], {name: [] for name in NAMES}
     for name, target in moves:
         decision.actor = Actor(name, "desk")

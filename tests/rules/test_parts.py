@@ -1,7 +1,6 @@
 """Random graphs of parts, with drops, deaths and retries."""
 
 from collections import Counter
-from dataclasses import replace
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -29,8 +28,7 @@ class Graphs(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.world = world = World("squad")
-        self.died = {}
-        world.attendance = replace(world.attendance, offline=self.offline)
+        self.died = world.died
         self.tasks = {}  # each as it last moved
         self.chain_of = {}
         self.dependencies = {}  # by chain
@@ -38,9 +36,6 @@ class Graphs(RuleBasedStateMachine):
         self.ended = set()  # chains that have ended at some time
         self.gatherings = Counter()  # by the delegator's task, its holder and how many parts it had
         self.retries = []
-
-    def offline(self, name):
-        return (self.world.now - self.died.get(name, self.world.now)).total_seconds()
 
     def do(self, name, command, *arguments):
         outcome = self.world.do(name, command, *arguments)

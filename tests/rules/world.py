@@ -12,7 +12,7 @@ from natsbus.protocol.ops.rooms import Open
 from natsbus.protocol.seqs import seqs_between
 from natsbus.rules import members
 from natsbus.rules.change import Change
-from natsbus.rules.decision import Actor, Attendance, Decision, EntryNeeded, FactNeeded, entry_key
+from natsbus.rules.decision import Actor, Attendance, Decision, EntryNeeded, FactNeeded, Standing, entry_key
 from natsbus.rules.events import EntryPosted, Event, apply
 from natsbus.rules.kinds import parse_kinds
 from natsbus.rules.lifecycle import openings
@@ -35,9 +35,13 @@ class World:
         self.floor = 0
         self.heard = defaultdict(lambda: self.now)
         self.waiting = set()
-        self.attendance = Attendance(
-            lambda name: (self.now - self.heard[name]).total_seconds(), self.waiting.__contains__
-        )
+        self.died = {}
+        self.attendance = Attendance(self.standing, self.waiting.__contains__)
+
+    def standing(self, name):
+        silence = (self.now - self.heard[name]).total_seconds()
+        offline = (self.now - self.died.get(name, self.now)).total_seconds()
+        return Standing("offline" if offline else "stale" if silence >= 900 else "live", silence, offline)
 
     def pass_time(self, seconds):
         self.now += timedelta(seconds=seconds)

@@ -102,9 +102,9 @@ async def test_a_revoked_machine_and_its_agents_are_cut_off(machine, machines, v
     await machine.cli("revoke", "laptop", "--yes")
     page = await visit(machine, "#/network")
     await expect(page.locator(".tile", has_text="Cut off")).to_contain_text("Revoked")
-    await expect(page.locator("tr", has_text="away")).to_contain_text("cut off")
+    await expect(page.locator("tr", has_text="away")).to_contain_text("offline")
     await go(page, f"#/room/{room}")
-    await expect(page.locator(".member", has_text="away")).to_contain_text("cut off")
+    await expect(page.locator(".member", has_text="away")).to_contain_text("offline")
 
 
 async def test_times_keep_their_day_and_an_expiry_its_minutes(hub, visit):

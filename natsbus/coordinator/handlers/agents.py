@@ -46,12 +46,19 @@ async def announce(call: Call, op: ops.Announce) -> ops.Announced:
     said = _checked(host=op.host, repository=op.repository, folder=op.folder, branch=op.branch)
     if op.about:
         said |= _checked(about=op.about)
-    agent = await call.rooms.directory.enter(call.machine, name, **said, offline_since=None)
+    agent = await call.rooms.directory.enter(call.machine, name, **said, offline_since=None, works_on=False)
     if not call.waiter.ended:  # or this try, which waited for the disk, would supersede its own successor
-        agent.announce(call.waiter, op.state)
-        call.cleanup.callback(agent.end_announcement, call.waiter)
+        agent.announce(op.state)
+        call.cleanup.enter_context(agent.calling(call.waiter))
     await call.sleep()
     return ops.Announced(name, call.waiter.ended == "superseded", next="Call it again to stay listed.")
+
+
+@handler
+async def attend(access: RoomAccess, op: ops.Attend) -> Result:
+    access.attend()
+    await access.call.sleep()
+    return Result(next="Call it again to stay present.")
 
 
 @handler

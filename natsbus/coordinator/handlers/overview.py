@@ -18,7 +18,7 @@ def member_row(access: RoomAccess, name: str, *, with_room: bool = False) -> ops
     return ops.MemberStatus(
         name=access.call.shown(name),
         machine=access.call.shown(member.machine),
-        presence=access.presence(name),
+        presence=access.attendance.presence(name),
         unread=seat.cursor.unread,
         seen=seat.cursor.seq,
         idle_seconds=int(seat.silence),
@@ -43,7 +43,7 @@ def _team(access: RoomAccess) -> ops.TeamStatus | None:
     roles = []
     for role in room.kind.ranked_roles():
         names = [name for name, member in room.members.items() if role in member.roles]
-        present = not all(map(access.attendance.stale, names))
+        present = any(map(access.attendance.is_here, names))
         roles.append(ops.RoleStatus(role, [access.call.shown(name) for name in names], present))
     needed = {task.role for task in work.active.values()}
     staffed = {role.role for role in roles if role.present}

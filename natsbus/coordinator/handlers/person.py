@@ -55,8 +55,7 @@ async def _news(call: Call, op: ops.Changes) -> ops.News:
 
 def _fingerprint(access: RoomAccess, moment: datetime) -> str:
     """Hash all that a view shows of a room. A new coordinator hashes otherwise, and so tells it all again."""
-    offline = access.attendance.offline
-    seats = [(seat.presence, seat.cursor.seq, bool(offline(name))) for name, seat in access.seats.items()]
+    seats = [(seat.presence(), seat.cursor.seq) for seat in access.seats.values()]
     causes = [each.cause for each in stuck.find_all(access.room, access.attendance, moment).values()]
     return f"{hash((access.version, *seats, *causes, *stalled(access.room, access.attendance, moment))):x}"
 

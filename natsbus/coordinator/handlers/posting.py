@@ -55,7 +55,7 @@ async def send(access: RoomAccess, op: Send) -> Sent:
         posted = await access.commit(messages.send, op, proved)
     others = (name for name in access.seats if name != access.name and op.to in ("", name))
     recipients = [
-        Recipient(access.call.shown(name), access.presence(name), access.agent_state(name))
+        Recipient(access.call.shown(name), access.attendance.presence(name), access.agent_state(name))
         for name in islice(others, RECIPIENTS_SHOWN)
     ]
     seen = _seen_now(access, proved)
@@ -75,7 +75,7 @@ def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen:
     if room.ended:
         return f"It is stored, and the room is {room.state}."
     notes = []
-    if unwoken := [each.name for each in recipients if each.state in ("unreachable", "offline")]:
+    if unwoken := [one.name for one in recipients if one.state == "unreachable" or one.presence == "offline"]:
         notes.append(f"{listing(unwoken, 3)} cannot be woken now, and will get it later.")
     if access.call.person and (question := next(iter(room.questions.values()), None)):
         notes.append(

@@ -5,7 +5,7 @@ from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, if_gone
 from natsbus.coordinator.rooms.opening import find_or_open
 from natsbus.protocol.ops import rooms as ops
 from natsbus.rules import members
-from natsbus.rules.decision import member_of
+from natsbus.rules.decision import listing, member_of
 from natsbus.rules.packets import pending_index
 
 LEFT = "You have left; nothing more is due here."
@@ -77,7 +77,10 @@ def left_already(call: Call, op: ops.Leave) -> ops.Left:
 @handler
 async def prune(access: RoomAccess, op: ops.Prune) -> ops.Removed:
     removed = await access.commit(members.prune, op.members)
-    return ops.Removed(access.ref, removed, next="They can join again." if removed else "Nobody is stale.")
+    step = "They can join again." if removed else "Nobody is stale."
+    if kept := members.prunable(access.room, access.attendance, op.members):
+        step = f"{listing(kept, 5)} lost any tasks and claims, and will stay for unread mail until evicted."
+    return ops.Removed(access.ref, removed, next=step)
 
 
 @handler

@@ -90,7 +90,7 @@ async def assign(access: RoomAccess, op: Assign) -> Assigned:
     agent = _agent(access, op.agent)
     await access.commit(steering.assign, role, agent, new_token())
     step = f"Give work with {access.hint('task', 'BODY')}."
-    if access.attendance.offline(agent.name):
+    if access.attendance.presence(agent.name) == "offline":
         step = f"It is offline, and hears of its role when it starts. {step}"
     return Assigned(access.ref, agent.name, role, next=step)
 

@@ -7,7 +7,7 @@ from natsbus.coordinator.rooms.directory import ListedAgent
 from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
-from natsbus.protocol.ops.agents import Agent, AgentState
+from natsbus.protocol.ops.agents import Agent
 from natsbus.protocol.text import one_line
 from natsbus.rules.decision import Actor, listing
 from natsbus.rules.directory import folded, matches, preferred, repository_in
@@ -22,11 +22,6 @@ def visible_agents(call: Call) -> list[ListedAgent]:
     return sorted(found, key=lambda agent: (not agent.running, agent.name))
 
 
-def _state(call: Call, agent: ListedAgent) -> AgentState:
-    rooms = call.rooms.memberships.of(agent.listing.machine, agent.name)
-    return agent.state(waits=any(live.seats[name].waits for live, name in rooms))
-
-
 def agent_row(call: Call, agent: ListedAgent) -> Agent:
     listed = agent.listing
     return Agent(
@@ -37,7 +32,7 @@ def agent_row(call: Call, agent: ListedAgent) -> Agent:
         folder=listed.folder,
         branch=listed.branch,
         about=listed.about,
-        state=_state(call, agent),
+        state=call.rooms.judge.state(agent),
     )
 
 

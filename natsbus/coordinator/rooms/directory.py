@@ -1,8 +1,10 @@
 """The directory: which agents a site knows, and which of them run now."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
+from math import inf
 from time import monotonic
 from typing import Any
 
@@ -19,15 +21,41 @@ from natsbus.protocol.ops.agents import AgentState
 from natsbus.rules.directory import Terms
 from natsbus.rules.repeats import ErasedText
 
-GRACE = 4.0  # seconds that an agent has to announce itself again before it is offline
+GRACE = 4.0  # seconds that a program has to open its next call before it counts as ended
 FORGET_AFTER = timedelta(days=14)
 
 
-class ListedAgent:
+class Program:
+    """An MCP server or a runner, which shows that it runs by keeping a call open."""
+
+    def __init__(self, *, running: bool) -> None:
+        self._calls: set[Waiter] = set()
+        self._running_until = monotonic() + (GRACE if running else 0)  # with no such call
+
+    @property
+    def ended_seconds(self) -> float:
+        """By this coordinator's own clock, so that its downtime counts against nobody."""
+        return 0 if self._calls else max(0, monotonic() - self._running_until)
+
+    @property
+    def running(self) -> bool:
+        return not self.ended_seconds
+
+    @contextmanager
+    def calling(self, waiter: Waiter) -> Iterator[None]:
+        self._calls.add(waiter)
+        try:
+            yield
+        finally:
+            self._calls.remove(waiter)
+            self._running_until = monotonic() + GRACE
+
+
+class ListedAgent(Program):
     def __init__(self, listing: Listing) -> None:
-        self._reported: AgentState = "unreachable"  # what it last said of itself
-        self.announcing: Waiter | None = None  # its open call
-        self.running_until = monotonic() + (0 if listing.offline_since else GRACE)  # with no such call
+        super().__init__(running=not listing.offline_since)
+        self.reported: AgentState = "unreachable"  # what it last said of itself
+        self.last_command = monotonic() if listing.works_on else -inf  # of those since its server ended
         self.update(listing)
 
     def update(self, listing: Listing) -> None:
@@ -40,36 +68,18 @@ class ListedAgent:
     def name(self) -> str:
         return self.listing.name
 
-    @property
-    def offline_seconds(self) -> float:
-        """By this coordinator's own clock, so that its downtime counts against nobody."""
-        return 0 if self.announcing else max(0, monotonic() - self.running_until)
-
-    @property
-    def running(self) -> bool:
-        return not self.offline_seconds
-
-    def state(self, *, waits: bool) -> AgentState:
-        """Whatever its server says, an agent with an open wait gets mail at once."""
-        if waits:
-            return "waiting"
-        return self._reported if self.running else "offline"
-
-    def announce(self, waiter: Waiter, state: AgentState) -> None:
-        if self.announcing:
-            self.announcing.end("superseded")
-        self.announcing = waiter
-        self._reported = state
-
-    def end_announcement(self, waiter: Waiter) -> None:
-        if self.announcing is waiter:
-            self.announcing = None
-            self.running_until = monotonic() + GRACE
+    def announce(self, state: AgentState) -> None:
+        """Supersede its earlier call."""
+        for waiter in self._calls:
+            waiter.end("superseded")
+        self.reported = state
+        self.last_command = -inf
 
 
 class Directory:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, on_forget: Callable[[ListedAgent], None]) -> None:
         self._store = store
+        self._on_forget = on_forget
         self._agents: dict[str, ListedAgent] = {}
         self._writing = asyncio.Lock()
 
@@ -133,6 +143,7 @@ class Directory:
         async with self._writing:
             if self._agents.get(agent.name) is agent:
                 await agents.delete(self._store, agent.name)
+                self._on_forget(agent)
                 del self._agents[agent.name]
 
     async def forget_machine(self, machine: str) -> None:
@@ -140,18 +151,18 @@ class Directory:
             if agent.listing.machine == machine:
                 await self.forget(agent)
 
-    async def let_time_pass(self, now: datetime) -> None:
-        """Note who has gone offline, and forget who has long been."""
+    async def let_time_pass(self, now: datetime, works_on: Callable[[ListedAgent], bool]) -> None:
+        """Store whose server has ended and who works on without it, and forget who has long been offline."""
         for agent in self:
-            since = agent.listing.offline_since
             if agent.running:
                 continue
+            since, working = agent.listing.offline_since, works_on(agent)
             if since and now - since >= FORGET_AFTER:
                 await self.forget(agent)
-            elif not since:
+            elif not since or working != agent.listing.works_on:
                 async with self._writing:
-                    if self._agents.get(agent.name) is agent:
-                        await self._save(agent, offline_since=now)
+                    if self._agents.get(agent.name) is agent and not agent.running:
+                        await self._save(agent, offline_since=since or now, works_on=working)
 
     async def _save(self, agent: ListedAgent, **fields: Any) -> None:
         listing = replace(agent.listing, **fields)

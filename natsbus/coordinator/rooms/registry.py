@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from natsbus.coordinator.rooms.directory import Directory
 from natsbus.coordinator.rooms.memberships import Memberships
+from natsbus.coordinator.rooms.presence import Judge
 from natsbus.coordinator.rooms.room import LiveRoom, now
 from natsbus.coordinator.rooms.waits import Wakeups
 from natsbus.coordinator.storage import site_value
@@ -72,7 +73,8 @@ class RoomRegistry:
         self.services = RunningServices()
         self.wakeups = Wakeups()
         self.entries = EntryCache(store)
-        self.directory = Directory(store)
+        self.judge = Judge(self)
+        self.directory = Directory(store, self.judge.note_unlisting)
         self.memberships = Memberships()
         self.opening = asyncio.Lock()
         self.unsaved = DirtyRooms()

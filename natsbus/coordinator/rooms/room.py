@@ -3,8 +3,7 @@
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
 from datetime import UTC, datetime
-from functools import cached_property
-from time import monotonic
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from natsbus.coordinator.rooms.cursors import MemberCursor
@@ -51,12 +50,11 @@ class LiveRoom:
         self.log = RoomLog(registry.store, room_id, self._absorb, self.entry, saved)
         self._dormant: list[tuple[Member, SavedSeat]] = []  # seats that have not been made yet
         self.attendance = Attendance(
-            silence=self._silence,
+            standing=partial(registry.judge.standing, self),
             waiting=self._waits_for_task,
             stale_after=settings.stale_after,
             task_lease=settings.task_lease,
             unread=self._unread,
-            offline=self._offline,
         )
         self.consumers = Consumers(registry.store, room_id)
         # A number that grows with each redaction, so that a view knows when to read its entries again.
@@ -130,8 +128,7 @@ class LiveRoom:
 
     def touch(self, name: str) -> None:
         """Note a sign of life from a member."""
-        seat = self.seats[name]
-        seat.active = seat.last_command = monotonic()
+        self._registry.judge.note_command(self.seats[name], self.listed_agent(name))
         self.changed()
 
     def wake(self, *names: str) -> None:
@@ -199,7 +196,7 @@ class LiveRoom:
             unread, counted = 0, seen
         seat = self._seat(member, cursor, unread)
         if value:
-            seat.restore_presence(value)
+            seat.restore(value, self.attendance.stale_after)
         return seat, counted
 
     async def save_state(self) -> None:
@@ -261,10 +258,11 @@ class LiveRoom:
     def _seat(self, member: Member, cursor: Cursor, unread: int = 0) -> Seat:
         self._registry.memberships.add(self, member)
         seat = self.seats[member.name] = Seat(
+            name=member.name,
             machine=member.machine,
             joined_at=member.joined_at,
             cursor=MemberCursor(self, member.name, cursor, unread),
-            stale_after=self.attendance.stale_after,
+            presence=partial(self.attendance.presence, member.name),
         )
         return seat
 
@@ -274,22 +272,11 @@ class LiveRoom:
             del self.seats[name]
             self._registry.memberships.remove(self, name)
 
-    def _silence(self, name: str) -> float:
-        return self.seats[name].silence if name in self.seats else 0
-
     def _waits_for_task(self, name: str) -> bool:
         return name in self.seats and "task" in self.seats[name].waits
 
     def _unread(self, name: str) -> int:
         return self.seats[name].cursor.unread if name in self.seats else 0
-
-    def _offline(self, name: str) -> float:
-        """Seconds for which a member has been offline in the directory, or 0 if it has worked here since."""
-        seat = self.seats.get(name)
-        agent = self.listed_agent(name)
-        if not (seat and agent) or seat.last_command > agent.running_until:
-            return 0
-        return min(agent.offline_seconds, seat.silence)
 
 
 def _is_finished(room: Room, member: Member, saved: SavedSeat | None) -> bool:

@@ -5,6 +5,7 @@ import secrets
 import unicodedata
 from collections.abc import AsyncIterator, Callable, Mapping
 from functools import partial
+from math import inf
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, get_type_hints
 
 import msgspec
@@ -12,15 +13,16 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.replies import paging
 from natsbus.coordinator.rooms.cursors import MemberCursor
+from natsbus.coordinator.rooms.directory import Program
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.rooms.seats import Seat, WaitKind
-from natsbus.protocol.entries import Entry, Presence
+from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.files import Upload
 from natsbus.protocol.ops.steering import RoleOp
-from natsbus.rules import members, questions, role_seats
+from natsbus.rules import members, role_seats
 from natsbus.rules.decision import Actor, Attendance, Decision, member_of, require_own_name
 from natsbus.rules.events import RoomOpened
 from natsbus.rules.keys import Posted
@@ -217,17 +219,12 @@ class RoomAccess:
                 return self.call.shown_entry(entry)
         return None
 
-    def presence(self, name: str) -> Presence:
-        """A member's presence. One that awaits the person's answer is not called stale."""
-        presence = self.seats[name].presence
-        return "live" if presence == "stale" and questions.asked_by(self.room, name) else presence
-
     def agent_state(self, name: str) -> str:
         """A member's state in the directory, or "" where the caller sees no listing of it."""
         agent = self._live.listed_agent(name)
         if not (agent and self.call.may_see_agent(agent)):
             return ""
-        return agent.state(waits=bool(self.seats[name].waits))
+        return self.call.rooms.judge.state(agent)
 
     async def fact(self, key: str) -> Any:
         return await self._live.log.facts.get(key)
@@ -248,6 +245,15 @@ class RoomAccess:
             older.end("superseded")
         seat.waits[kind] = waiter
         self.call.cleanup.callback(self._unpark, seat, kind)
+
+    def attend(self) -> None:
+        """Count the caller as its seat's runner, which runs until the call ends."""
+        seat = self._take_seat()
+        seat.runner = seat.runner or Program(running=True)
+        self.call.cleanup.enter_context(seat.runner.calling(self.call.waiter))
+        self.call.cleanup.callback(self.touch)
+        if agent := self._live.listed_agent(self.name):
+            agent.last_command = -inf  # those commands were the runner's, which says by itself when it ends
 
     def _unpark(self, seat: Seat, kind: WaitKind) -> None:
         if seat.waits.get(kind) is self.call.waiter:

@@ -116,7 +116,7 @@ async def view(
 def _holder_state(access: RoomAccess, task: Task) -> str:
     if task.status not in ("pending", "working") or task.holder not in access.seats:
         return ""
-    return "offline" if access.attendance.offline(task.holder) else access.presence(task.holder)
+    return access.attendance.presence(task.holder)
 
 
 async def outcome(access: RoomAccess, chain: str, size: int | None) -> ops.Outcome:

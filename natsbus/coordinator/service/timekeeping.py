@@ -1,6 +1,7 @@
 """What time does to rooms: members go stale, ballots pass, work gets stuck, and idle rooms end."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 
@@ -8,6 +9,7 @@ from natsbus.coordinator.rooms.access import now
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.service.supervision import attempt
+from natsbus.protocol.entries import Presence
 from natsbus.rules import ballots, conversations, lifecycle, stuck, tasks
 from natsbus.rules.decision import Decision
 
@@ -31,12 +33,15 @@ class Timekeeper:
         self._offset = _clock_offset()
         self._steady_since = monotonic()
         self._has_jumped = False
-        self._stale: dict[str, set[str]] = {}  # by room, the members that were stale at the last tick
+        self._missing: dict[str, dict[str, Presence]] = {}  # by room, who was not here at the last tick
 
     async def run(self) -> None:
         await self._undo_early_archives()
         while True:
-            await asyncio.sleep(self._pause)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._pause):
+                    await self._rooms.judge.changed.wait()
+            self._rooms.judge.changed.clear()
             await self._tick()
 
     @property
@@ -49,14 +54,15 @@ class Timekeeper:
         rooms = self._rooms
         await self._watch_clock()
         if self._clock_is_steady or not self._has_jumped:
-            await attempt(rooms, "aging the directory", "", rooms.directory.let_time_pass(now()))
+            aging = rooms.directory.let_time_pass(now(), rooms.judge.works_on)
+            await attempt(rooms, "aging the directory", "", aging)
         for live in list(rooms.written_lately.values()):
             live.log.outcomes.forget_old()
             if not live.log.outcomes:
                 del rooms.written_lately[live.id]
         for live in [live for live in rooms.logs.values() if live.log.needs_settling]:
             await attempt(rooms, "settling the log", live.id, live.log.settle())
-        self._stale = {room: names for room, names in self._stale.items() if room in rooms.unended}
+        self._missing = {room: names for room, names in self._missing.items() if room in rooms.unended}
         for live in list(rooms.unended.values()):
             await attempt(rooms, "keeping time", live.id, self._let_time_pass(live))
         for live in list(rooms.closed.values()):
@@ -87,9 +93,9 @@ class Timekeeper:
     async def _let_time_pass(self, live: LiveRoom) -> None:
         room = live.room
         attendance = live.attendance
-        stale = {name for name in live.seats if attendance.stale(name)}
-        if stale != self._stale.get(live.id, set()):
-            self._stale[live.id] = stale
+        missing = {name: attendance.presence(name) for name in live.seats if not attendance.is_here(name)}
+        if missing != self._missing.get(live.id, {}):
+            self._missing[live.id] = missing
             live.changed()
         if any(tasks.lapsed(task, attendance, now()) for task in room.work.active.values()):
             live.wake()

@@ -27,15 +27,19 @@ class Listing(Stored, frozen=True, kw_only=True):
     branch: str = ""
     about: str = ""
     shared_with: tuple[str, ...] = ()  # sites
-    offline_since: datetime | None = None
+    offline_since: datetime | None = None  # when its MCP server was found to have ended
+    works_on: bool = False  # it has since given commands by other means
 
 
 class ListingState(Stored, frozen=True):
     shared_with: tuple[str, ...] = ()
     offline_since: datetime | None = None
+    works_on: bool = False
 
     def applied_to(self, listing: Listing) -> Listing:
-        return replace(listing, shared_with=self.shared_with, offline_since=self.offline_since)
+        return replace(
+            listing, shared_with=self.shared_with, offline_since=self.offline_since, works_on=self.works_on
+        )
 
 
 async def ensure(store: Store) -> None:
@@ -65,7 +69,7 @@ async def load(store: Store) -> list[Listing]:
 async def save(store: Store, listing: Listing, before: Listing | None) -> None:
     """`before` is the listing that is stored now, if there is one."""
     key = digest(listing.name)
-    state = ListingState(listing.format, listing.shared_with, listing.offline_since)
+    state = ListingState(listing.format, listing.shared_with, listing.offline_since, listing.works_on)
     if before and state.applied_to(before) == replace(listing, format=before.format):
         await store.write(bucket(AGENTS, f"{key}.state")[1], msgspec.json.encode(state), replace=True)
         return

@@ -95,6 +95,8 @@ class SeatValue(Struct, frozen=True):
     joined_at: datetime  # tells this member from an earlier one of the same name
     mark: int | None = None  # the agent-bus dialect's cursor
     handed: int = 0
+    runner: bool = False
+    unlisted: bool = False
 
 
 class PresenceValue(Stored, frozen=True):

@@ -1,24 +1,38 @@
 """Linking sites."""
 
+import asyncio
+
 from msgspec.structs import replace
 
-from natsbus.coordinator.rooms.access import Call, handler, now
+from natsbus.coordinator.rooms.access import Call, handler, now, service
+from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.hub.auth import accounts
 from natsbus.hub.auth.invites import read_invitation
 from natsbus.hub.auth.inviting import Issuer
-from natsbus.hub.auth.roster import Remote, Roster
-from natsbus.hub.layout import LINK_OFFSET, Identity, listen
+from natsbus.hub.auth.roster import Remote, Roster, load_copy
+from natsbus.hub.layout import LINK_OFFSET, Hub, Identity, listen
 from natsbus.hub.links.redeem import redeem_link
 from natsbus.hub.links.status import link_statuses
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import links as ops
 from natsbus.protocol.ops.machines import Invited
 from natsbus.protocol.ops.rooms import Share
-from natsbus.protocol.wire import token
+from natsbus.protocol.wire import Request, token
 from natsbus.rules import members
 from natsbus.sites import is_websocket
 
 MAX_LINKS = 64
+WATCH_SECONDS = 5
+
+
+@service
+async def watch_links(rooms: RoomRegistry) -> None:
+    """Probe the links, so that the members behind one that is down count as offline."""
+    call = Call(rooms, Request("links"), ops.Links(), rooms.site, "links")
+    while not rooms.settings.url:
+        if any(live.room.shared_with for live in rooms.unended.values()):
+            await link_statuses(call, load_copy(Hub(rooms.settings.home)))
+        await asyncio.sleep(WATCH_SECONDS)
 
 
 def _clear_for_link(roster: Roster, site: str) -> None:

@@ -9,7 +9,7 @@ from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.hub.auth import accounts
 from natsbus.hub.auth.credentials import link_rights, machine_rights, signed_by
 from natsbus.hub.auth.inviting import INVITE_PREFIX, Issuer, withdraw_invites
-from natsbus.hub.auth.roster import Grant, Roster
+from natsbus.hub.auth.roster import Grant, Roster, RosterStore, load_copy
 from natsbus.hub.handlers import guests
 from natsbus.hub.layout import Hub, url_of
 from natsbus.hub.links.status import link_statuses
@@ -25,8 +25,21 @@ MAX_MACHINES = 1000
 async def enforce_roster(rooms: RoomRegistry) -> None:
     """Give the servers the roster at each start: a coordinator may have died before it told them."""
     if not rooms.settings.url:
+        hub = Hub(rooms.settings.home)
+        _tell_judge(rooms, load_copy(hub))  # at once, so that no request finds a revoked machine live
         async with guests.changing(rooms):  # which migrates an earlier release's grants
-            await accounts.enforce(Hub(rooms.settings.home), rooms.store)
+            await accounts.enforce(hub, rooms.store)
+        _tell_judge(rooms, await RosterStore(hub, rooms.store).read())
+
+
+def _tell_judge(rooms: RoomRegistry, roster: Roster) -> None:
+    """Call this after each change that shuts a machine out or lets it in."""
+
+    def is_shut_out(machine: str) -> bool:
+        grant = roster.machines.get(without_job(machine))
+        return bool(grant and grant.state(now()) != "enrolled")
+
+    rooms.judge.note_roster(is_shut_out)
 
 
 def _with_hub(issuer: Issuer, roster: Roster) -> dict[str, Grant]:
@@ -65,7 +78,9 @@ async def _admit(call: Call, issuer: Issuer, name: str, new: Grant) -> Grant:
 
     call.require_space()
     async with guests.changing(call.rooms):
-        return await issuer.store_grant(add)
+        grant = await issuer.store_grant(add)
+    _tell_judge(call.rooms, await issuer.roster_store.read())
+    return grant
 
 
 @handler
@@ -134,7 +149,9 @@ async def redeem(call: Call, op: ops.Redeem) -> ops.Admitted:
                 return ops.Admitted(jwt=jwt, owner=grant.owner, guest=grant.guest)
         raise BusError("forbidden", "This invite was withdrawn or replaced.", again, cause="withdrawn")
 
-    return await issuer.roster_store.update(admit)
+    admitted = await issuer.roster_store.update(admit)
+    _tell_judge(call.rooms, await issuer.roster_store.read())
+    return admitted
 
 
 @handler
@@ -167,6 +184,7 @@ async def revoke(call: Call, op: ops.Revoke) -> ops.Revoked:
     withdrawn = await issuer.roster_store.update_once(issuer.request, mark_revoked) or []
     await accounts.enforce(issuer.hub, call.rooms.store)
     roster = await issuer.roster_store.read()
+    _tell_judge(call.rooms, roster)
     if name in roster.machines and roster.machines[name].revoked:  # else this try is late
         await call.rooms.directory.forget_machine(name)
     step = "It is cut off. Its members stay in their rooms until `natsbus evict ROOM NAME` or a prune."

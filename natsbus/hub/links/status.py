@@ -1,8 +1,9 @@
-"""The state of each link, found by sending a request over it."""
+"""The state of each link, found by sending a request over it. Presence learns of each finding."""
 
 import asyncio
 import os
 from contextlib import suppress
+from time import monotonic
 
 from msgspec import DecodeError, json
 from nats import errors
@@ -26,10 +27,12 @@ async def _status(call: Call, site: str, link: Grant | Remote) -> LinkStatus:
     status = LinkStatus(
         site=site, state="down", dials=isinstance(link, Remote), rooms=shared, since=link.since
     )
+    probed_at = monotonic()
     if isinstance(link, Grant) and not link.key:
         status.state = "invited" if link.state(now()) == "invited" else "expired"
     elif offered := await _shared_rooms(call, site):
         status.state, status.their_rooms = "up", [room.room for room in offered.rooms]
+    call.rooms.judge.note_link(site, is_up=status.state == "up", probed_at=probed_at)
     return status
 
 

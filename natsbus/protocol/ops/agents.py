@@ -74,6 +74,17 @@ class Announce(Op[Announced], frozen=True):
     folder: Line = ""
 
 
+class Attend(Op[Result], frozen=True):
+    """Stay present in a room while this call is open. Once you stop repeating it, you are offline there."""
+
+    verb = "attend"
+    access = "member"
+    waits = True
+
+    room: RoomRef
+    timeout: Timeout = 0
+
+
 class Describe(Op[Result], frozen=True):
     """Say in one line what you know or do, for the directory."""
 

@@ -108,7 +108,7 @@ class Leave(Op[Left], frozen=True):
 
 
 class Prune(Op[Removed], frozen=True):
-    """Remove a room's stale members."""
+    """Remove a room's stale and offline members, except for those whose mail waits for their return."""
 
     verb = "prune"
     access = "reader"
@@ -116,7 +116,7 @@ class Prune(Op[Removed], frozen=True):
 
     room: RoomRef
     person: bool = False
-    members: Annotated[list[Name], Meta(max_length=MEMBERS, description="Only these, if stale.")] = []  # noqa: RUF012
+    members: Annotated[list[Name], Meta(max_length=MEMBERS, description="Only these, if absent.")] = []  # noqa: RUF012
 
     @property
     def as_owner(self) -> bool:

@@ -215,7 +215,7 @@ async def cbc_status(turn: Turn, room_id: str) -> Document:
                 "machine": member.machine,
                 "seconds_since_poll": member.idle_seconds,
                 "poll_live": member.presence == "waiting",
-                "stale": member.presence == "stale",
+                "stale": member.presence in ("stale", "offline"),
                 "unread": member.unread,
             }
             for member in room.members

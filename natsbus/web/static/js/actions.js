@@ -104,7 +104,7 @@ export function turnDown(room, motion) {
   return action("Turn down", "vote", { room, motion, reject: true }, { symbol: "cross", done });
 }
 
-/** Only these are removed, and only if they are still stale. */
+/** Only these are removed, and only if they are still absent. One whose mail waits for its return stays. */
 export function prune(room, members, tone) {
   const ask = () => [
     `Remove ${listing(members)}?`,
@@ -114,7 +114,7 @@ export function prune(room, members, tone) {
     const kept = members.filter((name) => !removed.includes(name));
     const parts = [
       removed.length && `Removed ${listing(removed)}.`,
-      kept.length && `${listing(kept)}: no longer stale.`,
+      kept.length && `${listing(kept)}: kept, as still here, only just gone, or with mail to read.`,
     ];
     return parts.filter(Boolean).join(" ");
   }

@@ -12,7 +12,7 @@ const STATE_TONES = {
   waiting: "good",
   live: "info",
   stale: "warn",
-  "cut off": "bad",
+  offline: "bad",
   idle: "good",
   busy: "info",
   unreachable: "warn",

@@ -17,23 +17,29 @@ async function lookUp(room, id) {
   return task;
 }
 
-/** Who could take a task: those in its role, then the room's other members, then running agents. */
+/** Who could take a task: its role, the room's other members, then running agents, with the busy last. */
 async function candidates(room, task) {
-  const [{ members }, agents] = await Promise.all([
+  const [{ members }, { active }, agents] = await Promise.all([
     callNow("status", { room }),
+    callNow("board", { room }),
     callForAll("agents", "agents"),
   ]);
   const inRole = (member) => member.roles.includes(task.role);
   const present = members
-    .filter(({ presence }) => presence !== "stale")
+    .filter(({ presence }) => presence === "waiting" || presence === "live")
     .sort((a, b) => inRole(b) - inRole(a));
   const outside = agents.filter(({ name }) => !members.some((member) => member.name === name));
-  const offline = new Set(agents.filter(({ state }) => state === "offline").map(({ name }) => name));
-  return [
-    ...present.map(({ name, roles, presence }) => ({ name, state: presence, note: roles.join(", ") })),
-    ...outside.map(({ name, state, repository }) => ({ name, state, note: repository })),
-  ]
-    .filter(({ name }) => name !== task.holder && !offline.has(name))
+  const held = (name) => active.find(({ holder, status }) => holder === name && status === "working");
+  const waitsForIt = (name) => task.part_of && held(name)?.id === task.part_of;
+  const seated = ({ name, roles, presence }) => ({
+    name,
+    state: held(name) ? "busy" : presence,
+    note: [roles.join(", "), held(name) && `has ${held(name).id}`].filter(Boolean).join(" · "),
+  });
+  const unseated = ({ name, state, repository }) => ({ name, state, note: repository });
+  return [...present.map(seated), ...outside.map(unseated)]
+    .filter(({ name, state }) => name !== task.holder && state !== "offline" && !waitsForIt(name))
+    .sort((a, b) => (a.state === "busy") - (b.state === "busy"))
     .slice(0, LISTED);
 }
 

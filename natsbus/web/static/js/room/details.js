@@ -3,7 +3,6 @@
 import { extend, prune } from "../actions.js";
 import { h } from "../dom.js";
 import { hasEnded } from "../feed.js";
-import { isRevoked } from "../fleet.js";
 import { count, number, span } from "../format.js";
 import { exportLink } from "../links.js";
 import { avatar, badge, capMeter, meter, status } from "../parts.js";
@@ -52,6 +51,8 @@ function ballot({ motion, votes, needed, voters }) {
   );
 }
 
+const isMissing = ({ presence }) => presence === "stale" || presence === "offline";
+
 function member({ name, machine, model, roles, presence, seen, unread, idle_seconds }, room) {
   const { got } = room;
   const silence = idle_seconds + (Date.now() - got) / 1000; // going on being silent is no news
@@ -67,18 +68,18 @@ function member({ name, machine, model, roles, presence, seen, unread, idle_seco
       h(
         "p.spread",
         h("strong.clip", { title: name }, name),
-        !hasEnded(room) && status(isRevoked(machine) ? "cut off" : presence),
+        !hasEnded(room) && status(presence),
       ),
       h("p.muted.clip", { title: about }, about),
       meter(read, all, `How far ${name} has read`, unread ? "accent" : "good"),
-      h("p.muted", reading, presence === "stale" && !hasEnded(room) && ` · silent ${span(silence)}`),
+      h("p.muted", reading, isMissing({ presence }) && !hasEnded(room) && ` · silent ${span(silence)}`),
     ),
   );
 }
 
 export function details(room) {
   const { members, ballots, shared_with } = room;
-  const stale = members.filter(({ presence }) => presence === "stale").map(({ name }) => name);
+  const stale = members.filter(isMissing).map(({ name }) => name);
   const download = ([suffix, label]) =>
     h("a.button", { href: exportLink(room.room, suffix), download: true }, label);
   return [

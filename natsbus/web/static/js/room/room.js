@@ -5,7 +5,6 @@ import { call, loaded } from "../api.js";
 import { copy } from "../dialogs.js";
 import { h, paint } from "../dom.js";
 import { feed, hasEnded } from "../feed.js";
-import { fleet } from "../fleet.js";
 import { icon, kindIcon } from "../icons.js";
 import { roomLink, searchLink, siteLink } from "../links.js";
 import { empty, pending, status } from "../parts.js";
@@ -116,7 +115,6 @@ export function roomView(reference) {
     const [, site] = reference.trim().toLowerCase().split("@");
     if (site && feed.site && site !== feed.site) return location.replace(siteLink(site) + location.hash);
     if (!now.value || now.error || changed.has(now.value.room)) now.refresh();
-    fleet.poll();
     show();
   }
 

@@ -3,13 +3,12 @@
 import { call, callForAll, loaded } from "../api.js";
 import { h, paint } from "../dom.js";
 import { feed } from "../feed.js";
-import { fleet, isRevoked } from "../fleet.js";
 import { ago, count, number } from "../format.js";
 import { icon } from "../icons.js";
 import { roomLink, siteLink } from "../links.js";
 import { avatar, badge, page, pending, prose, scroll, status, table } from "../parts.js";
 
-const PRESENCE = ["waiting", "live", "stale"];
+const PRESENCE = ["waiting", "live", "stale", "offline"];
 
 function tile(symbol, tone, title, lines, href) {
   return h(
@@ -86,7 +85,7 @@ function agent(seats) {
       model && h("span.muted.clip", model),
     ),
     machine,
-    status(isRevoked(machine) ? "cut off" : presence),
+    status(presence),
     number(seats.reduce((sum, { unread }) => sum + unread, 0)),
     h(
       "span.links",
@@ -106,6 +105,7 @@ const section = (title, content, note) =>
 export function networkView() {
   const node = scroll();
   const health = loaded(() => call("ping"), show);
+  const fleet = loaded(() => call("machines"), show);
   const seats = loaded(() => callForAll("who", "members"), show);
 
   function show() {
