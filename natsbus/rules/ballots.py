@@ -48,7 +48,7 @@ def vote(decision: Decision, op: Vote, seen: int) -> Tally:
         return _decide_as_person(decision, op)
     if op.motion == "close" and room.kind.closes_by == "person":
         raise BusError("forbidden", "Only a person ends this kind of room.", "Hand your task to `user`.")
-    if op.motion == "extend" and room.kind.ends_when_quiet:  # or a loop of asks would never stop
+    if op.motion == "extend" and room.is_conversation:  # or a loop of asks would never stop
         raise BusError("forbidden", "Only a person extends a conversation.", "Tell your user.")
     if op.guard:
         guard(decision, seen)

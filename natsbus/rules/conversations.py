@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
+
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.agents import Ask
@@ -9,7 +11,7 @@ from natsbus.protocol.ops.talk import Send
 from natsbus.protocol.wire import digest, slug
 from natsbus.rules import members, messages
 from natsbus.rules.decision import Actor, Decision
-from natsbus.rules.events import RoomOpened, RoomShared, StateChanged
+from natsbus.rules.events import MemberJoined, RoomOpened, RoomShared, StateChanged
 from natsbus.rules.keys import Posted
 from natsbus.rules.kinds import Kind
 from natsbus.rules.numbering import Numbering
@@ -22,8 +24,19 @@ KIND = Kind(
     soft_cap=10,  # a chat warns one message early, so the first eight carry no warning
     guarded=True,
     closes_by="consensus",
-    ends_when_quiet=True,
 )
+ANY_MACHINE = "*"
+AWAITS_FOR = timedelta(days=14)  # as long as an agent that is offline stays listed
+
+
+def next_agent_in(repository: str) -> Actor:
+    """Stands for the agent that will start next in a repository, as the one that is asked."""
+    return Actor(repository, ANY_MACHINE)
+
+
+def parties(asker: Actor, agent: Actor) -> tuple[str, ...]:
+    """Who a new conversation is between."""
+    return (asker.name,) if agent.machine == ANY_MACHINE else (asker.name, agent.name)
 
 
 def id_stem(one: Actor, other: Actor) -> str:
@@ -48,33 +61,43 @@ def opening(
 ) -> RoomOpened:
     """The floor applies to it, since `ask` names no room, and its `seen` may be from one that was undone."""
     room_id = f"{id_stem(asker, agent)}-{number}{numbering.salt}"
-    return RoomOpened(room_id, f"{asker.name} and {agent.name}", KIND, command_id, now)
+    subject, awaits = f"{asker.name} and {agent.name}", agent.name if agent.machine == ANY_MACHINE else ""
+    return RoomOpened(room_id, subject, KIND, command_id, now, between=parties(asker, agent), awaits=awaits)
 
 
 def is_with(room: Room, agent: str) -> bool:
-    """Whether a room is one of an agent's conversations. The subject names it even after it has left."""
-    return room.kind.ends_when_quiet and (agent in room.members or room.subject.endswith(f" and {agent}"))
+    """Whether a room is one of an agent's conversations, even after it has left."""
+    return room.is_conversation and agent in (*room.between, *room.members)
 
 
 def ask(decision: Decision, op: Ask, agent: Actor, new_token: str, seen: int) -> Posted:
-    """Seat an agent and post a question to it. The asker has joined."""
+    """Seat an agent and post a question to it. The asker has joined, and `op.to` is the entry's recipient."""
     room = decision.room
-    members.seat(
-        decision, agent, Joining(), new_token, start=0 if op.room and room.kind.read_whole else room.head
-    )
+    if agent.machine != ANY_MACHINE:
+        start = 0 if op.room and room.kind.read_whole else room.head
+        members.seat(decision, agent, Joining(), new_token, start)
     _, _, askers_site = decision.actor.name.partition("@")
     if askers_site and not op.room and askers_site not in room.shared_with:
         decision.emit(RoomShared((*room.shared_with, askers_site)))
     question = Send(
         room=room.id,
         body=op.body,
-        to=agent.name,
+        to=op.to,
         type="question",
         key=op.key,
         allow_secret=op.allow_secret,
         guard=False,
     )
     return messages.send(decision, question, seen)
+
+
+def seat_awaited(decision: Decision, agent: Actor, new_token: str) -> None:
+    """Give the questions that were put to a repository to an agent that has started there."""
+    room = decision.room
+    if room.awaits and not room.ended and not is_with(room, agent.name):
+        members.seat(decision, agent, Joining(), new_token, start=0)
+        member = replace(decision.room.members[agent.name], owes_answer=room.last_message)
+        decision.emit(MemberJoined(member, awaited=True))
 
 
 def ends_wait(entry: Entry, asker: str, agent: str, question: int) -> bool:
@@ -88,11 +111,12 @@ def ends_wait(entry: Entry, asker: str, agent: str, question: int) -> bool:
 
 def end_due(room: Room, now: datetime, quiet_after: float) -> bool:
     """One that waits for the person, at its cap or with a question, does not end."""
-    if not room.kind.ends_when_quiet or room.state != "open" or room.questions:
+    if not room.is_conversation or room.state != "open" or room.questions:
         return False
     if room.hard_cap is not None and room.messages >= room.hard_cap:
         return False
-    return now - room.active_at >= timedelta(seconds=quiet_after)
+    quiet = now - room.active_at
+    return quiet.total_seconds() >= quiet_after and (not room.awaits or quiet >= AWAITS_FOR)
 
 
 def end_if_quiet(decision: Decision, quiet_after: float) -> None:

@@ -25,12 +25,16 @@ class RoomOpened(Struct, frozen=True, omit_defaults=True, tag_field="event", tag
     metadata: dict[str, Any] | None = None
     opener: tuple[str, str] | None = None
     above: int = 0
+    between: tuple[str, ...] = ()
+    awaits: str = ""
 
     def room(self) -> Room:
         return Room(
             id=self.id,
             subject=self.subject,
             kind=self.kind,
+            between=self.between,
+            awaits=self.awaits,
             metadata=self.metadata,
             opened_by=self.by,
             opener=self.opener,
@@ -45,9 +49,12 @@ class MemberJoined(Change, frozen=True, tag="joined"):
     """A new member, or one with a new machine, model or role."""
 
     member: Member
+    awaited: bool = False  # it is the agent that a conversation awaited
 
     def apply(self, room: Room) -> Room:
         member = self.member
+        if self.awaited:
+            room = replace(room, between=(*room.between, member.name), awaits="")
         return replace(
             room,
             members=room.members | {member.name: member},
@@ -82,7 +89,7 @@ class EntryPosted(Change, frozen=True, tag="posted"):
             latest["last_message"] = entry.seq
         elif entry.kind == "packet" or (entry.kind, entry.type) == ("signal", "answer"):
             latest["last_packet"] = entry.seq
-        if room.kind.ends_when_quiet and (entry.kind, entry.type) == ("message", "question"):
+        if room.is_conversation and (entry.kind, entry.type) == ("message", "question"):
             latest["owes_answer"] = entry.seq
         members = {
             name: replace(m, **latest) if entry.is_for(name) else m for name, m in room.members.items()

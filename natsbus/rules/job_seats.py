@@ -21,8 +21,8 @@ class FormerSeat(NamedTuple):
 
 def is_settled_conversation(room: Room) -> bool:
     """Whether this is a conversation in which every question has its answer."""
-    owed = room.questions or any(member.owes_answer for member in room.members.values())
-    return room.kind.ends_when_quiet and not owed
+    owed = room.questions or room.awaits or any(member.owes_answer for member in room.members.values())
+    return room.is_conversation and not owed
 
 
 def holds_work(room: Room, name: str, now: datetime) -> bool:

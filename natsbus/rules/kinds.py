@@ -21,7 +21,7 @@ class Role(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     instructions: Note = ""
 
 
-class Kind(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Kind(Struct, frozen=True, omit_defaults=True):
     name: str
     description: Note = ""
     hard_cap: Annotated[int, Meta(ge=1, le=limits.CAP_MAX)] | None = None
@@ -29,7 +29,6 @@ class Kind(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     guarded: bool = False
     named: bool = False  # found by its subject, and never archived while it is open
     closes_by: Literal["consensus", "member", "person"] = "person"
-    ends_when_quiet: bool = False  # with no vote and no notice, as a conversation begun by `ask` does
     entry: str = ""
     roles: Annotated[dict[str, Role], Meta(max_length=limits.ROLES)] = {}
 
@@ -61,6 +60,8 @@ def _folded(table: dict[str, Any]) -> dict[str, Any]:
 def _kind(name: str, table: object) -> Kind:
     if not isinstance(table, dict):
         raise ValueError(f"`{name}` must be a table, such as [{name}]")
+    if unknown := table.keys() - set(Kind.__struct_fields__):
+        raise ValueError(f"`{name}` has the unknown field `{min(unknown)}`")
     kind = msgspec.convert(table | {"name": name}, Kind, strict=False)
     if not kind.roles:
         return kind

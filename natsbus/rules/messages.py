@@ -92,10 +92,10 @@ def guard(decision: Decision, seen: int) -> None:
 def reopen_if_passed_over(decision: Decision) -> None:
     """Reopen a room that closed while the actor was silent, since it may have been working."""
     room, actor = decision.room, decision.actor
-    went_quiet = room.kind.ends_when_quiet and room.passed_over
+    went_quiet = room.is_conversation and room.passed_over
     if room.state == "closed" and (actor.name in room.passed_over or (actor.person and went_quiet)):
         decision.emit(StateChanged("open", decision.now))
-        if not decision.room.kind.ends_when_quiet:  # whose end was not announced either
+        if not decision.room.is_conversation:  # whose end was not announced either
             decision.post("notice", "Reopened by a member that the close passed over.", type="reopened")
 
 
@@ -142,7 +142,7 @@ def _withdraw(decision: Decision, op: Signal) -> None:
 def _cap_reached(decision: Decision, seen: int) -> BusError:
     room, hint = decision.room, decision.hint
     fix = f"Vote to go on with {hint('extend', seen=seen)}, or to stop with {hint('close', seen=seen)}."
-    if room.kind.ends_when_quiet:
+    if room.is_conversation:
         fix = "Stop, and tell your user: only a person lets this conversation go on."
     if decision.actor.person:
         fix = f"Raise it with `natsbus extend {room.id} --force`."

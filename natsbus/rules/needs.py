@@ -92,7 +92,7 @@ def _silent_and_needed(room: Room, attendance: Attendance, now: datetime) -> lis
 
     def has_mail(name: str) -> bool:
         """In a conversation, only a question blocks anyone. Elsewhere, promised mail can simply wait."""
-        if room.kind.ends_when_quiet:
+        if room.is_conversation:
             return bool(room.members[name].owes_answer and attendance.unread(name))
         return bool(attendance.unread(name)) and not attendance.has_promised_mail(name)
 

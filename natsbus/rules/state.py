@@ -36,6 +36,8 @@ class Room(Struct, frozen=True, kw_only=True):
     id: str
     subject: str
     kind: Kind
+    between: tuple[str, ...] = ()  # in a conversation: who began it, and the agent that was asked
+    awaits: str = ""  # the repository whose next agent is to be that one
     metadata: dict[str, Any] | None = None
     opened_by: str  # the command's id, so that a retry finds this room
     opener: tuple[str, str] | None = None  # the name and machine that opened it over MCP, until it joins
@@ -65,6 +67,11 @@ class Room(Struct, frozen=True, kw_only=True):
     @property
     def ended(self) -> bool:
         return self.state in ("closed", "archived")
+
+    @property
+    def is_conversation(self) -> bool:
+        """Whether `ask` began it. It then ends by itself, with no vote and no notice."""
+        return bool(self.between)
 
     @property
     def key(self) -> str:

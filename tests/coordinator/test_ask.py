@@ -124,6 +124,32 @@ async def test_an_ask_to_an_offline_agent_is_stored_and_its_late_answer_wakes_th
     assert (await watch).rooms[0].unread == 1
 
 
+async def test_a_question_to_a_repository_where_nothing_runs_goes_to_its_next_agent(hub, monkeypatch):
+    monkeypatch.setattr(directory, "GRACE", 0.1)
+    front = await listed(hub, "front", repository="web")
+    for name in ("tree-1", "tree-2"):
+        (await listed(hub, name, repository="Shop")).announcing.cancel()
+        await until_state(front, name, "offline")
+    (hub.cwd / "log.txt").write_text("refused")
+    first = await front.ask("shop", "Port?", key="k")
+    assert (first.status, first.to) == ("offline", "shop") and "next to start" in first.next
+    assert (await front.ask("SHOP", "Host?", files=[hub.cwd / "log.txt"])).room == first.room
+    await hub.restart_coordinator()
+
+    elsewhere = await listed(hub, "docs", repository="docs")
+    watch = asyncio.create_task(hub.bus("tree-3").inbox(timeout=30))
+    heir, later = (
+        await listed(hub, "tree-3", repository="shop"),
+        await listed(hub, "tree-4", repository="shop"),
+    )
+    assert (await watch).rooms[0].unread == 2
+    assert (await later.inbox()).rooms == (await elsewhere.inbox()).rooms == []
+    heard = await answer(heir, "8080")
+    assert bodies(heard) == ["Port?", "Host?"] and "Reply to each question" in heard.next
+    again = await front.ask("shop", "Port?", key="k")
+    assert (again.duplicate, again.to, bodies(again)) == (True, "tree-3", ["8080"])
+
+
 async def test_an_ask_whose_agent_goes_offline_meanwhile_says_so(pair, monkeypatch):
     monkeypatch.setattr(directory, "GRACE", 0.1)
     front, back = pair

@@ -35,6 +35,7 @@ async def test_a_store_opens_whole_from_its_buckets_and_from_its_log_alone(machi
     assert "error" not in await hub.cli("restore", f"{version}.zip", "--listen", hub.settings.listen)
     expected, a = expected_of(version), hub.bus("a")
     rooms = {parts["summary"]["subject"]: room for room, parts in expected.items()}
+    conversations = [room for room, parts in expected.items() if parts["summary"]["kind"] == "conversation"]
 
     for source in ("buckets", "log"):
         found = await read_whole(a)
@@ -45,8 +46,12 @@ async def test_a_store_opens_whole_from_its_buckets_and_from_its_log_alone(machi
         ).duplicate
         assert bodies(await a.wait(rooms["topic"])) == ["sent twice"]
         assert (await a.search("你好")).results[0].room == rooms["chat"]
+        for room in conversations:
+            assert "ends by itself" in (await a.wait(room, timeout=0)).next, source
         await delete_buckets(hub)
 
+    for room in conversations:
+        assert (await a.ask("Agent: Ü.1", "And now?", timeout=0)).room == room
     assert "laptop" in [row.name for row in (await a.machines()).machines]
     await a.handoff(rooms["team"], "builder", "done", "user")
     assert (await a.next_task(rooms["team"], "builder")).task.body == "third"

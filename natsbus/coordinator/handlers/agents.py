@@ -6,7 +6,7 @@ from natsbus.coordinator.handlers.waiting import status_of
 from natsbus.coordinator.replies import next_steps, paging
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
 from natsbus.coordinator.rooms.agents import agent_row, find_agent, visible_agents
-from natsbus.coordinator.rooms.conversations import conversation_for
+from natsbus.coordinator.rooms.conversations import conversation_for, give_awaiting_questions
 from natsbus.coordinator.rooms.directory import ListedAgent
 from natsbus.coordinator.rooms.room_access import new_token
 from natsbus.protocol.entries import Entry
@@ -50,6 +50,7 @@ async def announce(call: Call, op: ops.Announce) -> ops.Announced:
     if not call.waiter.ended:  # or this try, which waited for the disk, would supersede its own successor
         agent.announce(op.state)
         call.cleanup.enter_context(agent.calling(call.waiter))
+        await give_awaiting_questions(call, agent)
     await call.sleep()
     return ops.Announced(name, call.waiter.ended == "superseded", next="Call it again to stay listed.")
 
@@ -111,23 +112,27 @@ async def ask(call: Call, op: ops.Ask) -> ops.Answer:
         agent, access = await conversation_for(call, op)
     proved = await access.cursor.prove(op.seen) if access.is_member else 0
     was_member = agent.name in access.seats
-    posted = await access.commit(conversations.ask, replace(op, to=agent.name), agent, new_token(), proved)
+    to = "" if agent.machine == conversations.ANY_MACHINE else agent.name
+    posted = await access.commit(conversations.ask, replace(op, to=to), agent, new_token(), proved)
     if not was_member and (seat := access.seats.get(agent.name)):
         await seat.cursor.recount()
+    if access.room.awaits and not posted.duplicate:  # an agent may have started there during the commit
+        for listed in visible_agents(call):
+            if listed.running and listed.terms.repository == access.room.awaits:
+                await give_awaiting_questions(call, listed)
+    to = to or access.room.awaits or access.room.between[-1]
     call.named_room = access  # so that its access is checked again after each sleep
-    status, page = await _await_answer(access, agent.name, posted.seq)
+    status, page = await _await_answer(access, to, posted.seq)
     delivery = next_steps.delivery(access, status, page)
     if not page.more and status != "closed":
-        delivery.next = next_steps.after_ask(access, delivery, agent.name, posted.seq)
-    return ops.Answer(
-        **asdict(delivery), to=call.shown(agent.name), question=posted.seq, duplicate=posted.duplicate
-    )
+        delivery.next = next_steps.after_ask(access, delivery, to, posted.seq)
+    return ops.Answer(**asdict(delivery), to=call.shown(to), question=posted.seq, duplicate=posted.duplicate)
 
 
 async def _await_answer(access: RoomAccess, agent: str, question: int) -> tuple[WaitStatus, paging.Page]:
     """Wait for what follows the question. Older unread entries come with it, and never in its place."""
     call = access.call
-    offline = access.agent_state(agent) == "offline"
+    offline = bool(access.room.awaits) or access.agent_state(agent) == "offline"
     if call.person:
         return "offline" if offline else "timeout", paging.Page([], access.room.head, more=False)
     cursor = access.cursor
@@ -140,7 +145,7 @@ async def _await_answer(access: RoomAccess, agent: str, question: int) -> tuple[
         looked_at = head
         if offline or access.room.ended or not await call.sleep():
             break
-    status: WaitStatus = "offline" if access.agent_state(agent) == "offline" else "timeout"
+    status: WaitStatus = "offline" if offline or access.agent_state(agent) == "offline" else "timeout"
     if call.waiter.ended:
         status = "superseded"
     elif access.room.ended:

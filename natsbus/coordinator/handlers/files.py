@@ -1,7 +1,7 @@
 """Uploading files, and reading an entry's."""
 
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
-from natsbus.coordinator.rooms.agents import find_agent
+from natsbus.coordinator.rooms.conversations import whom_to_ask
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
@@ -12,7 +12,7 @@ from natsbus.rules import attachments
 @handler
 async def start_upload(call: Call, op: ops.StartUpload) -> Result:
     if op.to or not call.named_room:
-        find_agent(call, op.to)  # so that a wrong name is refused before the bytes are sent
+        whom_to_ask(call, op.to)  # so that a wrong name is refused before the bytes are sent
     await call.files.start(call.machine, op, outsider=call.outsider)
     return Result()
 

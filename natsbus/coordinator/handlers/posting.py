@@ -85,7 +85,7 @@ def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen:
         notes.append(f"This does not alert the person. To ask them: {hint.ask_person()}.")
     if not access.has_cursor:
         return " ".join(["It is stored.", *notes])
-    if room.kind.ends_when_quiet:
+    if room.is_conversation:
         return " ".join(["It is sent. You need not wait or vote: this conversation ends by itself.", *notes])
     if not recipients and not op.to:
         notes.append(next_steps.nobody_else(access))

@@ -81,7 +81,7 @@ def _why_quiet(access: RoomAccess) -> WaitStatus:
     room, name = access.room, access.name
     if room.state == "paused":
         return "paused"
-    if room.kind.ends_when_quiet:  # nobody is expected to say more
+    if room.is_conversation:  # nobody is expected to say more
         return "timeout"
     if room.members.keys() <= {name}:
         return "awaiting_counterpart"

@@ -50,7 +50,7 @@ def _after_wait(access: RoomAccess, status: WaitStatus, page: Page, *, surface: 
     if page.more:
         return f"More awaits: {hint('wait', seen=page.seen)}."
     may_reopen = room.state == "closed" and name in room.passed_over
-    if room.ended and not (may_reopen and room.kind.ends_when_quiet and page.entries):
+    if room.ended and not (may_reopen and room.is_conversation and page.entries):
         reopens = " A send from you reopens it." if may_reopen else ""
         confirm = f" Confirm that you have read this: {hint('wait', seen=page.seen)}."
         printed = access.call.request.view == "cli"  # which confirms it
@@ -90,11 +90,12 @@ def _is_message(entry: Entry) -> bool:
 def _how_to_reply(access: RoomAccess, page: Page) -> str:
     """A reply names its question, so that its asker never takes it for the answer to a later one."""
     hint = access.hint
-    asked = [entry.seq for entry in page.entries if (entry.type, entry.to) == ("question", access.name)]
+    meant = (access.name, "") if access.room.is_conversation else (access.name,)
+    asked = [entry.seq for entry in page.entries if entry.type == "question" and entry.to in meant]
     if asked:
         reply = hint("send", "BODY", seen=page.seen, reply_to=asked[-1])
         return f"Reply: {reply}" if len(asked) == 1 else f"Reply to each question, naming it: {reply}"
-    if access.room.kind.ends_when_quiet and not any(entry.person for entry in page.entries):
+    if access.room.is_conversation and not any(entry.person for entry in page.entries):
         return "It needs no reply and no vote: this conversation ends by itself."
     return f"Reply: {hint('send', 'BODY', seen=page.seen)}"
 
@@ -104,7 +105,7 @@ def _after_silence(access: RoomAccess, status: WaitStatus, again: str) -> str:
         return f"{nobody_else(access)} Then {again}."
     if status == "counterpart_stale":
         return f"The others are silent, perhaps working. Tell your user, then {again}."
-    if access.room.kind.ends_when_quiet:
+    if access.room.is_conversation:
         return "Nothing new. You need not wait or vote: this conversation ends by itself."
     others = [access.call.shown(name) for name in access.room.members if name != access.name]
     return f"Nothing new from {listing(others, NAMES_SHOWN)}, who joined. Wait again: {again}."
@@ -124,6 +125,8 @@ def after_ask(access: RoomAccess, result: Delivery, agent: str, question: int) -
     call = access.call
     wait = access.hint("wait", seen=result.seen)
     offline = f"{call.shown(agent)} is offline, and gets it when it starts."
+    if access.room.awaits:
+        offline = f"No agent runs in {agent}, and the next to start there gets it."
     if call.person:
         return f"It is stored. {offline}" if result.status == "offline" else "It is stored."
     if result.status == "offline":
@@ -152,6 +155,6 @@ def _after_news(access: RoomAccess, result: Delivery, agent: str, question: int)
     named_room = access.ref if getattr(call.op, "room", "") else ""
     _, at, site = access.ref.partition("@")
     again = Hints(call.request.view, named_room, access.own_name).ask(agent + at + site, seen=result.seen)
-    if access.room.kind.ends_when_quiet:
+    if access.room.is_conversation:
         return f"To ask more: {again}. Otherwise you are done: it needs no reply and no vote."
     return f"To ask more: {again}."

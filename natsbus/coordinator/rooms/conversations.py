@@ -1,15 +1,46 @@
 """Finding the conversation in which a caller asks a listed agent."""
 
-from natsbus.coordinator.rooms.agents import actor_of, candidates_for, find_agent
+from functools import partial
+
+from natsbus.coordinator.rooms.agents import actor_of, agent_row, candidates_for, find_agent
 from natsbus.coordinator.rooms.call import Call
+from natsbus.coordinator.rooms.directory import ListedAgent
 from natsbus.coordinator.rooms.room import LiveRoom, now
-from natsbus.coordinator.rooms.room_access import RoomAccess
+from natsbus.coordinator.rooms.room_access import RoomAccess, new_token
 from natsbus.coordinator.storage.dedup import CLOCK_SLACK, TRANSIT_SECONDS
 from natsbus.coordinator.storage.facts import room_with_fact
 from natsbus.protocol.ops.agents import Ask
 from natsbus.rules import conversations
 from natsbus.rules.decision import Actor
+from natsbus.rules.directory import folded
 from natsbus.rules.keys import key_fact
+
+
+def whom_to_ask(call: Call, written: str, *, exact: bool = False) -> Actor:
+    """The agent that a text names. A repository in which nothing runs stands for its next agent.
+
+    That one may not be shared with a linked site, so such a caller gets only an agent that is listed now.
+    """
+    text, found = folded(written), candidates_for(call, written, exact=exact)
+
+    def has_left_it(agent: ListedAgent) -> bool:
+        by_repository = agent.terms.repository == text != agent.terms.name
+        return by_repository and agent.name != call.actor.name and agent_row(call, agent).state == "offline"
+
+    if found and all(map(has_left_it, found)) and not call.linked:
+        return conversations.next_agent_in(text)
+    return find_agent(call, written, exact=exact)
+
+
+async def give_awaiting_questions(call: Call, agent: ListedAgent) -> None:
+    """Seat a running agent in each conversation that awaits its repository's next agent."""
+    repository, name = agent.terms.repository, agent.name
+    awaiting = [live for live in call.rooms.unended.values() if repository and live.room.awaits == repository]
+    for live in awaiting:
+        await live.apply(partial(conversations.seat_awaited, agent=actor_of(agent), new_token=new_token()))
+        if seat := live.seats.get(name):
+            await seat.cursor.recount()
+            live.wake(name)
 
 
 async def conversation_for(call: Call, op: Ask) -> tuple[Actor, RoomAccess]:
@@ -19,13 +50,15 @@ async def conversation_for(call: Call, op: Ask) -> tuple[Actor, RoomAccess]:
     or the pair has begun another conversation.
     """
     if op.key or call.request.age:
-        for agent in map(actor_of, candidates_for(call, op.to, exact=op.exact)):
+        listed = map(actor_of, candidates_for(call, op.to, exact=op.exact))
+        for agent in (*listed, conversations.next_agent_in(folded(op.to))):
             if earlier := await _with_earlier_try(call, agent, op.key):
                 return agent, _admitted(call, earlier)
-    agent = find_agent(call, op.to, exact=op.exact)
+    agent = whom_to_ask(call, op.to, exact=op.exact)
     begun = _begun(call, agent)
     latest = begun[-1] if begun and call.may_see(begun[-1]) else None
-    if latest and not latest.room.ended:
+    parties = set(conversations.parties(call.actor, agent))
+    if latest and not latest.room.ended and set(latest.room.between) == parties:
         return agent, _admitted(call, latest)
     previous = latest and RoomAccess(call, latest)
     if previous and previous.is_member:  # a follow-up's `seen` is that of the last answer, which is there

@@ -215,7 +215,7 @@ class RoomRegistry:
             self.opened_by[room.opened_by] = self.by_key[room.key] = live
             if room.kind.named:
                 self._topics.setdefault(room.subject, {})[live.id] = live
-            elif room.kind.ends_when_quiet or room.deleted:  # a deleted room's kind is no longer known
+            elif room.is_conversation or room.deleted:  # a deleted room's kind is no longer known
                 begun = self.conversations.setdefault(id_parts(live.id)[0], [])
                 insort(begun, live, key=lambda each: id_parts(each.id)[1])
         for index, belongs in (

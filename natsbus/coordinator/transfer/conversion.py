@@ -5,7 +5,7 @@ rooms are left out, and a redacted record's copy takes the record's own place.
 """
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from heapq import merge
 from itertools import chain
@@ -41,9 +41,12 @@ from natsbus.coordinator.storage.replay import replayed
 from natsbus.coordinator.transfer.dump import LATE_COPIES, CountsDiffer, Dump
 from natsbus.coordinator.transfer.survey import LogSurvey
 from natsbus.rules import attachments
-from natsbus.rules.events import Event, FactNoted
+from natsbus.rules.conversations import KIND
+from natsbus.rules.events import Event, FactNoted, MemberJoined, RoomOpened
 
 NOWHERE = 2**62  # the position of a file's chunk that was lost
+
+_CONVERSATION_FLAG = b'"ends_when_quiet":true'  # in a kind, where format 1 did not store who is in one
 
 Converted = Iterator[tuple[str, bytes]]  # subjects and their data, in order
 
@@ -94,6 +97,9 @@ class Conversion:
         for room, data in self._latest(ROOMS).items():
             value = decode_unless_damaged(data, RoomValue)
             if value and room in self._dump.contents.records:
+                if _CONVERSATION_FLAG in data and value.room.kind.name == KIND.name:
+                    between = _between(value.room.subject, value.room.members)
+                    value = replace(value, room=replace(value.room, between=between))
                 self._values[room] = value
                 self._keys[room] = value.room.key
 
@@ -164,10 +170,9 @@ class Conversion:
 
     def _record(self, message: Message) -> bytes:
         data = message.data
-        if b'"digest"' in data and (record := decode_unless_damaged(data, Record)) and record.format == 1:
-            commands = [
-                replace(each, events=list(map(_without_digest, each.events))) for each in record.commands
-            ]
+        may_change = b'"digest"' in data or _CONVERSATION_FLAG in data
+        if may_change and (record := decode_unless_damaged(data, Record)) and record.format == 1:
+            commands = [replace(each, events=_converted(each.events)) for each in record.commands]
             data = json.encode(replace(record, commands=commands))
         previous = self._moved(room_of(message.subject), message.position - 1)
         return _with_fields(data, previous=previous) or data  # bytes that are no record keep their place
@@ -238,8 +243,23 @@ def _with_fields(data: bytes, **numbers: int) -> bytes | None:
     return json.encode({**_decode_fields(data), "format": FORMAT, **numbers})
 
 
-def _without_digest(event: Event) -> Event:
-    return replace(event, value=_bare(event.value)) if isinstance(event, FactNoted) else event
+def _converted(events: list[Event]) -> list[Event]:
+    """A command's events of format 1, in today's."""
+    joined = [event.member.name for event in events if isinstance(event, MemberJoined)]
+
+    def converted(event: Event) -> Event:
+        if isinstance(event, RoomOpened) and event.kind.name == KIND.name:
+            return replace(event, between=_between(event.subject, joined))
+        return replace(event, value=_bare(event.value)) if isinstance(event, FactNoted) else event
+
+    return list(map(converted, events))
+
+
+def _between(subject: str, members: Iterable[str]) -> tuple[str, str]:
+    """The two of a conversation called "A and B". A name may hold " and ", so the members are tried first."""
+    asked = [name for name in members if subject.endswith(f" and {name}")]
+    agent = max(asked, key=len, default=subject.rpartition(" and ")[2])
+    return subject.removesuffix(f" and {agent}"), agent
 
 
 def _bare(fact: Any) -> Any:
