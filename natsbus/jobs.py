@@ -36,10 +36,11 @@ def job_id(home: Path, given: str = "") -> str:
 
 def job_machine(machine: str, job: str) -> str:
     """The machine that a job counts as, such as `ci/3f2a9c01`. Any `@site` stays at its end."""
+    from natsbus.protocol.names import FullName
     from natsbus.protocol.wire import digest
 
-    name, at, site = machine.partition("@")
-    return f"{name}/{digest(job, length=8)}{at}{site}" if job else machine
+    name, site = FullName.parse(machine)
+    return str(FullName(f"{name}/{digest(job, length=8)}", site)) if job else machine
 
 
 def is_job(machine: str) -> bool:
@@ -49,6 +50,11 @@ def is_job(machine: str) -> bool:
 def without_job(machine: str) -> str:
     """The token that a job's machine belongs to. Any other machine is itself."""
     return re.sub(r"/\w+", "", machine)
+
+
+def share_a_token(machine: str, other: str) -> bool:
+    """Whether two machines are the same, or are jobs of one token."""
+    return without_job(machine) == without_job(other)
 
 
 def connection_name(machine: str) -> str:

@@ -29,8 +29,6 @@ async def placed(op: ClaimOp, settings: Settings, folder: Path) -> ClaimOp:
     if isinstance(op, Claims):
         return replace(op, paths=[_from_root(path, folder, root) for path in written], repository=found)
     globs = [_glob_from_root(glob, folder, root) for glob in written]
-    if isinstance(op, Claim):
-        return replace(op, globs=globs, repository=found, unnamed=not settings.name)
     return replace(op, globs=globs, repository=found)
 
 

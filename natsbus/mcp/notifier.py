@@ -1,6 +1,7 @@
 """What a server does beside its calls: it hears the host's hooks, and tells the agent of its mail."""
 
 import asyncio
+import shlex
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
@@ -72,7 +73,16 @@ async def directory_ready(session: HostSession) -> None:
                     await asyncio.sleep(0.1)
     if listing.refusal and not session.told_of_refusal:
         session.told_of_refusal = True
-        session.notice = f"You are not listed, so nobody can ask you. {listing.refusal.message}"
+        step = _to_be_listed(agent.identity.record.name) if listing.refusal.code == "name_taken" else ""
+        session.notice = f"You are not listed, so nobody can ask you. {listing.refusal.message} {step}"
+
+
+def _to_be_listed(name: str) -> str:
+    return (
+        "To ask others, pass a name of your own as `as`: their answers reach you all the same. "
+        f"To be asked, have your user run `{shlex.join(['natsbus', 'unlist', name])}` on that machine or "
+        "the hub once its agent has closed. You are then listed within a minute."
+    )
 
 
 async def _restarting(job: Callable[[], Awaitable[None]]) -> None:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import MEMBERS
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.rooms import Evict, Share
 from natsbus.protocol.wire import token
@@ -94,7 +95,7 @@ def share(decision: Decision, op: Share) -> None:
     if sites != set(room.shared_with):
         decision.emit(RoomShared(tuple(sorted(sites))))
     if op.stop:
-        remove(decision, [name for name in room.members if name.endswith(f"@{site}")])
+        remove(decision, [name for name in room.members if FullName.parse(name).site == site])
 
 
 def remove(decision: Decision, names: list[str]) -> list[str]:

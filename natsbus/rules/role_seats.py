@@ -37,10 +37,10 @@ def seat_of(room: Room, agent: Actor, role: str = "") -> str:
     return own[0].name if own else ""
 
 
-def choose(decision: Decision, agent: Actor) -> None:
-    """Make the actor the member that an agent acts as when it gives no name."""
+def choose(decision: Decision, name: str, agent: Actor) -> None:
+    """Make this the member that an agent acts as when it gives no name."""
     room = decision.room
-    member = room.members.get(decision.actor.name)
+    member = room.members.get(name)
     if member and member.machine == agent.machine and seat_of(room, agent) != member.name:
         owner = member.agent if member.name == agent.name else agent.name
         decision.emit(MemberJoined(replace(member, agent=owner, chosen_at=decision.now)))

@@ -53,6 +53,7 @@ class Listing:
         if self._described != name:  # only once, since the agent may describe itself anew
             await bus.announce(state, **said, about=_label(bus.settings.about), timeout=0)
             self._described = name
+            self.refusal = None
             self.tried.set()
         if (await bus.announce(state, **said, timeout=CALL_SECONDS)).superseded:
             await asyncio.sleep(YIELD_SECONDS)

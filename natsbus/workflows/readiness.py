@@ -18,6 +18,7 @@ from natsbus.client.names import repository
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import build
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Line, Name, Result, RoomRef, Timeout
 from natsbus.protocol.ops.talk import Inbox
 from natsbus.protocol.wire import split_room
@@ -209,12 +210,12 @@ def _step_of(entry: Entry) -> str:
 
 def goes_by(sender: str, given: str) -> bool:
     """A name given with no site stands for that name at any."""
-    return given in (sender, sender.partition("@")[0])
+    return given in (sender, FullName.parse(sender).name)
 
 
 def _same(one: str, other: str) -> bool:
     """Each site spells the other's members with their site, and may leave it off its own."""
-    return one.partition("@")[0] == other.partition("@")[0]
+    return FullName.parse(one).name == FullName.parse(other).name
 
 
 def _since(start: float) -> float:

@@ -91,5 +91,10 @@ async def test_an_agent_is_told_once_that_another_machine_has_its_name(hub, mach
     await hub.mcp("--as", "api")
     await until(lambda: state_of(hub.bus(), "api"))
     late = await hub.admit(machines("laptop")).mcp("--as", "api")
-    assert "You are not listed" in (await late.call("status"))["next"]
-    assert "You are not listed" not in (await late.call("status"))["next"]
+    told = (await late.call("status"))["next"]
+    assert "You are not listed" in told and "natsbus unlist api" in told and "You are listed" not in told
+    assert "You are" not in (await late.call("status"))["next"]
+
+    asked = await late.call("ask", to="api", body="Which key?", timeout=0, **{"as": "api-laptop"})
+    await answer(hub.bus("api"), "The blue one.")
+    assert [row["room"] for row in (await late.call("inbox"))["rooms"]] == [asked["room"]]

@@ -14,6 +14,7 @@ from unicodedata import category
 from natsbus.client.files.transfer import pipelined
 from natsbus.files import drafting, file_error, private_folder
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.erasing import Redacted
 from natsbus.protocol.ops.files import Fetched, FetchedFile, GetChunk, chunks_in
 from natsbus.protocol.ops.rooms import Deleted
@@ -39,8 +40,8 @@ async def save_files(bus: "Bus", listed: Fetched, into: str) -> Fetched:
 async def remove_fetched(bus: "Bus", erased: Deleted | Redacted) -> None:
     """Remove this machine's copies of erased files from the natsbus home, under both names of their room."""
     rooms = [erased.room]
-    if "@" not in erased.room:
-        rooms.append(f"{erased.room}@{(await bus.site()).name}")
+    if not FullName.parse(erased.room).site:
+        rooms.append(str(FullName(erased.room, (await bus.site()).name)))
     seqs = map(str, erased.seqs) if isinstance(erased, Redacted) else [""]
     for seq, room in product(seqs, rooms):
         await asyncio.to_thread(shutil.rmtree, _room_folder(bus, room) / seq, ignore_errors=True)

@@ -9,6 +9,7 @@ from time import monotonic
 from natsbus.coordinator.storage.objects import Notes, ObjectInfo, Objects, object_name
 from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.files import CHUNK_BYTES, PutChunk, Upload, chunks_in
 
 TURN_SECONDS = 10  # that a chunk waits for the one before it
@@ -47,8 +48,8 @@ class IncomingUpload:
         self.id = upload_id
         self.machine = machine
         # All of a linked site's machines count as one, and so do all of a token's jobs.
-        _, at, site = machine.partition("@")
-        self.sender = at + site if site else without_job(machine)
+        site = FullName.parse(machine).site
+        self.sender = str(FullName("", site)) if site else without_job(machine)
         self.outsider = outsider
         self.files = [IncomingFile(object_name(upload_id, n), size) for n, size in enumerate(sizes)]
         self.room = ""  # where an entry may have attached it

@@ -2,6 +2,8 @@
 
 from itertools import chain
 
+from msgspec.structs import replace
+
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, now
 from natsbus.coordinator.rooms.pacing import paced, site_lock
 from natsbus.protocol.errors import BusError
@@ -14,6 +16,7 @@ from natsbus.rules.state import Member
 async def claim(access: RoomAccess, op: ops.Claim) -> ops.ClaimList:
     """Compare the globs before the rule runs, since a rule cannot pause."""
     call, wanted = access.call, claims.Wanted()
+    op = replace(op, unnamed=op.unnamed or not call.identity.fixed)
 
     def comparing() -> claims.Steps:
         leases = chain(claims.of_others(access.room, access.name, now()), *_elsewhere(access, op).values())

@@ -3,6 +3,7 @@
 from natsbus.coordinator.replies import next_steps, paging
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, if_gone
 from natsbus.coordinator.rooms.opening import find_or_open
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import rooms as ops
 from natsbus.rules import members
 from natsbus.rules.decision import listing, member_of
@@ -92,5 +93,6 @@ async def evict(access: RoomAccess, op: ops.Evict) -> ops.Removed:
 @handler
 async def share(access: RoomAccess, op: ops.Share) -> ops.Shared:
     await access.commit(members.share, op)
-    step = "That site no longer sees it." if op.stop else f"Agents there join {access.id}@{access.call.site}."
+    there = FullName(access.id, access.call.site)
+    step = "That site no longer sees it." if op.stop else f"Agents there join {there}."
     return ops.Shared(access.ref, list(access.room.shared_with), next=step)

@@ -9,6 +9,7 @@ from natsbus.coordinator.replies import paging
 from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
 from natsbus.coordinator.service import indexing
 from natsbus.protocol.hints import Hints
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.search import Found, Hit, Search
 
 
@@ -40,7 +41,7 @@ def _senders(call: Call, name: str) -> list[str] | None:
     name = unicodedata.normalize("NFC", name.strip())
     if not name:
         return None
-    return [name.removesuffix(f"@{call.site}"), f"{name}@{call.origin}"]
+    return [str(FullName.parse(name).seen_from(call.site)), str(FullName(name, call.origin))]
 
 
 def _shown(access: RoomAccess, hit: Hit, *, details: bool) -> Hit:

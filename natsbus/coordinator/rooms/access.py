@@ -92,14 +92,17 @@ async def _run_handler(call: Call) -> Result:
     reference = getattr(op, "room", "")
     if needs_room or reference.strip():
         try:
-            call.named_room = await _admit(call, reference)
+            call.named_room = _admit(call, reference)
         except BusError as refusal:
             gone = refusal.code in ("room_not_found", "not_a_member")
             if gone and call.request.age and op.verb in _IF_GONE:
                 answer = _IF_GONE[op.verb](call, op)
                 return answer if isinstance(answer, Result) else await answer
             raise
-    return await function(call.named_room if needs_room else call, op)
+    result = await function(call.named_room if needs_room else call, op)
+    if call.named_room and call.gave_name and op.is_presence and not op.only_reads:
+        await call.named_room.choose()  # only now, since a refusal must change nothing
+    return result
 
 
 def _check_rights(call: Call, *, has_owner_right: bool) -> None:
@@ -115,14 +118,11 @@ def _check_rights(call: Call, *, has_owner_right: bool) -> None:
         raise BusError("forbidden", "That needs the owner's credential.", "Run it on the hub.")
 
 
-async def _admit(call: Call, reference: str) -> RoomAccess:
+def _admit(call: Call, reference: str) -> RoomAccess:
     op = call.op
     access = RoomAccess(call, find_room(call, reference))
     require_role(access)
     access.check()
-    reads = op.access == "reader" and not op.is_write
-    if op.is_presence and not (reads and call.request.onlooker) and op.access != "joiner":
+    if op.is_presence and not (op.only_reads and call.request.onlooker) and op.access != "joiner":
         access.touch()  # a join counts once it is accepted
-    if op.is_presence and call.gave_name and not (reads or op.joining.needs_token):
-        await access.choose()
     return access

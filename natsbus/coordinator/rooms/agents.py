@@ -7,6 +7,7 @@ from natsbus.coordinator.rooms.directory import ListedAgent
 from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.agents import Agent
 from natsbus.protocol.text import one_line
 from natsbus.rules.decision import Actor, listing
@@ -51,13 +52,14 @@ def find_agent(call: Call, written: str, *, exact: bool = False) -> Actor:
     if _typed_name(call, written).casefold() == PERSON:
         signal = Hints(call.request.view, "ROOM", call.name).ask_person()
         raise BusError("invalid", "The user is no agent.", f"Ask them yourself, or in a room with {signal}.")
-    if "@" in _typed_name(call, written):
+    if FullName.parse(_typed_name(call, written)).site:
         raise _refusal(call, "An agent of another site cannot be brought into a room of this one.", own)
     raise _refusal(call, f"No listed agent is called {quoted}.", own)
 
 
 def _typed_name(call: Call, written: str) -> str:
-    return unicodedata.normalize("NFC", written.strip()).removeprefix("@").removesuffix(f"@{call.site}")
+    name = FullName.parse(unicodedata.normalize("NFC", written.strip()).removeprefix("@"))
+    return str(name.seen_from(call.site))
 
 
 def _own_listing(call: Call) -> ListedAgent | None:
@@ -75,7 +77,8 @@ def candidates_for(call: Call, written: str, *, exact: bool = False) -> list[Lis
     named = directory.get(text)
     if named and call.may_see_agent(named):
         return [named]
-    if exact or "@" in text:  # as words, the name of another site's agent could fit one of this site
+    # As words, the name of another site's agent could fit one of this site.
+    if exact or FullName.parse(text).site:
         return []
     if own and own.terms.name == folded(text):
         return [own]

@@ -34,7 +34,7 @@ class Call:
         self.origin = origin  # the caller's site
         self.machine = machine  # with "@site" where that is a linked site
         self.person = op.as_owner
-        self.identity = request.agent or AgentId(request.name)
+        self.identity = request.agent or AgentId(request.name, fixed=bool(request.name))
         self.gave_name = bool(request.name) and not getattr(op, "unnamed", False)
         self.sliced = request.view == "mcp" if request.sliced is None else request.sliced
         self.named_room: RoomAccess | None = None  # the one in `op.room`, once the gate has admitted the call

@@ -16,6 +16,7 @@ from natsbus.coordinator.rooms.cursors import MemberCursor
 from natsbus.coordinator.rooms.directory import Program
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.rooms.seats import Seat, WaitKind
+from natsbus.jobs import share_a_token
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
@@ -111,10 +112,8 @@ class RoomAccess:
 
     async def choose(self) -> None:
         """Record that the caller's agent goes by this member here, also in calls that give no name."""
-        agent = self.call.agent
-        if self.is_member and role_seats.seat_of(self.room, agent) != self.name:
-            decider = self._live.decider(self.actor, partial(role_seats.choose, agent=agent))
-            await self._live.log.commit(os.urandom(8).hex(), decider)
+        if self.is_member and role_seats.seat_of(self.room, self.call.agent) != self.name:
+            await self._live.apply(partial(role_seats.choose, name=self.name, agent=self.call.agent))
 
     @property
     def name(self) -> str:
@@ -163,7 +162,14 @@ class RoomAccess:
         if self._seat or (op.access == "member" and not exempt):
             self._take_seat()
         elif (op.is_write or exempt) and not op.joining.reclaim_token:  # the rule checks a token
-            require_own_name(self.room, self.actor)
+            self._require_own_name(self.room)
+
+    def _require_own_name(self, room: Room) -> None:
+        """Refuse a name that another machine holds. A token's jobs may all post to a topic under one name."""
+        holder = room.members.get(self.name)
+        is_post = self.call.op.open_in_topics and room.kind.named
+        if not (holder and is_post and share_a_token(holder.machine, self.call.machine)):
+            require_own_name(room, self.actor)
 
     def touch(self) -> None:
         """Count this call as a sign of life, if the caller is a member."""
@@ -286,9 +292,9 @@ class RoomAccess:
                 first = decision.room.head if start is None else start
                 members.join(decision, op.joining, new_token(), first)
                 if call.gave_name:
-                    role_seats.choose(decision, call.agent)
+                    role_seats.choose(decision, self.name, call.agent)
             elif not call.person:
-                require_own_name(decision.room, decision.actor)
+                self._require_own_name(decision.room)
             decision.upload = upload
             outcome = rule(decision, *args, **kwargs)
             if upload and decision.attached:

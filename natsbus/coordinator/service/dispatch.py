@@ -22,6 +22,7 @@ from natsbus.coordinator.service.micro import MicroService
 from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.protocol import limits
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Result, checking
 from natsbus.protocol.ops.talk import Cancel
 from natsbus.protocol.wire import HEARTBEAT, TOKEN, Request, check_request_size, digest, inbox_prefix
@@ -86,13 +87,13 @@ class Dispatcher:
         origin, machine, role, verb = sender.groups()
         linked, waits = origin != self._rooms.site, verb in self._waits
         # A linked site vouches for its own machines' names, so all of them share one allowance.
-        load = (f"@{origin}" if linked else machine, waits)
+        load = (str(FullName("", origin)) if linked else machine, waits)
         most = limits.WAITS_PER_MACHINE if waits else limits.COMMANDS_PER_MACHINE
         if self._load[load] >= most and verb != Cancel.verb:  # refused unread, so that a flood costs little
             await self._reply(reply, _busy(most, "waits" if waits else "commands"))
             return
         self._load[load] += 1
-        machine = f"{machine}@{origin}" if linked else machine
+        machine = str(FullName(machine, origin).seen_from(self._rooms.site))
         task = asyncio.create_task(self._serve(message, origin, machine, role or "", verb))
         self._tasks[task] = load
         task.add_done_callback(self._served)

@@ -15,6 +15,7 @@ from natsbus.hub.layout import Hub, url_of
 from natsbus.hub.links.status import link_statuses
 from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import machines as ops
 from natsbus.protocol.wire import token
 
@@ -205,7 +206,7 @@ async def machines(call: Call, op: ops.Machines) -> ops.MachineList:
     agents = {(member.machine, member.name) for member in seated}
     members = Counter(without_job(machine) for machine, _ in agents)
     if rooms.settings.url:  # all that is known of another server's users is who has joined a room
-        names = [name for name in {call.machine, *members} if "@" not in name]
+        names = [name for name in {call.machine, *members} if not FullName.parse(name).site]
         grants, keys, links = dict.fromkeys(names, Grant(since=now())), set[str](), []
     else:
         issuer = Issuer(call)

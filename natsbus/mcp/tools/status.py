@@ -3,6 +3,7 @@
 from typing import Any
 
 from natsbus.client.bus import Bus
+from natsbus.jobs import job_machine
 from natsbus.mcp.native import pick, tool
 from natsbus.protocol.fields import Field
 from natsbus.protocol.hints import Hints
@@ -41,7 +42,9 @@ async def _overview(bus: Bus) -> Overview:
     room_lists = [await bus.rooms(), *await from_sites(bus, sites, overview.Rooms())]
     who = await bus.who()
     listed = [agent for directory in directories for agent in directory.agents]
-    others = [agent for agent in listed if agent.name != bus.name]
+    site = await bus.site()
+    own = bus.identity.name, job_machine(site.machine, site.job)
+    others = [agent for agent in listed if (agent.name, agent.machine) != own]
     known = {(agent.name, agent.machine) for agent in listed}
     members: dict[tuple[str, str], overview.MemberStatus] = {}
     for member in who.members:

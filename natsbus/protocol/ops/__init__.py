@@ -89,6 +89,11 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
         return self.writes
 
     @property
+    def only_reads(self) -> bool:
+        """Whether this call needs no membership and changes nothing."""
+        return self.access == "reader" and not self.is_write
+
+    @property
     def destination(self) -> str:
         """The site that this call names, or "" for the default one."""
         return split_room(getattr(self, "room", ""))[1]

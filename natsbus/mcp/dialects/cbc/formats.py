@@ -6,6 +6,7 @@ from natsbus.mcp.dialects.dialect import Document
 from natsbus.mcp.tool import text_result
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError, Code
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.overview import RoomStatus
 
 RETRY_AFTER = {"low": 10, "med": 20, "high": 45}
@@ -86,11 +87,12 @@ def news_of(name: str, entry: Entry, room: RoomStatus) -> Document | None:
 
 def _awaits(name: str, vote: Entry, room: RoomStatus) -> bool:
     """Whether a vote still stands, and this member has not joined it."""
-    home = "@" + room.room.partition("@")[2]
-    voters = {v.removesuffix(home) for b in room.ballots if b.motion == vote.type for v in b.voters}
+    home = FullName.parse(room.room).site
+    names = (voter for ballot in room.ballots if ballot.motion == vote.type for voter in ballot.voters)
+    voters = {FullName.parse(voter).seen_from(home) for voter in names}
     linked = all(member.name != name for member in room.members)  # then the room calls it `name@site`
-    voted = any(voter.startswith(f"{name}@") for voter in voters) if linked else name in voters
-    return vote.sender.removesuffix(home) in voters and not voted
+    voted = any(voter.name == name and bool(voter.site) == linked for voter in voters)
+    return FullName.parse(vote.sender).seen_from(home) in voters and not voted
 
 
 def with_step(news: Document, surface: bool = False) -> Document:
