@@ -17,8 +17,7 @@ from natsbus.cli import output
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import BODY_BYTES
 from natsbus.protocol.ops import ATTACH_IT, Op, Result
-from natsbus.protocol.ops.rooms import Joined
-from natsbus.protocol.ops.talk import Delivery
+from natsbus.protocol.receipts import receipt_of
 
 if TYPE_CHECKING:
     from natsbus.client.bus import Bus
@@ -70,8 +69,7 @@ class Session:
         except BusError as error:
             output.show_error(error, as_json=self.as_json)
             self.status = 1
-            if error.details.get("entries"):
-                await self.acknowledge(error.details["room"], error.details["seen"])
+            await self.acknowledge(error)
         finally:
             if "bus" in vars(self):
                 await self.bus.__aexit__()
@@ -104,13 +102,14 @@ class Session:
     async def deliver(self, result: Result | None) -> None:
         """Print a result. A page that was flushed has been received, so the cursor moves past it."""
         self.show(result)
-        if isinstance(result, Delivery | Joined) and result.entries:
-            await self.acknowledge(result.room, result.seen)
+        await self.acknowledge(result)
 
-    async def acknowledge(self, room: str, seen: int) -> None:
+    async def acknowledge(self, outcome: Result | BusError | None) -> None:
+        if not (receipt := receipt_of(outcome)):
+            return
         self.bus.patience, patience = 2, self.bus.patience
         try:
-            await self.bus.ack(room, seen)
+            await self.bus.call(receipt.op)
         except BusError as error:
             output.note(f"These entries will come again, since their receipt was not stored. {error.message}")
         self.bus.patience = patience

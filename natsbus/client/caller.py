@@ -18,7 +18,8 @@ from natsbus.protocol.ops.links import Links
 from natsbus.protocol.ops.overview import Ping
 from natsbus.protocol.ops.person import Needs
 from natsbus.protocol.ops.search import Search
-from natsbus.protocol.ops.talk import Ack, Inbox, Wait
+from natsbus.protocol.ops.talk import Inbox, Wait
+from natsbus.protocol.receipts import Receipt, receipt_of
 from natsbus.protocol.wire import Request, View
 from natsbus.settings import Settings
 from natsbus.sites import Site
@@ -51,7 +52,7 @@ class Caller:
         self._routes = Routes(settings, start_hub=start_hub)
         self.received: dict[tuple[str, str], tuple[str, int]] = {}  # by name and room as it was written
         self._last_names: dict[tuple[str, str], str] = {}  # by agent and room: the name in the last call
-        self._unconfirmed_answers: list[tuple[str, Ack]] = []  # with the name that asked
+        self._unconfirmed_answers: list[tuple[str, Receipt]] = []  # with the name that asked
 
     async def __aenter__(self) -> Self:
         return self
@@ -105,23 +106,24 @@ class Caller:
                     sites = self._routes.full_sites() or sites
                 return cast(R, await Fanout(sites, partial(self._call_one_of, sites)).ask(op))
         result = await self._call(op, site or op.destination)
-        if isinstance(result, Answer) and self.traits.confirms_answers and not room and _only_answers(result):
-            self._unconfirmed_answers.append((self.name, Ack(result.room, result.seen)))
+        receipt = receipt_of(result) if self.traits.confirms_answers and not room else None
+        if receipt and _only_answers(result):
+            self._unconfirmed_answers.append((self.name, receipt))
         return result
 
     async def _confirm_answers(self) -> None:
         """A program that goes on after `ask`, or ends well, has the answer. A model's host may drop it."""
         while self._unconfirmed_answers:
-            name, ack = self._unconfirmed_answers.pop()
+            name, receipt = self._unconfirmed_answers.pop()
             with suppress(BusError):  # it then comes again
-                await self.named(name)._call(ack, ack.destination, secondary=True)
+                await self.named(name)._call(receipt.op, receipt.op.destination, secondary=True)
 
     async def _call_one_of(self, sites: list[str], op: Op[R], site: str) -> R | None:
         """A site whose link has been removed is not asked again."""
         try:
             return await self._call(op, site, secondary=site != sites[0])
         except BusError as error:
-            if error.details.get("cause") != "no_link" or await self._is_linked(site):
+            if error.cause != "no_link" or await self._is_linked(site):
                 raise
         self._routes.forget_linked(site)
         return None
@@ -186,8 +188,8 @@ class Caller:
                 self._last_names[self.identity.name, spelling] = self.name
 
 
-def _only_answers(result: Answer) -> bool:
+def _only_answers(result: Result) -> bool:
     """A question, or the person's word, is mail that the program must confirm by itself."""
-    return bool(result.entries) and not any(
+    return isinstance(result, Answer) and not any(
         entry.person or entry.type == "question" for entry in result.entries
     )

@@ -5,12 +5,15 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from natsbus.client.bus import Bus
+from natsbus.protocol.receipts import Receipt
+
 
 class Returned(NamedTuple):
-    name: str
-    room: str
-    seq: int  # the last that it covers
+    bus: Bus  # under the reader's name
+    receipt: Receipt
     text: str
+    at: float
     confirm: Callable[[], Awaitable[object]]
 
     def lies_within(self, shown: object) -> bool:

@@ -67,7 +67,7 @@ class RunningAgent:
         self.turn.give(returned, monotonic())
         self._bus_away = False  # the call may have started the hub
         if returned:
-            self._handed[returned.name, returned.room] = returned.seq
+            self._handed[returned.bus.name, returned.receipt.room] = returned.receipt.last
         if self.host.name:  # any other runs no hooks
             self._mark_due()
 

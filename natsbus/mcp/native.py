@@ -2,11 +2,13 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from msgspec import Struct
 
 from natsbus.client.bus import Bus
+from natsbus.hosts.proof import Returned
 from natsbus.mcp.advice import for_mcp
 from natsbus.mcp.fitting import fit_error, fit_result
 from natsbus.mcp.notifier import directory_ready
@@ -14,6 +16,7 @@ from natsbus.mcp.tool import Tool, Use, schema, text_result
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import Field, convert, fields_of
 from natsbus.protocol.ops import Result
+from natsbus.protocol.receipts import receipt_of
 from natsbus.protocol.views import AsTool
 
 Perform = Callable[[Bus, dict[str, Any]], Awaitable[Result]]
@@ -64,29 +67,28 @@ def tool(declared: AsTool, *fields: Field, description: str = "") -> Callable[[P
 
 
 async def _run(declared: AsTool, fields: Mapping[str, Field], perform: Perform, use: Use) -> dict[str, Any]:
-    session = use.session
+    session, bus = use.session, use.session.bus
     try:
-        result = await _perform(declared, fields, perform, use)
+        given = _read_arguments(fields, use.arguments)
+        bus = bus.aliased(given.pop("as", ""))
+        if timeout := fields.get("timeout"):  # hosts give up on long calls without saying so
+            longest = bus.settings.max_wait
+            given["timeout"] = min(given.get("timeout", longest if timeout.default else 0), longest)
+        if declared.needs_directory:
+            await directory_ready(session)
+        result = await perform(bus, given)
     except BusError as error:
         error.next = for_mcp(error.next)
-        return text_result(fit_error(error, session.bus.page), error=True)
-    result.next = for_mcp(result.next)
-    if session.notice:
-        result.next = f"{session.notice} {result.next}"
-        session.notice = ""
-    return text_result(fit_result(result, session.bus.page))
-
-
-async def _perform(declared: AsTool, fields: Mapping[str, Field], perform: Perform, use: Use) -> Result:
-    session = use.session
-    given = _read_arguments(fields, use.arguments)
-    bus = session.bus.aliased(given.pop("as", ""))
-    if timeout := fields.get("timeout"):  # hosts give up on long calls without saying so
-        longest = bus.settings.max_wait
-        given["timeout"] = min(given.get("timeout", longest if timeout.default else 0), longest)
-    if declared.needs_directory:
-        await directory_ready(session)
-    return await perform(bus, given)
+        text, receipt, refused = fit_error(error, bus.page), receipt_of(error), True
+    else:
+        result.next = for_mcp(result.next)
+        if session.notice:
+            result.next = f"{session.notice} {result.next}"
+            session.notice = ""
+        text, receipt, refused = fit_result(result, bus.page), receipt_of(result), False
+    if receipt and session.agent.host.name:  # any other host runs no hook that could show the result
+        session.agent.note_result(Returned(bus, receipt, text, monotonic(), partial(bus.call, receipt.op)))
+    return text_result(text, error=refused)
 
 
 def _timeout_help(field: Field) -> str:

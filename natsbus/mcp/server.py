@@ -3,7 +3,6 @@
 import asyncio
 import os
 from contextlib import AsyncExitStack, suppress
-from functools import partial
 from importlib import import_module
 from itertools import count
 from typing import Any
@@ -12,7 +11,6 @@ import uvloop
 from mcp.server import Server, ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS, CallToolRequestParams
-from msgspec import json
 
 from natsbus import __version__
 from natsbus.client.bus import Bus
@@ -21,7 +19,6 @@ from natsbus.files import import_all
 from natsbus.hosts.codex import HOOK_TOOL
 from natsbus.hosts.hook_client import EVENTS
 from natsbus.hosts.host import Payload
-from natsbus.hosts.proof import Returned
 from natsbus.mcp.eras import serve_both_eras
 from natsbus.mcp.native import NATIVE
 from natsbus.mcp.notifier import attend
@@ -132,21 +129,8 @@ async def _call(tool: Tool, use: Use, thread: str) -> dict[str, Any]:
             (session.bus.settings.home / "names" / agent.identity.socket).touch()
     with agent.calling():
         result = await tool.run(use)
-        # A recap may give entries that follow a gap.
-        confirmable = agent.host.name and not session.dialect and tool.name != "recap"
-        agent.note_result(_entries_returned(use, result["content"][0]["text"]) if confirmable else None)
+        agent.note_result()
     return result
-
-
-def _entries_returned(use: Use, text: str) -> Returned | None:
-    """What a hook that shows this result would prove. A refusal may carry entries too."""
-    document = json.decode(text)
-    page = document.get("error", document)
-    if not (page.get("entries") and page.get("room") and page.get("seen")):
-        return None
-    room, seen = page["room"], page["seen"]
-    bus = use.session.bus.aliased(str(use.arguments.get("as") or ""))
-    return Returned(bus.name, room, seen, text, partial(bus.ack, room, seen))
 
 
 async def _codex_hook(session: HostSession, thread: str, given: dict[str, Any]) -> dict[str, Any]:

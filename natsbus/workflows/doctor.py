@@ -62,7 +62,7 @@ async def _site(bus: Bus, site: Site) -> AsyncIterator[Check]:
         url, connection = await dial_any(site, site.urls)
     except BusError as error:
         stopped = site.local and not launch.running(Hub(bus.settings.home))
-        if stopped and error.details["cause"] == "unreachable":
+        if stopped and error.cause == "unreachable":
             error.message = f"This machine's hub, site {site.name}, is down."
             error.next = "Run `natsbus up`."
         try:

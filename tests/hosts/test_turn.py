@@ -49,7 +49,7 @@ class Turns(RuleBasedStateMachine):
     @rule(with_entries=st.booleans())
     def answer(self, with_entries):
         self.seq += 1
-        result = Returned("a", "room", self.seq, json.dumps({"seen": self.seq}), None)
+        result = Returned(None, None, json.dumps({"seen": self.seq}), self.now, None)
         self.turn.give(result if with_entries else None, self.now)
         self.turn.end_call(self.now)
         self.calls -= 1

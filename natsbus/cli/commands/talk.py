@@ -53,7 +53,7 @@ async def poll(
             output.say(
                 f"{delivery.room} {byline(entry)} │ {one_line(entry.body)}" for entry in delivery.entries
             )
-            await session.acknowledge(delivery.room, delivery.seen)
+            await session.acknowledge(delivery)
 
 
 async def _inbox(session: Session, op: ops.Inbox) -> ops.Mail:

@@ -34,7 +34,7 @@ async def call_with_files(bus: "Bus", op: Any, site: str) -> Any:
                 try:
                     return await _upload_and_call(bus, op, site, sources)
                 except BusError as error:
-                    if error.details.get("cause") != "upload_lost":
+                    if error.cause != "upload_lost":
                         raise
             return await _upload_and_call(bus, op, site, sources)
     except OSError as fault:

@@ -10,11 +10,12 @@ import msgspec
 
 from natsbus.client.retry import PATIENCE
 from natsbus.mcp.advice import for_mcp
-from natsbus.mcp.dialects.receipts import Receipt, Receipts
+from natsbus.mcp.dialects.receipts import Receipts
 from natsbus.mcp.tool import Tool, Toolset, Use, schema
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import build, fields_of
 from natsbus.protocol.ops import Op, Result
+from natsbus.protocol.receipts import Receipt
 from natsbus.protocol.views import Effect
 
 LONGEST_CALL = 49.0  # seconds; some hosts abandon a call at 60 without saying so

@@ -9,44 +9,24 @@ import asyncio
 import os
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Any, NamedTuple
 
 from anyio.lowlevel import checkpoint_if_cancelled
 
-from natsbus.client.bus import Bus
 from natsbus.client.retry import BRIEF
 from natsbus.hosts.proof import Returned
 from natsbus.mcp.tool import Use
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.ops import Op
+from natsbus.protocol.receipts import Receipt
 
 Reader = tuple[str, str]  # a name and a room
-
-
-class Receipt(NamedTuple):
-    """What confirms the entries from `first` to `last` that a result holds."""
-
-    room: str
-    first: int
-    last: int
-    op: Op[Any]
-
-
-@dataclass
-class _Owed:
-    bus: Bus
-    receipt: Receipt
-    returned: Returned
-    written_at: float
 
 
 class Receipts:
     def __init__(self) -> None:
         self._host = os.getppid()
-        self._owed: dict[Reader, _Owed] = {}
+        self._owed: dict[Reader, Returned] = {}
         self._unproved: dict[Reader, range] = {}  # entries that count as read, with no proof
         self._repeated: dict[Reader, int] = {}  # the first entry that was last given again
         self._locks: defaultdict[Reader, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -58,9 +38,9 @@ class Receipts:
 
         def written() -> None:
             if os.getppid() == self._host:  # a dead host's other children may keep its pipes open
-                returned = Returned(*reader, receipt.last, text, partial(self._confirm, reader, receipt))
-                self._owed[reader] = _Owed(use.session.bus.aliased(name), receipt, returned, monotonic())
-                use.session.agent.note_result(returned)
+                bus, confirm = use.session.bus.aliased(name), partial(self._confirm, reader, receipt)
+                self._owed[reader] = Returned(bus, receipt, text, monotonic(), confirm)
+                use.session.agent.note_result(self._owed[reader])
 
         def forget(_: object) -> None:
             if callbacks.get(use.request_id) is written:
@@ -81,7 +61,7 @@ class Receipts:
             if owed := self._owed.get(reader):
                 first, last = owed.receipt.first, owed.receipt.last
                 # Only once, since a hook never shows a result whole that its host always cuts.
-                if use.session.agent.takes_as_dropped(owed.returned) and self._repeated.get(reader) != first:
+                if use.session.agent.takes_as_dropped(owed) and self._repeated.get(reader) != first:
                     self._repeated[reader] = first
                     del self._owed[reader]
                 else:
@@ -93,9 +73,7 @@ class Receipts:
 
     async def close(self) -> None:
         """A script reads its result and hangs up at once. An older result may have been dropped."""
-        fresh = [
-            (reader, owed) for reader, owed in self._owed.items() if monotonic() - owed.written_at < BRIEF
-        ]
+        fresh = [(reader, owed) for reader, owed in self._owed.items() if monotonic() - owed.at < BRIEF]
         storing = asyncio.gather(*(self._store(*each) for each in fresh), return_exceptions=True)
         with suppress(TimeoutError):
             await asyncio.wait_for(storing, BRIEF)
@@ -107,7 +85,7 @@ class Receipts:
                 await self._store(reader, owed)
                 self._unproved.pop(reader, None)
 
-    async def _store(self, reader: Reader, owed: _Owed) -> None:
+    async def _store(self, reader: Reader, owed: Returned) -> None:
         """A receipt that is refused has lost its meaning, as when the reader has left the room."""
         try:
             await owed.bus.call(owed.receipt.op)

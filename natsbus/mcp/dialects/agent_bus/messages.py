@@ -8,7 +8,6 @@ from msgspec import Meta
 from natsbus.mcp.dialects.agent_bus import formats, limits, schemas
 from natsbus.mcp.dialects.agent_bus.session import Positive, dialect, enter
 from natsbus.mcp.dialects.dialect import Document, Turn
-from natsbus.mcp.dialects.receipts import Receipt
 from natsbus.protocol.durations import IN_SECONDS
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MAX
@@ -16,6 +15,7 @@ from natsbus.protocol.ops import Seq
 from natsbus.protocol.ops.compat_agent_bus import Follow, Followed, Mark, SendAll, SentAll
 from natsbus.protocol.ops.overview import Status
 from natsbus.protocol.ops.search import HITS, Search
+from natsbus.protocol.receipts import Receipt
 from natsbus.protocol.seqs import runs_between
 
 

@@ -6,7 +6,6 @@ from msgspec import Meta
 
 from natsbus.mcp.dialects.cbc import formats
 from natsbus.mcp.dialects.dialect import Dialect, Document, Turn
-from natsbus.mcp.dialects.receipts import Receipt
 from natsbus.protocol.entries import Motion, State
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
@@ -15,6 +14,7 @@ from natsbus.protocol.ops import Seq
 from natsbus.protocol.ops.overview import Status
 from natsbus.protocol.ops.rooms import Join, Open, Signal, Vote
 from natsbus.protocol.ops.talk import Ack, Recap, Send, Wait
+from natsbus.protocol.receipts import Receipt
 from natsbus.protocol.seqs import before_last
 from natsbus.protocol.wire import split_room
 from natsbus.workflows.export import markdown
