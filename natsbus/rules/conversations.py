@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from natsbus.protocol.entries import Entry
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.agents import Ask
 from natsbus.protocol.ops.talk import Send
@@ -76,7 +77,7 @@ def ask(decision: Decision, op: Ask, agent: Actor, new_token: str, seen: int) ->
     if agent.machine != ANY_MACHINE:
         start = 0 if op.room and room.kind.read_whole else room.head
         members.seat(decision, agent, Joining(), new_token, start)
-    _, _, askers_site = decision.actor.name.partition("@")
+    askers_site = FullName.parse(decision.actor.name).site
     if askers_site and not op.room and askers_site not in room.shared_with:
         decision.emit(RoomShared((*room.shared_with, askers_site)))
     question = Send(

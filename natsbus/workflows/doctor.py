@@ -13,6 +13,7 @@ from natsbus.hub.layout import Hub
 from natsbus.hub.process import launch, not_serving, pidfiles
 from natsbus.jobs import job_machine
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops.checkup import Checkup
 from natsbus.protocol.ops.links import Links
@@ -140,9 +141,9 @@ async def _topic(bus: Bus, site: Site, room: str, peer: str) -> AsyncIterator[Ch
         return
     yield Check("topic", True, f"{status.subject} is {status.room}, and {status.state}")
     there = split_room(room)[1] or site.name
-    own = "" if there == site.name else f"@{site.name}"
+    name, machine = (str(FullName(each, site.name).seen_from(there)) for each in (bus.name, site.machine))
     machines = {member.name: member.machine for member in status.members}
-    if (holder := machines.get(bus.name + own)) in (None, job_machine(site.machine + own, site.job)):
+    if (holder := machines.get(name)) in (None, job_machine(machine, site.job)):
         yield Check("name", True, f"{bus.name} is {'held by' if holder else 'free for'} this machine")
     else:
         problem = f"The name {bus.name!r} belongs to the machine {holder}."

@@ -53,6 +53,26 @@ async def test_jobs_ask_one_agent_and_post_under_one_name_at_once(hub, jobs):
     assert [bodies(answer) for answer in await asking] == [[f"to {number}"] for number in range(10)]
 
 
+async def test_jobs_ask_and_post_under_a_name_that_one_of_them_has_listed_and_joined_with(hub, jobs):
+    builder = await listed(hub, "builder")
+    topic = (await builder.open("builds", "topic")).room
+    token = (await builder.token("ci")).token
+    first, second = (jobs(token, number, name="ci") for number in (1, 2))
+    await first.announce()
+    await first.join(topic)
+
+    await second.send(topic, "red")
+    asking = asyncio.create_task(second.ask("builder", "Why?"))
+    await answer(builder, "A typo.")
+    assert bodies(await asking) == ["A typo."]
+    assert not (await first.inbox()).rooms
+    stranger = jobs((await builder.token("other")).token, 1, name="ci")
+    with refused("name_taken"):
+        await stranger.send(topic, "green")
+    with refused("name_taken"):
+        await stranger.ask("builder", "Why?")
+
+
 async def test_a_name_stays_with_its_job_when_the_hub_restarts(hub, jobs):
     room, a = await gather_in(hub, "a", kind="topic")
     token = (await a.token("ci")).token

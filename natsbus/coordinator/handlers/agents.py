@@ -9,8 +9,10 @@ from natsbus.coordinator.rooms.agents import agent_row, find_agent, visible_agen
 from natsbus.coordinator.rooms.conversations import conversation_for, give_awaiting_questions
 from natsbus.coordinator.rooms.directory import ListedAgent
 from natsbus.coordinator.rooms.room_access import new_token
+from natsbus.jobs import share_a_token
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import agents as ops
 from natsbus.protocol.ops.rooms import Share
@@ -85,7 +87,7 @@ async def share_agent(call: Call, op: ops.ShareAgent) -> ops.AgentShared:
     """It takes the exact name: what an agent says of itself must not decide who is exposed."""
     agent, site = _listed(call, op.agent), token(op.site, "site")
     await call.rooms.directory.share(agent, site, stop=op.stop)
-    step = f"Agents there ask it as {agent.name}@{call.site}."
+    step = f"Agents there ask it as {FullName(agent.name, call.site)}."
     if op.stop:
         for access in call.visible_rooms():
             room = access.room
@@ -104,8 +106,10 @@ def _listed(call: Call, name: str) -> ListedAgent:
 
 @handler
 async def ask(call: Call, op: ops.Ask) -> ops.Answer:
-    if not call.person:
-        call.rooms.directory.require_own_name(call.machine, call.actor.name)
+    directory = call.rooms.directory
+    namesake = None if call.person else directory.get(call.actor.name)
+    if namesake and not share_a_token(namesake.listing.machine, call.machine):
+        directory.require_own_name(call.machine, namesake.name)
     if call.named_room:
         agent, access = find_agent(call, op.to, exact=op.exact), call.named_room
     else:

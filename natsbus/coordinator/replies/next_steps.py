@@ -5,6 +5,7 @@ from natsbus.coordinator.rooms.access import Call, RoomAccess
 from natsbus.coordinator.rooms.task_queries import task_for
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.hints import Hints
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.talk import Delivery, WaitStatus
 from natsbus.rules import questions
 from natsbus.rules.decision import listing
@@ -153,8 +154,8 @@ def _after_news(access: RoomAccess, result: Delivery, agent: str, question: int)
     if not any(entry.sender == call.shown(agent) and _is_message(entry) for entry in news):
         return f"That is not the answer. For it: {access.hint('wait', seen=result.seen)}."
     named_room = access.ref if getattr(call.op, "room", "") else ""
-    _, at, site = access.ref.partition("@")
-    again = Hints(call.request.view, named_room, access.own_name).ask(agent + at + site, seen=result.seen)
+    to = str(FullName(agent, FullName.parse(access.ref).site))
+    again = Hints(call.request.view, named_room, access.own_name).ask(to, seen=result.seen)
     if access.room.is_conversation:
         return f"To ask more: {again}. Otherwise you are done: it needs no reply and no vote."
     return f"To ask more: {again}."

@@ -10,6 +10,7 @@ from natsbus.protocol.entries import Motion, State
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.limits import PAGE_MAX
+from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Seq
 from natsbus.protocol.ops.overview import Status
 from natsbus.protocol.ops.rooms import Join, Open, Signal, Vote
@@ -37,7 +38,7 @@ handles: dict[str, str] = {}  # by room: the last one used, which this dialect's
 
 def _enter(turn: Turn, room_id: str, name: str = "") -> str:
     """Take the caller's name, and give one spelling of the room however it was pasted."""
-    room = "@".join(filter(None, split_room(room_id)))
+    room = str(FullName(*split_room(room_id)))
     if not room:
         raise BusError("invalid", "`room_id` is empty.", "Give the id that cbc_open_room returned.")
     turn.name = name.strip() or handles.get(room) or turn.name
@@ -143,7 +144,7 @@ async def cbc_signal(
     head = (await turn.call(Status(room))).head
     await turn.call(Signal(room, type, severity or "med", question_text if asks else reason))
     since = (await turn.call(Recap(room, head))).entries
-    own = (e.seq for e in since if (e.kind, e.sender.partition("@")[0]) == ("signal", turn.name))
+    own = (e.seq for e in since if (e.kind, FullName.parse(e.sender).name) == ("signal", turn.name))
     step = "Ask your user, then relay the answer with cbc_send(human=true)." if asks else "It is stored."
     return {"seq": next(own, None), "next": step}
 
@@ -165,7 +166,7 @@ async def cbc_close(turn: Turn, room_id: str, model: Model = "", as_: As = "") -
     room = _enter(turn, room_id, as_)
     # An open question would hold the room open, and this dialect has no other way to withdraw one.
     questions = (await turn.call(Status(room))).questions
-    if any(question.sender.partition("@")[0] == turn.name for question in questions):
+    if any(FullName.parse(question.sender).name == turn.name for question in questions):
         await turn.call(Signal(room, "withdraw"))
     return await _vote(turn, room, "close", "closed")
 
