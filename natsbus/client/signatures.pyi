@@ -35,7 +35,7 @@ class TypedCaller(_Plumbing):
     async def ask(self, to: str, body: str, room: str | None = '', seen: int | None = None, timeout: float | datetime.timedelta | str | None = 50, key: str | None = '', allow_secret: bool | None = False, person: bool | None = False, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, *, exact: bool | None = False) -> natsbus.Answer:
         """Ask an agent and wait for its answer. It needs no room and no joining."""
     async def backlog(self, room: str, action: Literal['list', 'add', 'complete', 'reopen', 'promote'] | None = 'list', role: str | None = '', content: str | None = '', task_id: str | None = '', priority: int | None = 0, skip: int | None = 0, allow_secret: bool | None = False, person: bool | None = False, key: str | None = '', done: bool | None = False) -> natsbus.BacklogResult:
-        """Keep work for later: list, add, complete or reopen an item, or promote it to a task."""
+        """Keep a team's work for later. `promote` makes an item a task."""
     async def board(self, room: str, task_id: str | None = '') -> natsbus.BoardResult:
         """Show a team's tasks: their parts, holders and ages, what is stuck, and what was handed to you."""
     async def checkup(self) -> natsbus.Findings:
@@ -117,7 +117,7 @@ class TypedCaller(_Plumbing):
     async def share(self, room: str, site: str, stop: bool | None = False) -> natsbus.Shared:
         """Let a linked site see and join a room."""
     async def search(self, query: str, room: str | None = '', sender: str | None = '', type: str | None = '', since: str | None = '', until: str | None = '', mode: Literal['words', 'semantic', 'hybrid'] | None = 'words', limit: int | None = 20, details: bool | None = False, bodies: bool | None = False) -> natsbus.Found:
-        """Find what was said in any room, best first. Text is literal; every word must occur."""
+        """Find what was said in any room, best first. Text is literal; every word or "phrase" must occur."""
     async def dismiss(self, room: str, task_id: str, role: str | None = '', **plumbing: Unpack[_Unnamed]) -> natsbus.TaskResult:
         """Accept what a team handed to you with no reply, or drop a task that is not finished."""
     async def reassign(self, room: str, task_id: str, agent: str | None = '', role: str | None = '', **plumbing: Unpack[_Unnamed]) -> natsbus.TaskResult:

@@ -1,69 +1,57 @@
 """natsbus's own tools. An operation declares the tool that only calls it, and `tools/` has the others."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
+from keyword import iskeyword
 from time import monotonic
 from typing import Any
 
-from msgspec import Struct
-
-from natsbus.client.bus import Bus
 from natsbus.hosts.proof import Returned
 from natsbus.mcp.advice import for_mcp
 from natsbus.mcp.fitting import fit_error, fit_result
 from natsbus.mcp.notifier import directory_ready
-from natsbus.mcp.tool import Tool, Use, schema, text_result
+from natsbus.mcp.tool import Tool, Use, arguments_of, schema, text_result
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import Field, convert, fields_of
 from natsbus.protocol.ops import Result
 from natsbus.protocol.receipts import receipt_of
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.views import AsTool, Effect
 
-Perform = Callable[[Bus, dict[str, Any]], Awaitable[Result]]
+Perform = Callable[..., Awaitable[Result]]  # takes the bus, and the tool's arguments by name
 
 NATIVE: list[Tool] = []
 HOST_ARGUMENTS = {"wait_for_previous"}  # a host adds these to every tool's schema, for its own use
 
-# Every word of the list costs each conversation context. The instructions and the errors explain these.
-_UNDESCRIBED = ("room", "seen", "timeout", "role", "task_id", "allow_secret")
+
+def tool(
+    effect: Effect = "adds", *, needs_directory: bool = False, **choices: tuple[str, ...]
+) -> Callable[[Perform], None]:
+    """Offer a function of the bus and typed arguments. `choices` limits some of them to these values."""
+
+    def register(function: Perform) -> None:
+        declared = AsTool(function.__name__, effect=effect, needs_directory=needs_directory)
+        fields = dict(fields_of(arguments_of(function)))
+        for name, values in choices.items():
+            fields[name] = fields[name]._replace(choices=values)
+        offer(declared, function.__doc__, fields.values(), function)
+
+    return register
 
 
-def pick(declared: type[Struct], names: str) -> list[Field]:
-    """Some of an operation's fields. `name!` is required and `name?` is not, whatever was declared."""
-    picked = []
-    for name in names.split():
-        field = fields_of(declared)[name.rstrip("!?")]
-        if field.name in _UNDESCRIBED:
-            field = field._replace(help="")
-        if name.endswith(("!", "?")):
-            field = field._replace(required=name.endswith("!"))
-        picked.append(field)
-    return picked
-
-
-def tool(declared: AsTool, *fields: Field, description: str = "") -> Callable[[Perform], Perform]:
-    """Offer a function of the bus, under the caller's name, and the converted arguments.
-
-    Its docstring is the tool's description.
-    """
+def offer(declared: AsTool, description: str | None, fields: Iterable[Field], perform: Perform) -> None:
     by_name = {field.name: field for field in [*fields, Field("as")]}
     if timeout := by_name.get("timeout"):
         by_name["timeout"] = timeout._replace(help=_timeout_help(timeout))
-
-    def register(perform: Perform) -> Perform:
-        NATIVE.append(
-            Tool(
-                name=declared.name,
-                description=" ".join((description or perform.__doc__ or "").split()),
-                schema=schema(by_name.values()),
-                run=partial(_run, declared, by_name, perform),
-                effect=declared.effect,
-                slow=bool(timeout),
-            )
+    NATIVE.append(
+        Tool(
+            name=declared.name,
+            description=" ".join((description or "").split()),
+            schema=schema(by_name.values()),
+            run=partial(_run, declared, by_name, perform),
+            effect=declared.effect,
+            slow=bool(timeout),
         )
-        return perform
-
-    return register
+    )
 
 
 async def _run(declared: AsTool, fields: Mapping[str, Field], perform: Perform, use: Use) -> dict[str, Any]:
@@ -76,7 +64,8 @@ async def _run(declared: AsTool, fields: Mapping[str, Field], perform: Perform, 
             given["timeout"] = min(given.get("timeout", longest if timeout.default else 0), longest)
         if declared.needs_directory:
             await directory_ready(session)
-        result = await perform(bus, given)
+        named = {f"{name}_" if iskeyword(name) else name: value for name, value in given.items()}
+        result = await perform(bus, **named)
     except BusError as error:
         error.next = for_mcp(error.next)
         text, receipt, refused = fit_error(error, bus.page), receipt_of(error), True

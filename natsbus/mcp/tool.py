@@ -1,8 +1,11 @@
 """What a tool is, in natsbus's own set or in a dialect."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args, get_type_hints
+
+import msgspec
 
 from natsbus.mcp.session import HostSession
 from natsbus.protocol.fields import Field
@@ -58,6 +61,19 @@ class Toolset:
     instructions: str
     tools: list[Tool]
     close: Callable[[], Awaitable[None]] | None = None  # run when the host has gone, with the bus still open
+
+
+def arguments_of(function: Callable[..., Any]) -> type[msgspec.Struct]:
+    """A struct of the function's parameters after the first, in which `as_` is spelled `as`."""
+    _, *parameters = inspect.signature(function).parameters.values()
+    fields: list[tuple[str, Any, Any]] = []
+    for each in parameters:
+        if each.kind is each.VAR_KEYWORD:  # which unpacks a TypedDict
+            fields += [(*field, None) for field in get_type_hints(*get_args(each.annotation)).items()]
+        else:
+            default = msgspec.NODEFAULT if each.default is each.empty else each.default
+            fields.append((each.name, each.annotation, default))
+    return msgspec.defstruct(function.__name__, fields, kw_only=True, rename=lambda name: name.rstrip("_"))
 
 
 def schema(fields: Iterable[Field]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ _OPERATIONS = {
 # An operation declares its tool, except where one in `mcp/tools/` serves several.
 _SHARED_TOOLS = {
     **dict.fromkeys(("status", "rooms", "agents"), "status"),
-    **{verb: verb for verb in ("next_task", "delegate", "backlog", "claim")},
+    **{verb: verb for verb in ("next_task", "delegate", "claim")},
     "reassign": 'delegate action="reassign"',
 }
 

@@ -1,5 +1,6 @@
 """How an operation is offered as a command and as an MCP tool."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 Panel = Literal[
@@ -21,6 +22,7 @@ class AsCommand(NamedTuple):
 
 class AsTool(NamedTuple):
     name: str
-    fields: str = ""  # of the operation. `name!` is required and `name?` is not, whatever was declared
+    fields: str = ""  # of the operation. `name!` is required, whatever was declared
     effect: Effect = "adds"
     needs_directory: bool = False  # it waits until this machine's agents are listed
+    help: Mapping[str, str] = {}  # by field: a shorter description, since each costs a model's context

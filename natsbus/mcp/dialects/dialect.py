@@ -1,6 +1,5 @@
 """What dialects share: a function's signature is a tool's arguments, and each call ends in time."""
 
-import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from time import monotonic
@@ -11,7 +10,7 @@ import msgspec
 from natsbus.client.retry import PATIENCE
 from natsbus.mcp.advice import for_mcp
 from natsbus.mcp.dialects.receipts import Receipts
-from natsbus.mcp.tool import Tool, Toolset, Use, schema
+from natsbus.mcp.tool import Tool, Toolset, Use, arguments_of, schema
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import build, fields_of
 from natsbus.protocol.ops import Op, Result
@@ -86,7 +85,7 @@ class Dialect:
         """
 
         def register(function: F) -> F:
-            arguments = _arguments_of(function)
+            arguments = arguments_of(function)
             offered = schema(fields_of(arguments).values())
             for name, more in schemas.items():
                 offered["properties"][name] |= more
@@ -127,13 +126,3 @@ class Dialect:
         which = f"seq {entries[0]}" if len(entries) == 1 else f"seqs {entries[0]} to {entries[-1]}"
         step = self._reread.format(before=entries[0] - 1)
         return f"You were given {which} before. If an interrupted call hid any from you, {step}."
-
-
-def _arguments_of(function: Callable[..., Any]) -> type[msgspec.Struct]:
-    """A struct of the function's parameters after the Turn, in which `as_` is spelled `as`."""
-    _, *parameters = inspect.signature(function).parameters.values()
-    fields = [
-        (each.name, each.annotation, msgspec.NODEFAULT if each.default is each.empty else each.default)
-        for each in parameters
-    ]
-    return msgspec.defstruct(function.__name__, fields, kw_only=True, rename={"as_": "as"})

@@ -1,62 +1,51 @@
 """The tool for handoff packets."""
 
-from typing import Any
+from typing import Literal, Unpack
 
 import msgspec
 from msgspec.structs import replace
 
 from natsbus.client.bus import Bus
 from natsbus.client.files.confinement import confined
-from natsbus.mcp.native import pick, tool
-from natsbus.protocol.fields import Field
+from natsbus.mcp.native import tool
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Result
-from natsbus.protocol.ops.packets import RISKS, STATUSES, Packet, PacketResult, Pending, StoredPacket
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.ops.packets import RISKS, STATUSES, PacketResult, Pending, StoredPacket
 from natsbus.workflows.packets import Fields, Packets
 
-_ACTIONS = ("send", "ack", "pending", "sync", "audit", "import")
-_CHOICES = {"status": STATUSES, "risk": RISKS}
-_PACKET_FIELDS = [
-    Field("to"),  # the packet's `recipient`
-    *(
-        field._replace(choices=_CHOICES.get(field.name, ()))
-        for field in pick(Packet, " ".join(name for name in Fields.__annotations__ if name != "to"))
-    ),
-]
-_SEND_FIELDS = [*_PACKET_FIELDS, Field("new_session", bool), Field("file"), Field("key")]
 
-
-@tool(
-    AsTool("packet"),
-    Field("action", required=True, choices=_ACTIONS),
-    *_SEND_FIELDS,
-    Field("id"),
-    Field("after", int),
-    Field("repair", bool),
-    Field("room"),
-    Field("repo_root"),
-)
-async def _packet(bus: Bus, given: dict[str, Any]) -> Result:
+@tool(status=STATUSES, risk=RISKS)
+async def packet(
+    bus: Bus,
+    action: Literal["send", "ack", "pending", "sync", "audit", "import"],
+    new_session: bool = False,
+    file: str = "",
+    key: str = "",
+    id: str = "",
+    after: int = 0,
+    repair: bool = False,
+    room: str = "",
+    repo_root: str = "",
+    **fields: Unpack[Fields],
+) -> Result:
     """Handoff packets, mirrored in the repository's files. send needs to, task_id and summary, or a JSON
     file; ack needs id; pending lists yours. The room defaults to the repository's topic.
     """
-    root = given.get("repo_root", "")
-    packets = Packets(bus, given.get("room", ""), root and confined(root, bus.folder, bus.settings.home))
-    match given["action"]:
+    packets = Packets(bus, room, repo_root and confined(repo_root, bus.folder, bus.settings.home))
+    match action:
         case "send":
-            arguments = {field.name: given[field.name] for field in _SEND_FIELDS if field.name in given}
-            if "file" in arguments:
-                arguments["file"] = confined(arguments["file"], bus.folder, bus.settings.home)
-            return _within(bus.page, await packets.send(**arguments))
+            path = file and confined(file, bus.folder, bus.settings.home)
+            return _within(
+                bus.page, await packets.send(file=path, new_session=new_session, key=key, **fields)
+            )
         case "ack":
-            return _within(bus.page, await packets.ack(given.get("id", "")))
+            return _within(bus.page, await packets.ack(id))
         case "pending":
-            return _within(bus.page, await packets.pending(given.get("after", 0)))
+            return _within(bus.page, await packets.pending(after))
         case "sync":
             return await packets.sync()
         case "audit":
-            return await packets.audit(repair=given.get("repair", False))
+            return await packets.audit(repair=repair)
         case _:
             return await packets.import_all()
 

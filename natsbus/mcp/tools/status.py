@@ -1,14 +1,14 @@
 """The tool that shows a room, or else the agents and the rooms."""
 
-from typing import Any
+from typing import Annotated
+
+from msgspec import Meta
 
 from natsbus.client.bus import Bus
 from natsbus.jobs import job_machine
-from natsbus.mcp.native import pick, tool
-from natsbus.protocol.fields import Field
+from natsbus.mcp.native import tool
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Result, agents, overview
-from natsbus.protocol.views import AsTool
 from natsbus.workflows.overview import from_sites, linked_sites
 
 
@@ -22,17 +22,17 @@ class Overview(Result):
     more: bool
 
 
-@tool(
-    AsTool("status", needs_directory=True),  # not read-only, since `about` writes
-    *pick(overview.Status, "room?"),
-    Field("about", help="Set the line on what you know or do."),
-)
-async def _status(bus: Bus, given: dict[str, Any]) -> Result:
+@tool(needs_directory=True)  # not read-only, since `about` writes
+async def status(
+    bus: Bus,
+    room: str = "",
+    about: Annotated[str, Meta(description="Set the line on what you know or do.")] = "",
+) -> Result:
     """Show a room's state, ballots and members. With no room: the agents that you can ask, and the rooms."""
-    status = await bus.status(given["room"]) if "room" in given else None  # first, since it may be refused
-    if "about" in given:
-        await bus.describe(given["about"])
-    return status or await _overview(bus)
+    shown = await bus.status(room) if room else None  # first, since it may be refused
+    if about:
+        await bus.describe(about)
+    return shown or await _overview(bus)
 
 
 async def _overview(bus: Bus) -> Overview:

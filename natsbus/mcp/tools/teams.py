@@ -1,80 +1,72 @@
-"""The tools for tasks, the backlog and claims."""
+"""The tools for tasks and claims."""
 
-from typing import Any
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from natsbus.client.bus import Bus
-from natsbus.mcp.native import pick, tool
+from natsbus.mcp.native import tool
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.fields import Field, build
-from natsbus.protocol.ops import Result, teams
-from natsbus.protocol.ops import claims as claim_ops
-from natsbus.protocol.ops.board import Backlog
+from natsbus.protocol.fields import build, build_from_call
+from natsbus.protocol.ops import Result
+from natsbus.protocol.ops.claims import Claim, Globs, Reason, Shared, Ttl
 from natsbus.protocol.ops.steering import Dismiss, Reassign
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.ops.teams import After, Delegate
 
 
-@tool(
-    AsTool("next_task"),
-    *pick(teams.NextTask, "room role timeout"),
-    Field("prompt", bool, "Get your role's instructions instead."),
-)
-async def _next_task(bus: Bus, given: dict[str, Any]) -> Result:
+@tool()
+async def next_task(
+    bus: Bus,
+    room: str,
+    role: str,
+    timeout: float = 50,
+    prompt: Annotated[bool, Meta(description="Get your role's instructions instead.")] = False,
+) -> Result:
     """Join a team in a role and wait for a task, or for your parts' results."""
-    if given.pop("prompt", False):
-        return await bus.call(build(teams.SystemPrompt, _only(given, "room role")))
-    return await bus.call(build(teams.NextTask, given))
+    return await (bus.system_prompt(room, role) if prompt else bus.next_task(room, role, timeout))
 
 
-@tool(
-    AsTool("delegate", effect="removes"),
-    *(field._replace(help="") for field in pick(teams.Delegate, "room role message? next_role")),
-    *pick(teams.Delegate, "after"),
-    Field("action", choices=("add", "reassign", "drop")),
-    *map(Field, ("task_id", "agent", "key")),
-    *pick(teams.Delegate, "allow_secret"),
-)
-async def _delegate(bus: Bus, given: dict[str, Any]) -> Result:
+@tool("removes")
+async def delegate(
+    bus: Bus,
+    room: str,
+    role: str,
+    message: str | None = None,
+    next_role: str = "",
+    after: After | None = None,
+    action: Literal["add", "reassign", "drop"] | None = None,
+    task_id: str | None = None,
+    agent: str | None = None,
+    key: str = "",
+    allow_secret: bool = False,
+) -> Result:
     """Give next_role a part of your task, to run beside others. Or reassign or drop task_id."""
-    action = given.pop("action", "reassign" if "task_id" in given and "message" not in given else "add")
-    if action == "reassign":
-        return await bus.call(build(Reassign, _only(given, "room role task_id agent")))
+    task = {"room": room, "role": role, "task_id": task_id}
+    if action == "reassign" or (not action and task_id and not message):
+        return await bus.call(build(Reassign, task | {"agent": agent}))
     if action == "drop":
-        return await bus.call(build(Dismiss, _only(given, "room role task_id")))
-    if "agent" in given:
+        return await bus.call(build(Dismiss, task))
+    if agent:
         raise BusError(
             "invalid", "A new part goes to a role.", "Give `next_role`, and then reassign the part."
         )
-    given.pop("task_id", None)  # the caller's own, as handoff takes it
-    return await bus.call(build(teams.Delegate, given))
+    options = {"key": key, "allow_secret": allow_secret}  # a `task_id` is the caller's own, as for handoff
+    return await bus.call(build_from_call(Delegate, (room, role, message, next_role, after), options))
 
 
-def _only(given: dict[str, Any], names: str) -> dict[str, Any]:
-    return {name: given.get(name) for name in names.split()}
-
-
-@tool(
-    AsTool("backlog"),
-    *pick(Backlog, "room action role content task_id priority skip allow_secret"),
-    Field("key"),
-)
-async def _backlog(bus: Bus, given: dict[str, Any]) -> Result:
-    """Keep a team's work for later. `promote` makes an item a task."""
-    return await bus.call(build(Backlog, given))
-
-
-@tool(
-    AsTool("claim", effect="removes"),
-    *pick(claim_ops.Claim, "room globs? ttl shared reason"),
-    Field("action", choices=("claim", "release", "list", "check")),
-)
-async def _claim(bus: Bus, given: dict[str, Any]) -> Result:
+@tool("removes")
+async def claim(
+    bus: Bus,
+    room: str,
+    globs: Globs | None = None,
+    ttl: Ttl | None = None,
+    shared: Shared = False,
+    reason: Reason = "",
+    action: Literal["claim", "release", "list", "check"] | None = None,
+) -> Result:
     """Lease paths before you edit them (all or none), release them, list claims, or check files."""
-    room, globs = given["room"], given.get("globs")
-    action = given.pop("action", "claim" if "globs" in given else "list")
-    if action == "claim":
-        return await bus.call(build(claim_ops.Claim, given))
+    if action == "claim" or (not action and globs is not None):
+        return await bus.call(build_from_call(Claim, (room, globs, ttl, shared, reason), {}))
     if action == "release":
-        return await bus.call(build(claim_ops.Release, {"room": room, "globs": globs}))
-    return await bus.call(
-        build(claim_ops.Claims, {"room": room, "paths": globs if action == "check" else None})
-    )
+        return await bus.release(room, globs)
+    return await bus.claims(room, globs if action == "check" else None)

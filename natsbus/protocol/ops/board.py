@@ -11,7 +11,7 @@ from natsbus.protocol.ops.teams import (
     TaskId,
     TaskView,
 )
-from natsbus.protocol.views import AsCommand
+from natsbus.protocol.views import AsCommand, AsTool
 
 
 class BacklogResult(Result):
@@ -23,11 +23,14 @@ class BacklogResult(Result):
 
 
 class Backlog(Op[BacklogResult], frozen=True):
-    """Keep work for later: list, add, complete or reopen an item, or promote it to a task."""
+    """Keep a team's work for later. `promote` makes an item a task."""
 
     verb = "backlog"
     access = "reader"
     writes = keyed = True
+    tool = AsTool(
+        "backlog", "room action role content task_id priority skip allow_secret key", help={"key": ""}
+    )
 
     room: RoomRef
     action: Literal["list", "add", "complete", "reopen", "promote"] = "list"

@@ -46,6 +46,9 @@ class ClaimList(Result):
     claims: list[PathClaim]
 
 
+Ttl = Annotated[float, Meta(gt=0, le=limits.CLAIM_TTL_MAX, description="Seconds until it expires.")]
+Shared = Annotated[bool, Meta(description="Allow other shared claims on the same paths.")]
+Reason = Annotated[Line, Meta(description="What you are doing there.")]
 Globs = Annotated[
     list[Annotated[str, Meta(max_length=limits.GLOB_CHARS)]],
     Meta(max_length=limits.GLOBS_PER_CLAIM, description="Paths or globs, from your working directory."),
@@ -72,9 +75,9 @@ class Claim(Op[ClaimList], frozen=True):
 
     room: RoomRef
     globs: Globs
-    ttl: Annotated[float, Meta(gt=0, le=limits.CLAIM_TTL_MAX, description="Seconds until it expires.")] = 3600
-    shared: Annotated[bool, Meta(description="Allow other shared claims on the same paths.")] = False
-    reason: Annotated[Line, Meta(description="What you are doing there.")] = ""
+    ttl: Ttl = 3600
+    shared: Shared = False
+    reason: Reason = ""
     repository: InRepository = None
     unnamed: bool = False  # the caller gave no name
 

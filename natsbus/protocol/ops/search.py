@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from natsbus.protocol.entries import EntryKind
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Line, Name, Op, Result, RoomRef
+from natsbus.protocol.views import AsTool
 
 QUERY_CHARS = 1000
 HITS = 200
@@ -45,10 +46,16 @@ class Found(Result):
 
 
 class Search(Op[Found], frozen=True):
-    """Find what was said in any room, best first. Text is literal; every word must occur."""
+    """Find what was said in any room, best first. Text is literal; every word or "phrase" must occur."""
 
     verb = "search"
     access = "reader"
+    tool = AsTool(
+        "search",
+        "query room sender type since until mode",
+        "reads",
+        help={"query": "", "sender": "", "type": "", "since": "ISO date", "until": "ISO date", "mode": ""},
+    )
 
     query: Annotated[str, Meta(max_length=QUERY_CHARS, description='Words, paths or a "quoted phrase".')]
     room: RoomRef = ""
