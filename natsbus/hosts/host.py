@@ -86,6 +86,7 @@ class Host:
     needed_hooks: ClassVar[tuple[str, ...]] = ()  # its events without which an installation is broken
     conversation_variable: ClassVar[str] = ""  # gives an MCP server the conversation's id
     server_per_conversation: ClassVar[bool] = False  # or else one a window, whatever its conversation
+    overlaps_turns: ClassVar[bool] = False  # one conversation of a window may run while another is shown
     hooks_run_apart: ClassVar[bool] = False  # from another process than the one that starts MCP servers
     wakes_in_turn: ClassVar[bool] = False  # a wake during a turn arrives at the next tool call
     has_prompt_command: ClassVar[bool] = False  # it runs the prompt hook as a command, also for a wake

@@ -22,6 +22,7 @@ class Identity:
         self.known = KnownAgents(settings.home)
         self._fixed_name = settings.name
         self._lock: IO[str] | None = None
+        self._aside: dict[str, tuple[Agent, IO[str]]] = {}  # by conversation: the agent, and its name's lock
         self._one_at_a_time = asyncio.Lock()
         self._saving: set[asyncio.Task[None]] = set()
 
@@ -29,8 +30,11 @@ class Identity:
     def named(self) -> bool:
         return self.has_name.is_set()
 
-    async def enter(self, conversation: str = "") -> None:
-        """Take a name if it has none. A conversation that had another name brings that one back."""
+    async def enter(self, conversation: str = "", *, apart: bool = False) -> None:
+        """Take a name if it has none. A conversation that had another name brings that one back.
+
+        With `apart`, the conversation that it leaves keeps its name, and so does each one from then on.
+        """
         if self._is_in(conversation):
             return
         async with self._one_at_a_time:
@@ -38,14 +42,22 @@ class Identity:
                 return
             origin = self.origin._replace(conversation=conversation or self.origin.conversation)
             held_name = self.record.name if self.named else ""
+            if (apart or self._aside) and self._lock and not self._fixed_name:
+                self._aside[self.origin.conversation] = self.record, self._lock
+                self._lock = None
+                held_name = ""
             with suppress(OSError):  # a home that cannot be written has no names to share
-                record, lock = await asyncio.to_thread(
+                record, lock = self._aside.pop(conversation, None) or await asyncio.to_thread(
                     self.known.for_server, origin, self._fixed_name, held_name
                 )
                 self._adopt(record, lock, held_name)
             self.origin = origin
             self.has_name.set()
         self.save()
+
+    def name_aside(self, conversation: str) -> str:
+        """The name that a conversation keeps while its window shows another, or ""."""
+        return self._aside[conversation][0].name if conversation in self._aside else ""
 
     def adopt_record(self, record: Agent) -> None:
         """Act for an agent without holding its name, as a hook does that has found no server."""

@@ -14,6 +14,7 @@ class OpenCode(Host):
     name = "opencode"
     title = "OpenCode"
     page_bytes = 32_000  # it cuts a result at 50 KiB
+    overlaps_turns = True
 
     def user_folder(self) -> Path:
         return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "opencode"

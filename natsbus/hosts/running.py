@@ -47,6 +47,7 @@ class RunningAgent:
         self.listed = bus.settings.listed and not identity.record.dialect
         self._mailbox = Mailbox(bus)
         self._rows: list[InboxRow] = []  # at the latest look
+        self._prompted = ""  # the conversation of its latest turn
         self._bus_away = False
         self._received = received
         self._handed: dict[tuple[str, str], int] = {}  # by name and room: how far results have gone
@@ -82,7 +83,13 @@ class RunningAgent:
         if self.scripted and (event == "wake" or not self.identity.named):
             self.attended.set()
             return ""
-        await self.identity.enter(payload.conversation_id)
+        conversation = payload.conversation_id
+        if event in ("tool", "compact") and self.identity.name_aside(conversation):
+            return ""  # it runs out of view, and hears of its mail when it is shown again
+        overlaps = self.turn.begun and self._prompted and self._prompted == self.identity.origin.conversation
+        await self.identity.enter(conversation, apart=self.host.overlaps_turns and bool(overlaps))
+        if event in ("start", "prompt"):
+            self._prompted = conversation
         self.attended.set()
         self._note_change()  # the conversation may have brought another name
         text = ""
@@ -150,7 +157,10 @@ class RunningAgent:
         if payload.hook_event_name == "UserPromptSubmit":
             self.begin_turn()
         # Earlier wake commands are left running, since the end of one would itself start a turn.
-        return await self.wakers.next_notice(alone=not self.host.wake_command())
+        text = await self.wakers.next_notice(alone=not self.host.wake_command())
+        if text:
+            self._prompted = payload.conversation_id
+        return text
 
     # Watching
 

@@ -37,6 +37,7 @@ Rooms are for three or more. Given a room id: join_room, then wait, send, and vo
 Leave out `as` to keep your name."""
 
 PROGRESS_EVERY = 10
+CONVERSATION_ARGUMENT = "natsbus_session"  # OpenCode's plugin adds it to each call
 COMPLETE = {"resultType": "complete"}  # the SDK leaves out of a result what its client's version lacks
 # Claude Code hides any other tool behind a search, which costs a request to the model.
 MAIN_TOOLS = {"ask", "wait", "send", "status", "open_room", "join_room", "vote", "next_task", "handoff"}
@@ -122,6 +123,8 @@ def _server(session: HostSession, offered: Toolset) -> Server[None]:
 
 async def _call(tool: Tool, use: Use, thread: str) -> dict[str, Any]:
     session, agent = use.session, use.session.agent
+    if name := agent.identity.name_aside(str(use.arguments.pop(CONVERSATION_ARGUMENT, ""))):
+        return await tool.run(Use(session.for_agent(name), use.arguments, use.request_id))
     if not agent.identity.named:
         await agent.identity.enter(thread)
     if not agent.turn.last_call and agent.identity.socket:

@@ -5,6 +5,7 @@ import os
 import sys
 import traceback
 from collections.abc import Coroutine
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,13 @@ class HostSession:
         identity.on_rename = self._take_name
         self.quiet_bus = Bus(settings, start_hub=False, patience=BRIEF)
         self.agent = RunningAgent(self.quiet_bus, host, identity, self.bus.received)
+
+    def for_agent(self, name: str) -> "HostSession":
+        """The session as another conversation of this window uses it, which has a name of its own."""
+        other = copy(self)
+        other.bus = self.bus.named(name).with_traits(gives_name=False)
+        other.notice = ""
+        return other
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """Run something beside the calls. If it fails, the host's log of this server gets the cause."""

@@ -2,15 +2,15 @@
 import { existsSync } from "node:fs"
 
 export const Natsbus = async ({ client, directory }) => {
-  const subagents = new Map() // by session: whether it is a subagent's
+  const parents = new Map() // by session: the one whose subagent it is, if any
   const choices = new Map() // by session: its agent and model, which a notice must not switch
   const headless = process.argv.some((word) => word === "serve" || word === "web")
   let latest // the session that was last prompted
   let waking
 
-  const isSubagent = async (id) => {
-    if (!subagents.has(id)) subagents.set(id, Boolean((await client.session.get({ path: { id } })).data?.parentID))
-    return subagents.get(id)
+  const parentOf = async (id) => {
+    if (!parents.has(id)) parents.set(id, (await client.session.get({ path: { id } })).data?.parentID)
+    return parents.get(id)
   }
 
   const tell = (event, id, signal) => hook(event, { session_id: id, cwd: directory }, signal)
@@ -25,7 +25,7 @@ export const Natsbus = async ({ client, directory }) => {
 
   return {
     "chat.message": async ({ sessionID, agent, model }, { message, parts }) => {
-      if (await isSubagent(sessionID)) return
+      if (await parentOf(sessionID)) return
       const isNew = !choices.has(sessionID)
       choices.set(sessionID, { agent, model })
       latest = sessionID
@@ -37,9 +37,14 @@ export const Natsbus = async ({ client, directory }) => {
       if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true })
     },
 
+    // All sessions share one MCP server, which must know whose call this is.
+    "tool.execute.before": async ({ tool, sessionID }, { args }) => {
+      if (tool.startsWith("natsbus_")) args.natsbus_session = (await parentOf(sessionID)) ?? sessionID
+    },
+
     "tool.execute.after": async ({ sessionID }, result) => {
       if (!result || !existsSync(dueFile.replace("{pid}", process.pid))) return
-      const who = (await isSubagent(sessionID)) ? { agent_id: sessionID } : { session_id: sessionID }
+      const who = (await parentOf(sessionID)) ? { agent_id: sessionID } : { session_id: sessionID }
       const text = await hook("tool", { ...who, tool_response: result.content ?? result.output })
       if (text && result.content) result.content.push({ type: "text", text })
       else if (text) result.output += `\n\n${text}`

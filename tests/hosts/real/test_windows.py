@@ -149,6 +149,32 @@ async def test_two_windows_in_one_folder_keep_their_own_mail_also_when_resumed(d
     assert await one.unread() == 1
 
 
+async def test_two_opencode_sessions_that_run_at_once_keep_their_own_names_and_mail(hub, desks):
+    desk = await desks(hub, PROGRAMS["opencode"])
+    window = await desk.open()
+    one = await Peer.of(desk, window)
+    second_has_joined, first_has_ended = threading.Event(), threading.Event()
+
+    def work(_):
+        second_has_joined.wait(PATIENCE)
+        yield Use("send", {"room": one.room, "body": "from the first", "seen": 0})
+        first_has_ended.set()
+        return "Sent."
+
+    await window.start(work)
+    await window.clear()
+    other = await Peer.of(desk, window)
+    second_has_joined.set()
+    assert other.agent == f"{one.agent}-2"
+    assert [entry.sender for entry in (await one.bus.wait(one.room, timeout=PATIENCE)).entries] == [one.agent]
+
+    await until(first_has_ended.is_set, PATIENCE)
+    await one.write()
+    await stays_silent(desk)
+    await other.wakes(window)
+    assert await one.unread() == 1
+
+
 async def test_mail_in_the_moment_after_a_clear_goes_to_copilots_new_session(hub, desks):
     desk = await desks(hub, PROGRAMS["copilot"])
     window = await desk.open()
