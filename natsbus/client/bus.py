@@ -28,7 +28,7 @@ class Bus(Caller, metaclass=HidesPlumbing):
 
     async def call(self, op: Op[R], site: str = "") -> R:
         """Call any operation, and do its part on this machine's disk: files, and the paths of claims."""
-        if getattr(op, "files", None):
+        if op.attaches_paths:
             from natsbus.client.files.upload import call_with_files
 
             return cast(R, await call_with_files(self, op, site or op.destination))

@@ -98,7 +98,7 @@ class Caller:
         """The site is the room's, or else the default one. What concerns all rooms asks every site."""
         if self._unconfirmed_answers:
             await self._confirm_answers()
-        room = getattr(op, "room", "")
+        room = op.room_ref
         if not (site or room) and isinstance(op, Inbox | Wait | Search | Needs):
             sites = self._routes.names()
             if len(sites) > 1:
@@ -140,7 +140,7 @@ class Caller:
         patience = min(self.patience, BRIEF) if secondary else self.patience
         site = site or channel.site.name
         default = self._routes.default
-        room = getattr(op, "room", "")
+        room = op.room_ref
         if op.as_owner and not self.traits.may_act_as_owner:
             raise BusError("forbidden", "Only a person may do that.", "Give your `role`, or ask your user.")
         if op.as_owner and not (channel.site.owner and site == channel.site.name):

@@ -28,10 +28,6 @@ def _key_of(op: Any) -> str:
     return str(op.key or "") if op.keyed else ""
 
 
-def _timeout_of(op: Any) -> float:
-    return op.timeout if op.waits else 0
-
-
 def identify(op: Op[Any]) -> tuple[str, float]:
     """A request's id, and the age of any earlier try. The key from an `unconfirmed` is that try's id."""
     key = _key_of(op)
@@ -70,7 +66,7 @@ class RetryingRequest(Generic[R]):
 
     async def run(self) -> bytes:
         started = monotonic()
-        timeout = _timeout_of(self.op)
+        timeout = self.op.wait_seconds
         pause = 0.01
         deadline = started + timeout + self.patience
         while True:

@@ -239,7 +239,7 @@ class Runner:
             try:
                 return await self.bus.call(op)
             except BusError as error:
-                if error.details.get("cause") not in PASSING:
+                if error.cause not in PASSING:
                     raise
                 self.tell(f"{error.message} Trying again.")
 

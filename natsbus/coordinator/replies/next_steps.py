@@ -153,7 +153,7 @@ def _after_news(access: RoomAccess, result: Delivery, agent: str, question: int)
         return _how_to_reply(access, Page(result.entries, result.seen, result.more))
     if not any(entry.sender == call.shown(agent) and _is_message(entry) for entry in news):
         return f"That is not the answer. For it: {access.hint('wait', seen=result.seen)}."
-    named_room = access.ref if getattr(call.op, "room", "") else ""
+    named_room = access.ref if call.op.room_ref else ""
     to = str(FullName(agent, FullName.parse(access.ref).site))
     again = Hints(call.request.view, named_room, access.own_name).ask(to, seen=result.seen)
     if access.room.is_conversation:

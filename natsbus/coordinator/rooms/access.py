@@ -75,7 +75,7 @@ def caller_check(function: CallerCheck) -> CallerCheck:
 async def serve(call: Call, *, has_owner_right: bool) -> Result:
     """Check a call's access, and run its handler."""
     _check_rights(call, has_owner_right=has_owner_right)
-    if getattr(call.op, "files", None):
+    if call.op.attaches_paths:
         raise BusError(
             "invalid", "The hub cannot read `files` by their paths.", "Upload them, and give `upload`."
         )
@@ -89,7 +89,7 @@ async def serve(call: Call, *, has_owner_right: bool) -> Result:
 async def _run_handler(call: Call) -> Result:
     op = call.op
     _, function, needs_room = HANDLERS[op.verb]
-    reference = getattr(op, "room", "")
+    reference = op.room_ref
     if needs_room or reference.strip():
         try:
             call.named_room = _admit(call, reference)

@@ -40,7 +40,7 @@ class Call:
         self.named_room: RoomAccess | None = None  # the one in `op.room`, once the gate has admitted the call
         self.guest_rooms: Set[str] | None = None  # the ids of the only rooms that a guest has
         self.waiter = Waiter()
-        self.deadline = monotonic() + getattr(op, "timeout", 0)
+        self.deadline = monotonic() + op.wait_seconds
         self.cleanup = ExitStack()  # closed when the handler has returned
 
     @classmethod

@@ -42,7 +42,7 @@ class Turn:
         own = self.use.session.bus
         bus = own.aliased(self.name) if self.name else own.named("")
         bus = bus.with_traits(sliced=False, joins_opened=False)
-        left = self.started + LONGEST_CALL - monotonic() - getattr(op, "timeout", 0)
+        left = self.started + LONGEST_CALL - monotonic() - op.wait_seconds
         bus.view = "python"  # since its tools are not those that the view `mcp` spells
         bus.page = page or max(bus.page, PAGE)
         bus.patience = max(0.5, min(PATIENCE, left))

@@ -94,9 +94,24 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
         return self.access == "reader" and not self.is_write
 
     @property
+    def room_ref(self) -> str:
+        """The room that this call names, or "" if the operation takes none."""
+        return getattr(self, "room", "")
+
+    @property
+    def wait_seconds(self) -> float:
+        """How long this call may wait."""
+        return getattr(self, "timeout", 0)
+
+    @property
+    def attaches_paths(self) -> bool:
+        """Whether it names files, which the client must upload first."""
+        return bool(getattr(self, "files", None))
+
+    @property
     def destination(self) -> str:
         """The site that this call names, or "" for the default one."""
-        return split_room(getattr(self, "room", ""))[1]
+        return split_room(self.room_ref)[1]
 
     @property
     def joining(self) -> Joining:
