@@ -37,6 +37,7 @@ class Agent(Struct, omit_defaults=True):
     listed: bool = False  # its server keeps it in the directory
     socket: str = ""  # at which its MCP server hears hooks
     reserved_until: float = 0
+    names: dict[str, str] = {}  # by room: aliases that natsbus 0.2 kept here, until their rooms are told
     told: dict[str, str] = {}  # by inbox row: what awaited it when it was last told
     told_ended: dict[str, str] = {}  # the same for rooms that are over, which a restart does not repeat
     compacted: bool = False  # it has lost its briefing

@@ -47,10 +47,13 @@ class Identity:
                 self._lock = None
                 held_name = ""
             with suppress(OSError):  # a home that cannot be written has no names to share
-                record, lock = self._aside.pop(conversation, None) or await asyncio.to_thread(
-                    self.known.for_server, origin, self._fixed_name, held_name
-                )
-                self._adopt(record, lock, held_name)
+                if conversation in self._aside:
+                    self._adopt(*self._aside.pop(conversation), held_name)
+                else:
+                    taken = await asyncio.to_thread(
+                        self.known.for_server, origin, self._fixed_name, held_name
+                    )
+                    self._adopt(*taken, held_name)
             self.origin = origin
             self.has_name.set()
         self.save()

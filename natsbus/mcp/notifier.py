@@ -32,7 +32,7 @@ async def attend(session: HostSession) -> None:
         with suppress(OSError):  # in a home that cannot be written, hooks look at the bus themselves
             socket_file = await stack.enter_async_context(hearing_hooks(session.bus.settings.home, agent))
             identity.socket = identity.record.socket = socket_file.name
-        jobs: list[Callable[[], Awaitable[None]]] = [agent.watch]
+        jobs: list[Callable[[], Awaitable[None]]] = [agent.watch, partial(_migrate_aliases, session)]
         if agent.host.name == "codex":  # which gives its thread's id, and so the name, only later
             from natsbus.hosts.codex_daemon import wake_codex
 
@@ -44,6 +44,23 @@ async def attend(session: HostSession) -> None:
         if not (agent.scripted or session.dialect):
             jobs.append(lambda: _stay_listed(agent))
         await asyncio.gather(*map(_restarting, jobs))
+
+
+async def _migrate_aliases(session: HostSession) -> None:
+    """Act once under each alias in the agent's record, which makes its room record whose it is."""
+    identity = session.agent.identity
+    await identity.has_name.wait()
+    record = identity.record
+    while record.names:
+        room, alias = next(iter(record.names.items()))
+        try:
+            await session.quiet_bus.named(record.name).aliased(alias).ack(room, 0)
+        except BusError as error:
+            if error.code in ("unavailable", "unconfirmed"):
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+        del record.names[room]
+        identity.save()
 
 
 async def _stay_listed(agent: RunningAgent) -> None:

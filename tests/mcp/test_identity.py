@@ -4,10 +4,12 @@ import asyncio
 from types import SimpleNamespace
 
 from natsbus.client.traits import MODEL
+from natsbus.hosts.agents import Agent, KnownAgents
 from natsbus.mcp.dialects.dialect import Turn
 from natsbus.protocol.ops.rooms import Join
 from natsbus.protocol.ops.talk import Say, Send
 from tests.support.rooms import bodies, gather_in, refused
+from tests.support.waiting import until
 
 
 async def test_a_command_with_no_name_finds_what_awaits_its_role_seat(hub):
@@ -37,6 +39,16 @@ async def test_a_server_finds_the_mail_of_its_alias_also_after_both_ends_restart
     assert 'as="alice"' in mail["next"]
     await host.call("send", room=room, body="hi", seen=(await host.call("wait", room=room))["seen"])
     assert [entry.sender for entry in (await ann.wait(room)).entries] == ["alice"]
+
+
+async def test_an_alias_that_an_earlier_release_kept_on_disk_is_still_the_agents(hub):
+    room, ann, _ = await gather_in(hub, "ann", "alice")
+    await ann.send(room, "hello")
+    known = KnownAgents(hub.home)
+    known.save(Agent("api", names={"a-deleted-room": "bob", room: "alice"}))
+    host = await hub.mcp("--as", "api")
+    await until(lambda: not known.get("api").names)
+    assert [(row["name"], row["unread"]) for row in (await host.call("inbox"))["rooms"]] == [("alice", 1)]
 
 
 async def test_one_watch_covers_two_aliases_and_a_call_with_no_name_takes_the_last_used(hub):

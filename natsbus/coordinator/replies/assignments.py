@@ -21,7 +21,7 @@ STUCK_SHOWN = 5
 
 
 async def with_task(access: RoomAccess, task: Task) -> ops.Assignment:
-    """Over MCP the task gets half of the page, the request a quarter, and the handoffs what is left.
+    """In slices, the task gets half of the page, the request a quarter, and the handoffs what is left.
 
     Results that come with the task get up to three quarters of the page first.
     """
