@@ -35,7 +35,7 @@ MEET_THE_SERVER = re.compile(
 )
 # The files among them that are about natsbus's own logic, which is the same on any server.
 OWN_LOGIC = re.compile(
-    r"tests/coordinator/test_(claims|directory|gate|notify|parts|questions|teams)\.py"
+    r"tests/coordinator/test_(claims|directory|gate|histories|notify|parts|presence|questions|teams)\.py"
     r"|tests/faults/test_(checker|squad)\.py"
     r"|tests/hub/test_(jobs|service)\.py"
 )
@@ -94,6 +94,15 @@ def machine(machines):
 def hubs(broken_promises, machines):
     """`await hubs("lab", stale_after=1)` starts a quick hub."""
     return lambda name="hub", **options: machines(name, QuickHub, **options).start()
+
+
+@pytest.fixture
+def quick_presence(monkeypatch):
+    """A quick hub finds out at once that an agent has gone, and acts on that."""
+    monkeypatch.setattr("natsbus.coordinator.rooms.directory.GRACE", 0.2)
+    monkeypatch.setattr("natsbus.coordinator.service.timekeeping.LONGEST_TICK", 0.1)
+    monkeypatch.setattr("natsbus.hub.handlers.links.WATCH_SECONDS", 0.1)
+    monkeypatch.setattr("natsbus.rules.decision.GRACE", 0.01)
 
 
 @pytest.fixture

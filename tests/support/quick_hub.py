@@ -9,7 +9,7 @@ from natsbus.coordinator.storage.jetstream import Store
 from natsbus.hub.auth.credentials import Authority, Key, creds_text, machine_rights
 from natsbus.hub.process.binary import find_server
 from natsbus.hub.process.daemons import endpoints_of
-from natsbus.hub.provision import provision
+from natsbus.hub.provision import configure, provision
 from natsbus.protocol.errors import BusError
 from natsbus.sites import Site, save_enrolment
 from natsbus.transport.connect import dial, hang_up
@@ -36,6 +36,15 @@ class QuickHub(Machine):
                 return await self.connect()
 
         self.store = Store(await until(accepts))
+
+    async def reconfigure(self):
+        """Start the server again with what the roster now needs, as a supervisor does for a link."""
+        await self.stop_coordinator()
+        self.server.terminate()
+        await self.server.wait()
+        configure(self.hub, self.identity)
+        await self.start_server()
+        await self.start_coordinator()
 
     async def start_coordinator(self):
         self._coordinator = asyncio.create_task(coordinate(self.post, self.settings))

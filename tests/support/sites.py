@@ -12,7 +12,7 @@ from natsbus.hub.backup.archive import open_store
 from natsbus.hub.layout import LINK_OFFSET, ROUTE_OFFSET
 from natsbus.hub.process.binary import find_server
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.ops.links import LinkInvite, Links
+from natsbus.protocol.ops.links import LinkInvite, LinkJoin, Links
 from natsbus.protocol.ops.machines import Invite
 from natsbus.workflows import doctor, links
 from natsbus.workflows.enrol import enrol
@@ -130,6 +130,18 @@ async def linked_sites(machines, **options):
     """`home`, `lab` and the Proxy between them. Share a room with `home.bus().share(room, "lab")`."""
     home, lab = await asyncio.gather(*(whole_hub(machines, name, **options) for name in ("home", "lab")))
     return home, lab, await link(home, lab)
+
+
+async def quick_linked_sites(hubs):
+    """As `linked_sites`, with quick hubs."""
+    home, lab = [await hubs(name, site=name, listen=f"127.0.0.1:{hub_port()}") for name in ("home", "lab")]
+    proxy = await lab.stack.enter_async_context(Proxy(home.identity.link_port))
+    invited = await home.bus().call(LinkInvite("lab", [proxy.url]))
+    await home.reconfigure()
+    await lab.bus().call(LinkJoin(invited.invite))
+    await lab.reconfigure()
+    await until(lambda: link_is(home, "lab", "up"))
+    return home, lab, proxy
 
 
 async def own_server(machines, name, *, max_consumers=None):

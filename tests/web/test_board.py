@@ -83,6 +83,23 @@ async def test_parts_are_drawn_to_the_right_of_what_they_wait_for(hub, visit):
     assert await page.evaluate(ARROWS_BEHIND_BOXES) == []
 
 
+async def test_give_to_shows_who_is_busy_and_leaves_out_the_delegator(hub, visit):
+    user = hub.bus("")
+    team = (await user.open("work", "squad")).room
+    await user.task(team, "The request")
+    manager = user.named("manager")
+    await manager.next_task(team, "manager")
+    for name in ("one", "two"):
+        await manager.delegate(team, "manager", f"A part for {name}", "builder")
+        await user.named(name).next_task(team, "builder")
+    await user.named("spare").next_task(team, "builder", 0)
+    page = await visit(hub, f"#/room/{team}/board")
+    await press(page.locator(".task", has_text="A part for one"), "Give to…")
+    await expect(page.locator(".candidates strong")).to_have_text(["spare", "two"])
+    await expect(page.locator(".candidates .status")).to_have_text(["live", "busy"])
+    await expect(page.locator(".candidates li").last).to_contain_text("has t3")
+
+
 async def test_stuck_work_is_given_to_another_agent(hubs, visit):
     hub = await hubs(task_lease=3)
     team, builder = await team_at_work(hub, "Build it.")
