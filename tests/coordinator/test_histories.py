@@ -129,10 +129,10 @@ class History:
             (await self.user.board(self.team)).active,
             (await self.user.status(self.team)).members,
         )
-        if tasks and (members := [row for row in members if row.roles]):
-            return await self.user.reassign(
-                self.team, self.random.choice(tasks).id, self.random.choice(members).name
-            )
+        members = [row.name for row in members if row.roles]
+        if not (tasks and members):
+            return None
+        return await self.user.reassign(self.team, self.random.choice(tasks).id, self.random.choice(members))
 
     async def quit(self):
         if agent := self.some(lambda it: it.server):

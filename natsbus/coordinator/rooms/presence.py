@@ -30,14 +30,14 @@ class Judge:
         self.changed = asyncio.Event()  # the timekeeper should save and show a change without delay
         self._rooms = rooms
         self._settings = rooms.settings
-        self._is_shut_out: Callable[[str], bool] = lambda machine: False
+        self.is_shut_out: Callable[[str], bool] = lambda machine: False
         self._links_down: dict[str, tuple[float, float]] = {}  # by site, its first and latest failed probe
 
     # Judging
 
     def offline_seconds(self, machine: str, agent: ListedAgent | None, seat: Seat | None = None) -> float:
         """For how long an agent has been known to be gone, or 0. Silence alone is no such knowledge."""
-        if self._is_shut_out(machine):
+        if self.is_shut_out(machine):
             return inf
         if seat and seat.is_attended:
             return 0
@@ -111,7 +111,7 @@ class Judge:
 
     def note_roster(self, is_shut_out: Callable[[str], bool]) -> None:
         """`is_shut_out` says whether a machine was revoked, or its token has expired."""
-        self._is_shut_out = is_shut_out
+        self.is_shut_out = is_shut_out
         self.changed.set()
 
     def note_link(self, site: str, *, is_up: bool, probed_at: float) -> None:

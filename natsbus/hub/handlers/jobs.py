@@ -13,10 +13,10 @@ from weakref import WeakKeyDictionary
 from natsbus.coordinator.rooms.access import Call, caller_check, now, service
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
-from natsbus.hub.auth import accounts, roster
+from natsbus.hub.auth import accounts
 from natsbus.hub.handlers import guests  # noqa: F401 - its check of the caller must run before this one's
 from natsbus.hub.layout import Hub
-from natsbus.jobs import connection_name, is_job, job_machine, without_job
+from natsbus.jobs import connection_name, is_job, job_machine
 from natsbus.protocol.ops.overview import Ping
 from natsbus.rules.job_seats import FormerSeat, holds_work, is_settled_conversation, restore_seat, take_seat
 
@@ -101,17 +101,14 @@ async def _sweep(rooms: RoomRegistry) -> None:
 
     hub = Hub(rooms.settings.home)
     connected = {client.get("name") for client in await accounts.clients(hub, rooms.store.replicas)}
-    grants = roster.load_copy(hub).machines
     for machine, live, name in seats:
         job = seated[machine]
         if connection_name(machine) in connected:
             job.active = monotonic()
             continue
-        grant = grants.get(without_job(machine))
-        shut_out = bool(grant and grant.state(now()) != "enrolled")
         async with job.moving:
             seat = live.seats.get(name)
-            patience = 0 if shut_out else _patience(job, live, name)
+            patience = 0 if rooms.judge.is_shut_out(machine) else _patience(job, live, name)
             if seat and seat.machine == machine and job.silence > patience:
                 former = FormerSeat(live.id, live.room.members[name], seat.cursor.seq, live.room.head)
                 job.former_seats.append(former)
