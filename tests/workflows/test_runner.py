@@ -281,3 +281,13 @@ async def test_a_newcomer_does_not_answer_what_was_settled_or_redacted_before_it
     await bus.send(room, "open?")
     assert await start(hub, room, SHOUT, budget=1) == "budget_spent"
     assert [entry.body for entry in await said(bus, room)] == ["yes", "OPEN?"]
+
+
+async def test_the_mail_of_a_runner_with_no_name_is_not_that_of_the_agent_in_its_folder(hub):
+    person, neighbour = hub.bus(), hub.bus("")
+    room = (await person.open("work", "pair")).room
+    await person.task(room, "build it")
+    await start(hub, room, SHOUT, "", role="builder", budget=1)
+    await person.say(room, "Well done", to="builder")
+    assert (await person.named("builder").inbox()).rooms
+    assert not (await neighbour.inbox()).rooms
