@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.agents import listed
 from tests.support.rooms import bodies, gather_in
 from tests.support.waiting import free_port, until
 from tests.web.browser import confirm, go, press, start_console
@@ -196,3 +197,21 @@ async def test_a_refusal_goes_with_its_cause_and_a_known_outage_refuses_at_once(
     await press(page, "Post")
     await until(lambda: posted(a, room))
     assert bodies(await a.recap(room)) == ["the only one", "Mine"]
+
+
+async def test_the_box_for_one_agent_reaches_no_other(hub, visit):
+    api = await listed(hub, "api")
+    await listed(hub, "other", repository="mono", folder="services/api")
+    page = await visit(hub, "#/agents?to=api")
+    await expect(page.locator("[data-key='other']")).to_contain_text("mono · services/api")
+    await page.get_by_placeholder("Write to api").fill("Only for you")
+
+    async def unlist_first(route):
+        await api.unlist("api")
+        await route.continue_()
+
+    await page.route("**/api/ask*", unlist_first)
+    async with page.expect_response("**/api/ask*") as answered:
+        await press(page, "Send")
+    assert "No listed agent" in await (await answered.value).text()
+    assert (await api.rooms()).rooms == []
