@@ -12,7 +12,7 @@ import uvloop
 
 from benchmarks import chart
 from natsbus import settings
-from natsbus.hub.process.binary import find_server, version_of
+from natsbus.hub.binary import find_server, version_of
 from tests.support.machine import Machine
 
 PARTS = [

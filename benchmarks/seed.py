@@ -7,7 +7,7 @@ from itertools import cycle
 from msgspec import json
 
 from benchmarks.measure import RARE, text
-from natsbus.coordinator.rooms.opening import load_kinds
+from natsbus.coordinator.gate.opening import load_kinds
 from natsbus.coordinator.storage import site_value
 from natsbus.coordinator.storage.jetstream import ROOMS, STREAM, bucket, room_subject
 from natsbus.coordinator.storage.records import FORMAT, Command, Record, RoomValue, SiteValue

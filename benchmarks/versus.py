@@ -10,7 +10,7 @@ from time import perf_counter
 from benchmarks import chart
 from benchmarks.contenders import PEER_PAGE, Floor, Natsbus, Peer
 from benchmarks.measure import COMMON, RARE, cpu_seconds, median, percentile, print_table, text, timed
-from natsbus.hub.process.binary import find_server
+from natsbus.hub.binary import find_server
 from tests.support.waiting import free_port
 
 EAGER = {"AGENT_BUS_POLL_INITIAL_MS": "1", "AGENT_BUS_POLL_MAX_MS": "1"}

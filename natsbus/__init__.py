@@ -10,9 +10,9 @@ _MODULES = {
     "Bus": "client.bus",
     "connect": "client.bus",
     "BusError": "protocol.errors",
-    "Packets": "workflows.packets",
-    "ready": "workflows.readiness",
-    "Readiness": "workflows.readiness",
+    "Packets": "packets",
+    "ready": "checks.readiness",
+    "Readiness": "checks.readiness",
 }
 
 

@@ -3,7 +3,9 @@
 # fmt: off
 """What `natsbus` exports, for editors and type checkers."""
 
+from natsbus.checks.readiness import Readiness as Readiness, ready as ready
 from natsbus.client.bus import Bus as Bus, connect as connect
+from natsbus.packets import Packets as Packets
 from natsbus.protocol.entries import AttachedFile as AttachedFile, Entry as Entry
 from natsbus.protocol.errors import BusError as BusError
 from natsbus.protocol.ops import Result as Result
@@ -24,7 +26,5 @@ from natsbus.protocol.ops.search import Found as Found, Hit as Hit
 from natsbus.protocol.ops.steering import Assigned as Assigned
 from natsbus.protocol.ops.talk import Awaiting as Awaiting, CursorPosition as CursorPosition, Delivery as Delivery, Mail as Mail, Recipient as Recipient, Sent as Sent, Transcript as Transcript
 from natsbus.protocol.ops.teams import Assignment as Assignment, Outcome as Outcome, Prompt as Prompt, TaskResult as TaskResult, TaskView as TaskView
-from natsbus.workflows.packets import Packets as Packets
-from natsbus.workflows.readiness import Readiness as Readiness, ready as ready
 
 __version__: str

@@ -6,9 +6,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import IO
 
 from natsbus.protocol.errors import BusError
@@ -103,9 +101,3 @@ def replace_synced(draft: Path, path: Path) -> None:
 def file_error(fault: OSError) -> BusError:
     problem = f"{fault.filename or 'A file'}: {fault.strerror}."
     return BusError("invalid", problem, "Check the path and its permissions.")
-
-
-def import_all(package: str) -> list[ModuleType]:
-    """Import each module of a package whose modules register what they declare."""
-    folder = Path(import_module(package).__path__[0])
-    return [import_module(f"{package}.{file.stem}") for file in sorted(folder.glob("[a-z]*.py"))]

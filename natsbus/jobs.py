@@ -23,7 +23,7 @@ JOB_VARIABLES = (
 
 def job_id(home: Path, given: str = "") -> str:
     """The same for every command of a job. `given` is the `job` setting."""
-    from natsbus.protocol.wire import digest  # late, since every command imports this module
+    from natsbus.protocol.names import digest
 
     if given := given or os.environ.get("NATSBUS_JOB", ""):
         return digest(given, length=12)
@@ -36,8 +36,7 @@ def job_id(home: Path, given: str = "") -> str:
 
 def job_machine(machine: str, job: str) -> str:
     """The machine that a job counts as, such as `ci/3f2a9c01`. Any `@site` stays at its end."""
-    from natsbus.protocol.names import FullName
-    from natsbus.protocol.wire import digest
+    from natsbus.protocol.names import FullName, digest
 
     name, site = FullName.parse(machine)
     return str(FullName(f"{name}/{digest(job, length=8)}", site)) if job else machine

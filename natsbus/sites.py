@@ -13,7 +13,8 @@ from natsbus.files import write_private
 from natsbus.jobs import job_id
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.invitation import Invitation, read_invitation
-from natsbus.protocol.wire import digest, slug, token
+from natsbus.protocol.names import digest, slug
+from natsbus.protocol.wire import token
 from natsbus.settings import Settings
 
 FORMAT = 1

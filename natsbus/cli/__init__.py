@@ -63,7 +63,7 @@ def _run(arguments: list[str]) -> int:
                 serve_mcp(load(name=name))
                 return 0
         case ["hook", event, "--host", host, *rest] if (name := _only_name(rest)) is not None:
-            from natsbus.hosts import hook_client
+            from natsbus.hosts.runtime import hook_client
 
             if event in hook_client.EVENTS:
                 return hook_client.run(event, host, name)
@@ -87,7 +87,7 @@ def _only_name(options: list[str]) -> str | None:
 def serve_mcp(settings: Settings, dialect: str = "") -> None:
     gc.disable()
     if settings.agent_host == "codex":
-        from natsbus.hosts.starting import StartingFile
+        from natsbus.hosts.runtime.starting import StartingFile
 
         StartingFile(settings.home).make()  # before the slow import
     from natsbus.mcp.server import serve

@@ -6,11 +6,12 @@ import typer
 
 from natsbus import __version__
 from natsbus.cli import output
-from natsbus.cli.declare import COMMANDS, GROUPS, PANELS, Command, expose_declared
+from natsbus.cli.declare import COMMANDS, GROUPS, PANELS, CliCommand, expose_declared
 from natsbus.cli.overview import RootGroup
 from natsbus.cli.usage import refuse_misplaced_invite, usage_error
 from natsbus.cli.values import patch_typer
-from natsbus.files import file_error, import_all
+from natsbus.files import file_error
+from natsbus.importing import import_all
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import all_operations
 
@@ -33,7 +34,7 @@ def application(first_word: str = "") -> typer.Typer:
     return app
 
 
-def _add(app: typer.Typer, groups: dict[str, typer.Typer], command: Command) -> None:
+def _add(app: typer.Typer, groups: dict[str, typer.Typer], command: CliCommand) -> None:
     *group, name = command.words
     if group and group[0] not in groups:
         groups[group[0]] = typer.Typer(help=GROUPS[group[0]])

@@ -28,7 +28,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 @dataclass(frozen=True)
-class Command:
+class CliCommand:
     words: list[str]
     panel: Panel
     help: str
@@ -64,7 +64,7 @@ class Command:
         return call
 
 
-COMMANDS: list[Command] = []
+COMMANDS: list[CliCommand] = []
 GROUPS: dict[str, str] = {}  # the help for the first word of two-word commands
 
 
@@ -79,7 +79,7 @@ def command(
             return [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in rest]
 
         text = inspect.getdoc(function) or ""
-        COMMANDS.append(Command(name.split(), panel, text, example, member, function, parameters, hidden))
+        COMMANDS.append(CliCommand(name.split(), panel, text, example, member, function, parameters, hidden))
         return function
 
     return register
@@ -148,7 +148,7 @@ def expose(
 
     member = not (op.access == "owner" or op.local_only)
     COMMANDS.append(
-        Command(name.split(), panel, help or op.__doc__ or "", example, member, function, parameters)
+        CliCommand(name.split(), panel, help or op.__doc__ or "", example, member, function, parameters)
     )
 
 

@@ -43,7 +43,7 @@ class Session:
 
         bus = Bus(self.settings, view="cli", traits=command_traits(self.settings), room_prefixes=True)
         if not self.settings.name:
-            from natsbus.hosts.own_agent import own_name
+            from natsbus.hosts.runtime.own_agent import own_name
 
             bus.name = own_name(self.settings.home, bus.name)
         if sys.stderr and sys.stderr.isatty():

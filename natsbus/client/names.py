@@ -6,7 +6,7 @@ from pathlib import Path
 
 from natsbus.files import write_private
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.wire import digest
+from natsbus.protocol.names import digest
 
 
 def repository(folder: Path) -> Path:

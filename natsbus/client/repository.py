@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from natsbus.client.names import default_name, repository
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops.claims import Claim, Claims, Release, Repository
-from natsbus.protocol.wire import digest
 from natsbus.settings import Settings
 
 ClaimOp = TypeVar("ClaimOp", bound=Claim | Release | Claims)

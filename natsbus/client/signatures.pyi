@@ -41,7 +41,7 @@ class TypedCaller(_Plumbing):
     async def checkup(self) -> natsbus.Findings:
         """Read old history, try a search, and report damage and background jobs that keep failing."""
     async def claim(self, room: str, globs: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str], ttl: float | datetime.timedelta | str | None = 3600, shared: bool | None = False, reason: str | None = '', repository: natsbus.Repository | None = None, **plumbing: Unpack[_Unnamed]) -> natsbus.ClaimList:
-        """Take or renew a lease on paths. All are granted or none."""
+        """Take or renew a claim on paths. All are granted or none."""
     async def release(self, room: str, globs: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, repository: natsbus.Repository | None = None) -> natsbus.ClaimList:
         """Give up some of your claims, or all of them."""
     async def claims(self, room: str | None = '', paths: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, repository: natsbus.Repository | None = None, committing: bool | None = False) -> natsbus.ClaimList:
@@ -123,7 +123,7 @@ class TypedCaller(_Plumbing):
     async def reassign(self, room: str, task_id: str, agent: str | None = '', role: str | None = '', **plumbing: Unpack[_Unnamed]) -> natsbus.TaskResult:
         """Give a task to another agent, with its holder's claims."""
     async def assign(self, room: str, role: str, agent: str) -> natsbus.Assigned:
-        """Seat a listed agent in a role and wake it, with no prompt to paste."""
+        """Give a listed agent a role and wake it, with no prompt to paste."""
     async def complete(self, room: str) -> natsbus.Changed:
         """End a team's room."""
     async def send(self, room: str, body: str, seen: int | None = None, to: str | None = '', type: str | None = '', reply_to: int | None = 0, human: bool | None = False, key: str | None = '', allow_secret: bool | None = False, metadata: collections.abc.Mapping[str, Any] | None = None, guard: bool | None = True, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None) -> natsbus.Sent:

@@ -1,1 +1,1 @@
-"""Agent hosts: registering natsbus with them, and telling their agents of mail."""
+"""What natsbus knows of each agent host."""

@@ -3,15 +3,15 @@
 from natsbus.hosts.claude import Claude
 from natsbus.hosts.codex import Codex
 from natsbus.hosts.copilot import Copilot
-from natsbus.hosts.cursor import Cursor
+from natsbus.hosts.cursor import CursorHost
 from natsbus.hosts.gemini import Gemini
 from natsbus.hosts.host import Host
 from natsbus.hosts.opencode import OpenCode
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.wire import slug
+from natsbus.protocol.names import slug
 
 HOSTS: dict[str, Host] = {
-    host.name: host for host in (Claude(), Codex(), Gemini(), Cursor(), OpenCode(), Copilot())
+    host.name: host for host in (Claude(), Codex(), Gemini(), CursorHost(), OpenCode(), Copilot())
 }
 
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from natsbus.hosts.config.merge import Default, Tree
 from natsbus.hosts.host import File, Host, Payload, Setup
-from natsbus.hosts.merge import Default, Tree
 from natsbus.hosts.processes import arguments_of
 
 WAKE_SECONDS = 2_000_000  # about the longest that a JavaScript timer holds

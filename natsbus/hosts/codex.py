@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from natsbus.hosts.config.merge import Added, Default, Extended, Tree
 from natsbus.hosts.forwarding import BUS_VARIABLES
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Setup
-from natsbus.hosts.merge import Added, Default, Extended, Tree
 from natsbus.hosts.processes import arguments_of
 from natsbus.jobs import JOB_VARIABLES
 

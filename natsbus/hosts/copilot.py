@@ -4,9 +4,9 @@ import json
 import os
 from pathlib import Path
 
+from natsbus.hosts.config.jsonc import setting
+from natsbus.hosts.config.merge import Chosen, Default, Tree
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Payload, Setup
-from natsbus.hosts.jsonc import setting
-from natsbus.hosts.merge import Chosen, Default, Tree
 from natsbus.hosts.processes import arguments_of, has_window
 
 EVENTS = {

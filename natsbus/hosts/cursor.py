@@ -1,10 +1,10 @@
 """Cursor, the editor and its command line."""
 
+from natsbus.hosts.config.merge import Default, Tree
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Payload, Setup
-from natsbus.hosts.merge import Default, Tree
 
 
-class Cursor(Host):
+class CursorHost(Host):
     name = "cursor"
     title = "Cursor"
     needed_hooks = ("sessionStart", "stop")

@@ -7,12 +7,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from natsbus.hosts.config.jsonc import setting
+from natsbus.hosts.config.merge import Chosen, Default, Tree
 from natsbus.hosts.forwarding import forwarded
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Payload, Setup
-from natsbus.hosts.jsonc import setting
-from natsbus.hosts.merge import Chosen, Default, Tree
 from natsbus.hosts.processes import arguments_of, has_window
-from natsbus.protocol.wire import digest
+from natsbus.protocol.names import digest
 
 WAKE_VARIABLE = "NATSBUS_WAKE_COMMAND"
 WAKE_POLICY = """\

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import msgspec
 from msgspec import Struct
 
-from natsbus.hosts.merge import Default, Tree
+from natsbus.hosts.config.merge import Default, Tree
 
 HOOK_SECONDS = 10  # after which a host ends a hook; ours end themselves much sooner
 # An empty file that exists while the hook after a tool has work. A project's hooks cannot know the home.

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from natsbus.hosts.config.merge import Tree
 from natsbus.hosts.host import File, Host, Setup
-from natsbus.hosts.merge import Tree
 from natsbus.hosts.processes import arguments_of
 
 WINDOW_PLUGIN = "./natsbus/window.js"

@@ -21,7 +21,7 @@ DEFAULT_PORT = 14222
 ROUTE_OFFSET, LINK_OFFSET = 2000, 3200  # from the clients' port, as NATS's own 6222 and 7422 are from 4222
 
 
-class Identity(Struct, frozen=True, kw_only=True):
+class HubIdentity(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     site: str
     machine: str
@@ -97,17 +97,17 @@ class Hub:
     def logs(self) -> Path:
         return self.home / "logs"
 
-    def identity(self) -> Identity | None:
+    def identity(self) -> HubIdentity | None:
         file = self.folder / "hub.json"
         try:
-            identity = msgspec.json.decode(file.read_bytes(), type=Identity) if file.exists() else None
+            identity = msgspec.json.decode(file.read_bytes(), type=HubIdentity) if file.exists() else None
         except msgspec.DecodeError:
             raise irreplaceable(file) from None
         if identity and identity.format > FORMAT:
             raise BusError("invalid", f"{file} was written by a newer natsbus.", "Upgrade natsbus.")
         return identity
 
-    def require(self) -> Identity:
+    def require(self) -> HubIdentity:
         if identity := self.identity():
             return identity
         fix = "Run this on the site's hub, or set NATSBUS_URL for a NATS of your own."
@@ -119,7 +119,7 @@ class Hub:
         creds, ca = str(self.keys / f"{role}.creds"), str(self.keys / "ca.pem")
         return Site(name=identity.site, machine=identity.machine, urls=identity.urls, creds=creds, ca=ca)
 
-    def save_identity(self, identity: Identity) -> None:
+    def save_identity(self, identity: HubIdentity) -> None:
         write_private(self.folder / "hub.json", msgspec.json.format(msgspec.json.encode(identity)))
 
 

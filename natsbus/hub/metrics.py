@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, generate_latest, start_http_ser
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from natsbus import __version__
-from natsbus.coordinator.rooms.access import HANDLERS, Call, now, serve
+from natsbus.coordinator.gate.access import HANDLERS, Call, now, serve
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.service.micro import LATENCY_BOUNDS, REQUESTS
 from natsbus.coordinator.storage.jetstream import STREAM

@@ -9,7 +9,7 @@ from msgspec import Struct
 from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.files import write_private
 from natsbus.hub.auth import accounts, roster
-from natsbus.hub.layout import EVERYWHERE, Hub, Identity
+from natsbus.hub.layout import EVERYWHERE, Hub, HubIdentity
 from natsbus.protocol.errors import BusError
 
 CHECK_EVERY = 30
@@ -20,11 +20,11 @@ class OldAddress(Struct, frozen=True):
     port: int
     invite: str  # tells this enrolment from a later one under the same name
 
-    def still_reaches(self, identity: Identity) -> bool:
+    def still_reaches(self, identity: HubIdentity) -> bool:
         return self.port == identity.port and (self.host == identity.host or identity.host in EVERYWHERE)
 
 
-def note_move(hub: Hub, old: Identity, new: Identity) -> None:
+def note_move(hub: Hub, old: HubIdentity, new: HubIdentity) -> None:
     """Record who was given the old address. Moving back clears that."""
     if (old.host, old.port) != (new.host, new.port):
         # A linked site, whose grant has `urls`, is left out: its link shows as down.
@@ -38,7 +38,7 @@ def note_move(hub: Hub, old: Identity, new: Identity) -> None:
         _save(hub, {name: address for name, address in given.items() if not address.still_reaches(new)})
 
 
-async def cut_off(hub: Hub, identity: Identity) -> dict[str, OldAddress]:
+async def cut_off(hub: Hub, identity: HubIdentity) -> dict[str, OldAddress]:
     """By name, those that have not connected since the move."""
     if not (given := _load(hub)):
         return {}
@@ -50,7 +50,7 @@ async def cut_off(hub: Hub, identity: Identity) -> dict[str, OldAddress]:
     }
 
 
-async def keep_current(hub: Hub, identity: Identity) -> None:
+async def keep_current(hub: Hub, identity: HubIdentity) -> None:
     """Forget those that have found the hub again. The server remembers them only until it restarts."""
     while True:
         await asyncio.sleep(CHECK_EVERY)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from natsbus.hub.auth.invites import parse_url
-from natsbus.hub.layout import DEFAULT_PORT, LINK_OFFSET, Identity, is_ip, listen
+from natsbus.hub.layout import DEFAULT_PORT, LINK_OFFSET, HubIdentity, is_ip, listen
 from natsbus.protocol.errors import BusError
 
 SIZES = (3, 5)
@@ -17,7 +17,7 @@ class Node:
     cluster: tuple[tuple[str, int], ...]  # each node's host and port
     index: int  # which of them this is
 
-    def applied_to(self, identity: Identity) -> Identity:
+    def applied_to(self, identity: HubIdentity) -> HubIdentity:
         """The identity of a hub that is this node.
 
         It binds every interface unless its address is here: a name may mean loopback on its own machine, and

@@ -13,7 +13,7 @@ from natsbus.hub.layout import (
     DEFAULT_PORT,
     ROUTE_OFFSET,
     Hub,
-    Identity,
+    HubIdentity,
     join_address,
     listen,
     split_address,
@@ -24,7 +24,7 @@ from natsbus.settings import Settings
 from natsbus.sites import Site, host_name, save_enrolment, site_folder
 
 
-def provision(hub: Hub, settings: Settings) -> Identity:
+def provision(hub: Hub, settings: Settings) -> HubIdentity:
     before = hub.identity() or _new_identity(hub, settings)
     identity = _with_free_port(before, settings.listen, list(roster.load_copy(hub).dialling_in()))
     if settings.websocket:
@@ -40,28 +40,28 @@ def provision(hub: Hub, settings: Settings) -> Identity:
     return identity
 
 
-def enrol_own_machine(hub: Hub, identity: Identity) -> None:
+def enrol_own_machine(hub: Hub, identity: HubIdentity) -> None:
     site = Site(name=identity.site, machine=identity.machine, urls=identity.urls, owner=True, local=True)
     creds = Authority(hub).creds("machine", machine_rights(site.name, site.machine, owner=True))
     save_enrolment(hub.home, site, creds, (hub.keys / "ca.pem").read_text())
 
 
-def configure(hub: Hub, identity: Identity) -> None:
+def configure(hub: Hub, identity: HubIdentity) -> None:
     """Write all that follows from the roster. The server must not be running."""
     kept = roster.load_copy(hub)
     certificates.renew(hub, identity.site, server_config.certified_hosts(identity, kept))
     server_config.write_configuration(hub, identity, kept)
 
 
-def _new_identity(hub: Hub, settings: Settings) -> Identity:
+def _new_identity(hub: Hub, settings: Settings) -> HubIdentity:
     named = settings.site and not site_folder(hub.home, settings.site).exists()
     site = settings.site if named else f"{host_name()}-{os.urandom(2).hex()}"
-    return Identity(
+    return HubIdentity(
         site=site, machine=settings.machine or host_name(), port=DEFAULT_PORT, store_format=FORMAT
     )
 
 
-def _with_free_port(identity: Identity, wanted: str, dialling_in: list[str]) -> Identity:
+def _with_free_port(identity: HubIdentity, wanted: str, dialling_in: list[str]) -> HubIdentity:
     """Move to another port if ours is taken, unless the user chose it or others know it."""
     known_port = identity.port
     if wanted and not identity.nodes:  # the other nodes know this one by its address

@@ -12,7 +12,7 @@ from natsbus.hub.auth.accounts import account_jwts, bridge_key, link_key
 from natsbus.hub.auth.credentials import Authority, creds_text
 from natsbus.hub.auth.invites import host_and_port
 from natsbus.hub.auth.roster import Roster
-from natsbus.hub.layout import EVERYWHERE, ROUTE_OFFSET, Hub, Identity, join_address, listen, split_address
+from natsbus.hub.layout import EVERYWHERE, ROUTE_OFFSET, Hub, HubIdentity, join_address, listen, split_address
 from natsbus.hub.links.proxy import proxy_options
 from natsbus.protocol.errors import BusError
 from natsbus.sites import is_websocket
@@ -25,13 +25,13 @@ def needs_restart(old: Roster, new: Roster) -> bool:
     return old.remotes != new.remotes or not set(_inbound_addresses(new)) <= set(_inbound_addresses(old))
 
 
-def certified_hosts(identity: Identity, roster: Roster) -> list[str]:
+def certified_hosts(identity: HubIdentity, roster: Roster) -> list[str]:
     """The hosts to name in the certificate. Servers and the `nats` CLI check the one that they dial."""
     hosts = [identity.host, *(host for host, _ in (*identity.nodes, *_inbound_addresses(roster)))]
     return [host for host in hosts if host not in EVERYWHERE]
 
 
-def write_configuration(hub: Hub, identity: Identity, roster: Roster) -> None:
+def write_configuration(hub: Hub, identity: HubIdentity, roster: Roster) -> None:
     authority = Authority(hub)
     certificate = str(hub.keys / "server.pem")
     tls = {"cert_file": certificate, "key_file": certificate, "timeout": 10}
@@ -56,7 +56,7 @@ def write_configuration(hub: Hub, identity: Identity, roster: Roster) -> None:
     write_private(hub.folder / "generated.conf", b"# Written by natsbus at each start.\n" + text)
 
 
-def _node(hub: Hub, identity: Identity, tls: dict[str, Any]) -> dict[str, object]:
+def _node(hub: Hub, identity: HubIdentity, tls: dict[str, Any]) -> dict[str, object]:
     routes = [join_address(host, port + ROUTE_OFFSET) for host, port in identity.nodes]
     return {
         "client_advertise": join_address(*identity.nodes[identity.node]),
@@ -72,7 +72,7 @@ def _inbound_addresses(roster: Roster) -> list[tuple[str, int]]:
     return [host_and_port(url) for inbound in roster.inbound.values() for url in inbound.urls]
 
 
-def _listener(identity: Identity, roster: Roster, tls: dict[str, Any]) -> dict[str, object]:
+def _listener(identity: HubIdentity, roster: Roster, tls: dict[str, Any]) -> dict[str, object]:
     """The settings of the port for links, which stays shut until a site is invited."""
     if not (roster.inbound and _is_free(identity.host, identity.link_port, "linked sites")):
         return {}

@@ -11,9 +11,9 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from natsbus.files import shipped, write_private
-from natsbus.hub.process.binary import find_server
+from natsbus.hub.binary import find_server
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.wire import digest
+from natsbus.protocol.names import digest
 from natsbus.settings import Settings
 
 SECRET_SETTINGS = ("NATSBUS_URL", "NATSBUS_NOTIFY")

@@ -6,7 +6,7 @@ from keyword import iskeyword
 from time import monotonic
 from typing import Any
 
-from natsbus.hosts.proof import Returned
+from natsbus.hosts.runtime.proof import Returned
 from natsbus.mcp.advice import for_mcp
 from natsbus.mcp.fitting import fit_error, fit_result
 from natsbus.mcp.notifier import directory_ready

@@ -9,14 +9,14 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from time import monotonic
 
-from natsbus.hosts.hook_server import hearing_hooks
-from natsbus.hosts.mailbox import RETRY_SECONDS, Mailbox
-from natsbus.hosts.notices import notice
-from natsbus.hosts.running import RunningAgent
-from natsbus.hosts.starting import StartingFile
+from natsbus.hosts.runtime.hook_server import hearing_hooks
+from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, Mailbox
+from natsbus.hosts.runtime.notices import notice
+from natsbus.hosts.runtime.running import RunningAgent
+from natsbus.hosts.runtime.starting import StartingFile
 from natsbus.mcp.session import HostSession
 from natsbus.protocol.errors import BusError
-from natsbus.workflows.racing import first_of
+from natsbus.racing import first_of
 
 QUIET_SECONDS = 0.5  # with no call, after which an agent whose turns nothing reports may be idle
 LISTING_SECONDS = 3  # within which an agent lists itself once the hub is up
@@ -34,7 +34,7 @@ async def attend(session: HostSession) -> None:
             identity.socket = identity.record.socket = socket_file.name
         jobs: list[Callable[[], Awaitable[None]]] = [agent.watch, partial(_migrate_aliases, session)]
         if agent.host.name == "codex":  # which gives its thread's id, and so the name, only later
-            from natsbus.hosts.codex_daemon import wake_codex
+            from natsbus.hosts.runtime.codex_daemon import wake_codex
 
             jobs.append(partial(wake_codex, agent, StartingFile(session.bus.settings.home)))
         elif not agent.scripted:  # which takes a name only if it calls a tool
@@ -119,7 +119,7 @@ async def _notify_by_channel(session: HostSession) -> None:
     """
     agent, turn = session.agent, session.agent.turn
     mailbox = Mailbox(session.quiet_bus)
-    announced: dict[str, str] = {}  # by row: its mark. A host may drop it, so it does not count as told.
+    announced: dict[str, str] = {}  # fingerprints by row. A host may drop one, so it is not yet told.
 
     async def quiet() -> None:
         while turn.calls or monotonic() - turn.last_call < QUIET_SECONDS:
@@ -139,8 +139,8 @@ async def _notify_by_channel(session: HostSession) -> None:
             due = [row for row in rows if row.untold(record) and not agent.was_handed(row)]
             if turn.calls or agent.called.is_set():
                 continue
-            if any(announced.get(row.key) != row.mark for row in due):
-                announced |= {row.key: row.mark for row in due}
+            if any(announced.get(row.key) != row.fingerprint for row in due):
+                announced |= {row.key: row.fingerprint for row in due}
                 await session.notify(
                     "notifications/claude/channel", {"content": notice(record, due), "meta": {}}
                 )

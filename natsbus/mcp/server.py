@@ -15,10 +15,10 @@ from mcp_types import INVALID_PARAMS, CallToolRequestParams
 from natsbus import __version__
 from natsbus.client.bus import Bus
 from natsbus.client.traits import MODEL
-from natsbus.files import import_all
 from natsbus.hosts.codex import HOOK_TOOL
-from natsbus.hosts.hook_client import EVENTS
 from natsbus.hosts.host import Payload
+from natsbus.hosts.runtime.hook_client import EVENTS
+from natsbus.importing import import_all
 from natsbus.mcp.eras import serve_both_eras
 from natsbus.mcp.native import NATIVE
 from natsbus.mcp.notifier import attend

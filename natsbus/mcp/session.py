@@ -15,12 +15,12 @@ from mcp_types import JSONRPCNotification
 
 from natsbus.client.bus import Bus
 from natsbus.client.retry import BRIEF
-from natsbus.hosts.agents import Origin
 from natsbus.hosts.catalog import recognised
 from natsbus.hosts.host import Host
-from natsbus.hosts.identity import Identity
 from natsbus.hosts.processes import host_pid
-from natsbus.hosts.running import RunningAgent
+from natsbus.hosts.runtime.agents import Origin
+from natsbus.hosts.runtime.identity import Identity
+from natsbus.hosts.runtime.running import RunningAgent
 from natsbus.mcp.stdio import Stdio
 
 

@@ -1,5 +1,7 @@
-"""Who a request comes from, and names that may belong to a site."""
+"""Who a request comes from, names that may belong to a site, and making a safe name of any text."""
 
+import re
+from hashlib import sha256
 from typing import NamedTuple, Self
 
 from msgspec import Struct
@@ -29,3 +31,14 @@ class FullName(NamedTuple):
     def seen_from(self, site: str) -> "FullName":
         """Leave out the site if it is this one."""
         return FullName(self.name) if self.site == site else self
+
+
+def slug(text: str, length: int = 40) -> str:
+    return "-".join(re.findall("[a-z0-9]+", text.lower()))[:length].strip("-")
+
+
+def digest(*parts: object, length: int = 32) -> str:
+    """Hex that differs wherever the parts do."""
+    return sha256(
+        "".join(f"{len(text)}:{text}" for text in map(str, parts)).encode(errors="replace")
+    ).hexdigest()[:length]

@@ -1,6 +1,7 @@
 """What others wrote, made safe to show: it cannot drive a terminal or pose as another sender."""
 
 import re
+from collections.abc import Iterable
 
 from natsbus.protocol.entries import AttachedFile, Entry
 
@@ -16,8 +17,8 @@ def one_line(text: str) -> str:
     return " ".join(escape_controls(text).split())
 
 
-def quoted(text: str, mark: str = "> ") -> str:
-    return mark + escape_controls(text).rstrip("\n").replace("\n", "\n" + mark)
+def quoted(text: str, prefix: str = "> ") -> str:
+    return prefix + escape_controls(text).rstrip("\n").replace("\n", "\n" + prefix)
 
 
 def byline(entry: Entry) -> str:
@@ -39,3 +40,10 @@ def byline(entry: Entry) -> str:
 
 def file_line(file: AttachedFile) -> str:
     return f"file: {one_line(file.name)} ({file.size:,} bytes)"
+
+
+def some_of(names: Iterable[str], most: int = 20) -> str:
+    """Some names, for a refusal."""
+    shown = list(names)
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return (", ".join(shown[:most]) or "none") + rest

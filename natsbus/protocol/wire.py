@@ -1,7 +1,6 @@
 """Subjects, and the envelope around an operation's arguments."""
 
 import re
-from hashlib import sha256
 from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct, field
@@ -61,14 +60,3 @@ def split_room(reference: str) -> tuple[str, str]:
     """The room and the site, or "", in what someone typed or pasted."""
     room, at, site = reference.strip().removeprefix("/").partition("@")
     return room, token(site, "site") if at else ""
-
-
-def slug(text: str, length: int = 40) -> str:
-    return "-".join(re.findall("[a-z0-9]+", text.lower()))[:length].strip("-")
-
-
-def digest(*parts: object, length: int = 32) -> str:
-    """Any text as hex, which is safe in a subject, a key or a file name."""
-    return sha256(
-        "".join(f"{len(text)}:{text}" for text in map(str, parts)).encode(errors="replace")
-    ).hexdigest()[:length]

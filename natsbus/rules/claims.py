@@ -1,4 +1,4 @@
-"""Leases on paths."""
+"""Claims on paths."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
@@ -36,43 +36,43 @@ class Wanted:
                 raise BusError("too_large", problem, "Use wider globs.")
             yield
 
-    def compare(self, leases: Iterable[PathClaim]) -> Steps:
+    def compare(self, claims: Iterable[PathClaim]) -> Steps:
         own = [(glob, alternative) for glob in self.globs for alternative in alternatives(glob)]
-        for lease in leases:
-            if lease.glob not in self._overlapping:
+        for claim in claims:
+            if claim.glob not in self._overlapping:
                 found = ""
-                for other in alternatives(lease.glob):
+                for other in alternatives(claim.glob):
                     for glob, alternative in own:
                         if not found and globs.overlap(alternative, other):
                             found = glob
                         yield
-                self._overlapping[lease.glob] = found
+                self._overlapping[claim.glob] = found
 
-    def overlapping(self, lease: PathClaim) -> str:
-        if lease.glob not in self._overlapping:
-            list(self.compare([lease]))
-        return self._overlapping[lease.glob]
+    def overlapping(self, claim: PathClaim) -> str:
+        if claim.glob not in self._overlapping:
+            list(self.compare([claim]))
+        return self._overlapping[claim.glob]
 
 
 def in_force(room: Room, now: datetime) -> list[PathClaim]:
-    return [lease for lease in room.claims if lease.expires_at > now]
+    return [claim for claim in room.claims if claim.expires_at > now]
 
 
 def held_by(room: Room, name: str, now: datetime) -> list[PathClaim]:
-    return [lease for lease in in_force(room, now) if lease.holder == name]
+    return [claim for claim in in_force(room, now) if claim.holder == name]
 
 
-def in_repository(leases: Iterable[PathClaim], repository: Repository | None) -> list[PathClaim]:
-    return [lease for lease in leases if lease.applies_in(repository)]
+def in_repository(claims: Iterable[PathClaim], repository: Repository | None) -> list[PathClaim]:
+    return [claim for claim in claims if claim.applies_in(repository)]
 
 
-def rivals(leases: Iterable[PathClaim], op: Claim) -> list[PathClaim]:
+def rivals(claims: Iterable[PathClaim], op: Claim) -> list[PathClaim]:
     """Those of other agents' claims that this request must not overlap."""
-    return [lease for lease in in_repository(leases, op.repository) if not (lease.shared and op.shared)]
+    return [claim for claim in in_repository(claims, op.repository) if not (claim.shared and op.shared)]
 
 
 def of_others(room: Room, name: str, now: datetime) -> list[PathClaim]:
-    return [lease for lease in in_force(room, now) if lease.holder != name]
+    return [claim for claim in in_force(room, now) if claim.holder != name]
 
 
 def claim(decision: Decision, op: Claim, wanted: Wanted, elsewhere: dict[str, list[PathClaim]]) -> None:
@@ -83,8 +83,8 @@ def claim(decision: Decision, op: Claim, wanted: Wanted, elsewhere: dict[str, li
         raise BusError("invalid", "No path was given.", "Name a path or a glob, such as src/**.")
     reason = checked_label(op.reason, "reason")
     refuse_secrets(reason, *wanted.globs)
-    for room, leases in {decision.room.id: of_others(decision.room, name, now), **elsewhere}.items():
-        for held in rivals(leases, op):
+    for room, claims in {decision.room.id: of_others(decision.room, name, now), **elsewhere}.items():
+        for held in rivals(claims, op):
             if glob := wanted.overlapping(held):
                 until = f"{held.expires_at:%FT%TZ}"
                 problem = f"{glob} overlaps {held.glob}, which {held.holder} holds until {until}, in {room}."
@@ -103,7 +103,7 @@ def claim(decision: Decision, op: Claim, wanted: Wanted, elsewhere: dict[str, li
         for glob in wanted.globs
     )
     decision.emit(ClaimsChanged(name, now, granted))
-    if _count(lease.glob for lease in decision.room.claims) > CLAIMS:
+    if _count(claim.glob for claim in decision.room.claims) > CLAIMS:
         fix = "Release some, or use wider globs."
         raise BusError("too_large", f"A room holds at most {CLAIMS} claims.", fix)
 
@@ -114,7 +114,7 @@ def release(decision: Decision, named: list[str], repository: Repository | None)
     own = held_by(decision.room, name, decision.now)
     if named:
         paths = {clean_path(glob).lower() for glob in named}
-        own = [lease for lease in in_repository(own, repository) if lease.glob.lower() in paths]
+        own = [claim for claim in in_repository(own, repository) if claim.glob.lower() in paths]
     free(decision, name, own)
 
 
@@ -127,40 +127,40 @@ def pass_on(decision: Decision, task: Task, heir: str = "") -> None:
         return
     active = decision.room.work.active
     moving = [
-        lease
-        for lease in held_by(decision.room, task.holder, decision.now)
-        if lease.task == task.id or (task.status == "working" and lease.task not in active)
+        claim
+        for claim in held_by(decision.room, task.holder, decision.now)
+        if claim.task == task.id or (task.status == "working" and claim.task not in active)
     ]
     free(decision, task.holder, moving)
     if heir and moving:
-        granted = tuple(_inherited(lease, heir, task) for lease in moving)
+        granted = tuple(_inherited(claim, heir, task) for claim in moving)
         decision.emit(ClaimsChanged(heir, decision.now, granted))
 
 
-def free(decision: Decision, holder: str, leases: list[PathClaim]) -> None:
-    for repository in dict.fromkeys(lease.repository for lease in leases):
-        released = tuple(lease.glob for lease in leases if lease.repository == repository)
+def free(decision: Decision, holder: str, claims: list[PathClaim]) -> None:
+    for repository in dict.fromkeys(claim.repository for claim in claims):
+        released = tuple(claim.glob for claim in claims if claim.repository == repository)
         decision.emit(ClaimsChanged(holder, decision.now, released=released, repository=repository))
 
 
-def find_covering(leases: Iterable[PathClaim], paths: list[str], found: list[PathClaim]) -> Steps:
+def find_covering(claims: Iterable[PathClaim], paths: list[str], found: list[PathClaim]) -> Steps:
     """Add to `found` each claim that covers one of the files."""
     files = []
     for path in paths:
         files.append(clean_path(path))
         yield
-    for lease in leases:
-        for covered in (globs.covers(glob, file) for glob in alternatives(lease.glob) for file in files):
+    for claim in claims:
+        for covered in (globs.covers(glob, file) for glob in alternatives(claim.glob) for file in files):
             yield
             if covered:
-                found.append(lease)
+                found.append(claim)
                 break
 
 
-def _inherited(lease: PathClaim, heir: str, task: Task) -> PathClaim:
+def _inherited(claim: PathClaim, heir: str, task: Task) -> PathClaim:
     """The heir may work in another working tree."""
-    repository = lease.repository and replace(lease.repository, checkout="")
-    return replace(lease, holder=heir, repository=repository, unnamed=True, task=task.id)
+    repository = claim.repository and replace(claim.repository, checkout="")
+    return replace(claim, holder=heir, repository=repository, unnamed=True, task=task.id)
 
 
 def _count(written: Iterable[str]) -> int:

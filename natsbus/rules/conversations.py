@@ -5,11 +5,10 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from natsbus.protocol.entries import Entry
-from natsbus.protocol.names import FullName
+from natsbus.protocol.names import FullName, digest, slug
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.agents import Ask
 from natsbus.protocol.ops.talk import Send
-from natsbus.protocol.wire import digest, slug
 from natsbus.rules import members, messages
 from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.events import MemberJoined, RoomOpened, RoomShared, StateChanged
@@ -76,7 +75,7 @@ def ask(decision: Decision, op: Ask, agent: Actor, new_token: str, seen: int) ->
     room = decision.room
     if agent.machine != ANY_MACHINE:
         start = 0 if op.room and room.kind.read_whole else room.head
-        members.seat(decision, agent, Joining(), new_token, start)
+        members.admit(decision, agent, Joining(), new_token, start)
     askers_site = FullName.parse(decision.actor.name).site
     if askers_site and not op.room and askers_site not in room.shared_with:
         decision.emit(RoomShared((*room.shared_with, askers_site)))
@@ -92,11 +91,11 @@ def ask(decision: Decision, op: Ask, agent: Actor, new_token: str, seen: int) ->
     return messages.send(decision, question, seen)
 
 
-def seat_awaited(decision: Decision, agent: Actor, new_token: str) -> None:
+def admit_awaited(decision: Decision, agent: Actor, new_token: str) -> None:
     """Give the questions that were put to a repository to an agent that has started there."""
     room = decision.room
     if room.awaits and not room.ended and not is_with(room, agent.name):
-        members.seat(decision, agent, Joining(), new_token, start=0)
+        members.admit(decision, agent, Joining(), new_token, start=0)
         member = replace(decision.room.members[agent.name], owes_answer=room.last_message)
         decision.emit(MemberJoined(member, awaited=True))
 

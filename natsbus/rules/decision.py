@@ -1,6 +1,6 @@
 """One command being decided: what a rule may know, and the events that it has emitted."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +11,7 @@ from natsbus.protocol.entries import PERSON, SYSTEM, Entry, EntryKind, Presence
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.files import Upload
+from natsbus.protocol.text import some_of
 from natsbus.rules import attachments, questions
 from natsbus.rules.change import Change, Facts
 from natsbus.rules.events import EntryPosted, Event, FactNoted
@@ -185,7 +186,7 @@ def member_of(room: Room, actor: Actor, hint: Hints) -> Member:
         step = f"Run {join}."
         if own := [name for name, other in room.members.items() if other.machine == actor.machine]:
             flag = hint.option("as")
-            names = listing(own, 5)
+            names = some_of(own, 5)
             step = f"If you are one of this machine's members ({names}), pass {flag}. If not, run {join}."
         raise BusError("not_a_member", f"{actor.name!r} has not joined {room.id}.", step)
     require_own_name(room, actor)
@@ -198,10 +199,3 @@ def require_own_name(room: Room, actor: Actor) -> None:
     if member and member.machine != actor.machine:
         problem = f"In {room.id} the name {actor.name!r} belongs to the machine {member.machine}."
         raise BusError("name_taken", problem, "Use another name, or join with its reclaim token.")
-
-
-def listing(names: Iterable[str], most: int = 20) -> str:
-    """Some names, for a refusal."""
-    shown = list(names)
-    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
-    return (", ".join(shown[:most]) or "none") + rest

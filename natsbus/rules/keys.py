@@ -2,11 +2,11 @@
 
 from msgspec import Struct
 
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops.board import Backlog
 from natsbus.protocol.ops.packets import SendPacket
 from natsbus.protocol.ops.talk import Send
 from natsbus.protocol.ops.teams import Delegate, GiveTask
-from natsbus.protocol.wire import digest
 from natsbus.rules.decision import Decision
 from natsbus.rules.events import FactNoted
 from natsbus.rules.same_content import key_conflict, require_same_content

@@ -9,9 +9,10 @@ from msgspec import json
 from msgspec.structs import replace
 
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import digest, slug
 from natsbus.protocol.ops.rooms import Open
-from natsbus.protocol.wire import digest, slug
-from natsbus.rules.decision import Decision, listing
+from natsbus.protocol.text import some_of
+from natsbus.rules.decision import Decision
 from natsbus.rules.events import RoomDeleted, RoomOpened, StateChanged
 from natsbus.rules.kinds import Kind
 from natsbus.rules.names import checked_label
@@ -29,7 +30,7 @@ def openings(
     """
     kind = kinds.get(op.kind.strip().lower())
     if not kind:
-        raise BusError("invalid", f"There is no kind of room called {op.kind!r}.", f"Use {listing(kinds)}.")
+        raise BusError("invalid", f"There is no kind of room called {op.kind!r}.", f"Use {some_of(kinds)}.")
     subject = checked_label(op.subject, "subject")
     if not subject:
         raise BusError("invalid", "The subject is empty.", "Say what the room is about.")

@@ -10,9 +10,10 @@ from natsbus.protocol.limits import MEMBERS
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.rooms import Evict, Share
+from natsbus.protocol.text import some_of
 from natsbus.protocol.wire import token
 from natsbus.rules import ballots, claims, questions, tasks
-from natsbus.rules.decision import Actor, Attendance, Decision, listing, require_own_name
+from natsbus.rules.decision import Actor, Attendance, Decision, require_own_name
 from natsbus.rules.events import MemberJoined, MemberLeft, RoomShared
 from natsbus.rules.names import checked_label
 from natsbus.rules.secrets import refuse_secrets
@@ -22,10 +23,10 @@ from natsbus.rules.task_moves import move
 
 def join(decision: Decision, op: Joining, new_token: str, start: int) -> None:
     """Join, resume or reclaim the actor's name. A new member reads the entries after `start`."""
-    decision.newly_joined = seat(decision, decision.actor, op, new_token, start)
+    decision.newly_joined = admit(decision, decision.actor, op, new_token, start)
 
 
-def seat(decision: Decision, who: Actor, op: Joining, new_token: str, start: int) -> bool:
+def admit(decision: Decision, who: Actor, op: Joining, new_token: str, start: int) -> bool:
     """Make an agent a member, or bring its machine, model and roles up to date. Says whether it is new."""
     room = decision.room
     role = tasks.role_in(room, op.role) if op.role else ""
@@ -85,7 +86,7 @@ def prune(decision: Decision, only: Sequence[str] = ()) -> list[str]:
 def evict(decision: Decision, op: Evict) -> list[str]:
     members = decision.room.members
     if op.member not in members:
-        raise BusError("not_a_member", f"{op.member!r} is not a member.", f"Members: {listing(members)}.")
+        raise BusError("not_a_member", f"{op.member!r} is not a member.", f"Members: {some_of(members)}.")
     return remove(decision, [op.member])
 
 

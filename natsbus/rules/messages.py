@@ -7,8 +7,9 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import QUESTIONS
 from natsbus.protocol.ops.rooms import Signal
 from natsbus.protocol.ops.talk import Send
+from natsbus.protocol.text import some_of
 from natsbus.rules import questions
-from natsbus.rules.decision import Decision, listing
+from natsbus.rules.decision import Decision
 from natsbus.rules.events import BallotRejected, StateChanged
 from natsbus.rules.keys import Posted, entry_with_key, record_key
 from natsbus.rules.names import checked_label
@@ -64,7 +65,7 @@ def _answers_ask(decision: Decision, op: Send) -> bool:
 def _check_address(room: Room, op: Send) -> None:
     to = op.to.strip()
     if to not in ("", PERSON) and to not in room.members:
-        problem = f"{to!r} is not a member. Members: {listing(room.members)}."
+        problem = f"{to!r} is not a member. Members: {some_of(room.members)}."
         raise BusError("invalid", problem, "Send to one.")
     if op.reply_to and not room.has_entry(op.reply_to):
         step = f"Reply to one that the room has. Its last is {room.head}."
@@ -135,7 +136,7 @@ def _withdraw(decision: Decision, op: Signal) -> None:
     own = tuple(question.seq for question in questions.asked_by(decision.room, decision.actor.name))
     withdrawn = tuple(seq for seq in own if op.reply_to in (0, seq))
     if not withdrawn:
-        raise BusError("invalid", "You have no such question open.", f"Yours: {listing(map(str, own))}.")
+        raise BusError("invalid", "You have no such question open.", f"Yours: {some_of(map(str, own))}.")
     decision.post("signal", op.text, settles=withdrawn, type=op.type, reply_to=op.reply_to)
 
 

@@ -5,9 +5,10 @@ from datetime import datetime, timedelta
 
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.person import Need
+from natsbus.protocol.text import some_of
 from natsbus.rules import stuck
 from natsbus.rules.ballots import tally
-from natsbus.rules.decision import Attendance, listing
+from natsbus.rules.decision import Attendance
 from natsbus.rules.state import Room
 from natsbus.rules.team_state import Task
 
@@ -78,7 +79,7 @@ def needs(
         yield Need(
             kind="stale",
             id="stale",
-            title=f"{listing(silent, NAMES)} {'has' if len(silent) == 1 else 'have'} gone silent",
+            title=f"{some_of(silent, NAMES)} {'has' if len(silent) == 1 else 'have'} gone silent",
             at=now - timedelta(seconds=max(map(attendance.silence, silent))),
             members=tuple(silent),
             next=hint("prune"),
@@ -132,7 +133,7 @@ def _ballots(room: Room, attendance: Attendance, now: datetime, hint: Hints) -> 
             missing = [name for name in attendance.present(room) if name not in voters]
             title = f"The vote to {motion} is stuck at {count.votes} of {count.needed}"
             if missing:
-                title += f", waiting for {listing(missing, NAMES)}"
+                title += f", waiting for {some_of(missing, NAMES)}"
             yield Need(
                 kind="ballot",
                 id=f"ballot-{motion}",

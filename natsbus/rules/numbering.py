@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from msgspec import Struct
 from msgspec.structs import replace
 
-from natsbus.protocol.wire import digest
+from natsbus.protocol.names import digest
 from natsbus.rules.state import Room
 
 EPOCH = datetime(2026, 1, 1, tzinfo=UTC)

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import LINE_CHARS
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops import check_depth, checking
 from natsbus.protocol.ops.packets import PACKET_BYTES, RISKS, STATUSES, Packet
-from natsbus.protocol.wire import digest
 from natsbus.rules.names import checked_label
 from natsbus.rules.secrets import refuse_secrets
 

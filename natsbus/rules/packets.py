@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops.packets import AckPacket, Packet, SendPacket, StoredPacket
-from natsbus.protocol.wire import digest
 from natsbus.rules import seq_index
 from natsbus.rules.decision import Decision
 from natsbus.rules.events import FactNoted
@@ -95,13 +95,13 @@ def _import(decision: Decision, packet: Packet) -> Posted:
 
 
 def _stamped(decision: Decision, packet: Packet, previous: str) -> Packet:
-    """An id holds only the second, so a sender's later packets in that second get a mark as well."""
+    """An id holds only the second, so a sender's later packets in that second get a suffix."""
     now, room, name = decision.now, decision.room, decision.actor.name
     at = f"{now:%Y-%m-%dT%H:%M:%S}.{now.microsecond // 1000:03}Z"
     for n in count(previous[:19] == at[:19]):
-        mark = f"-{digest(room.id, room.head, n, length=6)}" if n else ""
+        suffix = f"-{digest(room.id, room.head, n, length=6)}" if n else ""
         packet_id = (
-            f"cross-talk-{file_name_part(name)}-{file_name_part(packet.task_id)}{mark}-{now:%Y%m%dT%H%M%SZ}"
+            f"cross-talk-{file_name_part(name)}-{file_name_part(packet.task_id)}{suffix}-{now:%Y%m%dT%H%M%SZ}"
         )
         if not _known(decision, packet_id):
             break

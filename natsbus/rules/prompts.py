@@ -55,6 +55,6 @@ def for_role(room: Room, name: str, role: str, task_text: str, hint: Hints, now:
             *([f"Its parts: {', '.join(task.parts)}."] if task and task.parts else []),
             "",
             "## Your claims",
-            *([f"- {lease.glob}, until {lease.expires_at:%FT%TZ}" for lease in own] or ["You hold none."]),
+            *([f"- {claim.glob}, until {claim.expires_at:%FT%TZ}" for claim in own] or ["You hold none."]),
         ]
     return "\n".join(lines)

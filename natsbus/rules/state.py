@@ -6,10 +6,10 @@ from typing import Any
 from msgspec import Struct, field
 
 from natsbus.protocol.entries import Motion, State
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops.claims import PathClaim
 from natsbus.protocol.ops.overview import Question
 from natsbus.protocol.seqs import Gaps, is_skipped
-from natsbus.protocol.wire import digest
 from natsbus.rules.kinds import Kind
 from natsbus.rules.team_state import TaskQueue
 
@@ -28,7 +28,7 @@ class Member(Struct, frozen=True, kw_only=True, omit_defaults=True):
     owes_answer: int = 0  # in a conversation, a question to it after which it has not written
     proved: tuple[int, int] = (0, 0)  # the `seen` that came with its latest entry, and that entry
     last_handoff: str = ""  # the task that its latest handoff created
-    agent: str = ""  # the agent's own name, where this member is its alias or its role seat
+    agent: str = ""  # the agent's own name, where this member is its alias or its role name
     chosen_at: datetime | None = None  # when that agent last turned to it from another name
 
 

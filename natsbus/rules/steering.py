@@ -6,7 +6,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.steering import Dismiss, Reassign
-from natsbus.rules import claims, members, role_seats, stuck, tasks
+from natsbus.rules import aliases, claims, members, stuck, tasks
 from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.task_moves import end_chains, find, latest, move, vacate
 from natsbus.rules.team_state import Task
@@ -81,8 +81,8 @@ def reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: s
 def assign(decision: Decision, role: str, agent: Actor, new_token: str) -> None:
     """Seat an agent in a role, and tell it so, which wakes it."""
     decision.require_not_ended()
-    members.seat(decision, agent, Joining(role=role), new_token, start=decision.room.head)
-    role_seats.keep_for(decision, agent.name, decision.room.members[agent.name].agent or agent.name)
+    members.admit(decision, agent, Joining(role=role), new_token, start=decision.room.head)
+    aliases.keep_for(decision, agent.name, decision.room.members[agent.name].agent or agent.name)
     tool = Hints("mcp", decision.room.id)("get-next-task", role=role, prompt=True)
     command = Hints("cli", decision.room.id, agent.name)("get-system-prompt", role=role)
     text = f"You now have the role {role} in this team. Get its instructions with {tool} or {command}."

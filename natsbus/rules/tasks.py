@@ -8,8 +8,9 @@ from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import teams
 from natsbus.protocol.ops.teams import ANY_ROLE
+from natsbus.protocol.text import some_of
 from natsbus.rules import claims, parts
-from natsbus.rules.decision import Attendance, Decision, listing
+from natsbus.rules.decision import Attendance, Decision
 from natsbus.rules.events import MemberJoined
 from natsbus.rules.keys import Posted, entry_with_key, record_key
 from natsbus.rules.same_content import is_same
@@ -33,7 +34,7 @@ def role_in(room: Room, text: str, *also: str) -> str:
     role = text.strip().lower()
     roles = [*room.kind.roles, *also]
     if role not in roles:
-        problem = f"{text!r} is not a role here. Roles: {listing(roles, 40)}."
+        problem = f"{text!r} is not a role here. Roles: {some_of(roles, 40)}."
         raise BusError("invalid", problem, "Use one of them.")
     return role
 
@@ -164,7 +165,7 @@ def handoff(decision: Decision, op: teams.Handoff) -> Posted:
         return Posted(earlier.seq, duplicate=True)
     task = _require_held(decision, task, role)
     if task.waits_for:
-        problem = f"{task.id} has unfinished parts: {listing(task.waits_for)}."
+        problem = f"{task.id} has unfinished parts: {some_of(task.waits_for)}."
         raise BusError("conflict", problem, f"Gather them with {decision.hint('get-next-task', role=role)}.")
     decision.require_open()
     refuse_secrets(op.message, allow=op.allow_secret)

@@ -57,7 +57,7 @@ class TaskDequeued(Change, frozen=True, tag="dequeued"):
 
 
 class ClaimsChanged(Change, frozen=True, tag="claimed"):
-    """Leases granted and given up. It also clears those that had expired by `at`."""
+    """Claims granted and given up. It also clears those that had expired by `at`."""
 
     holder: str
     at: datetime
@@ -67,13 +67,13 @@ class ClaimsChanged(Change, frozen=True, tag="claimed"):
 
     def apply(self, room: Room) -> Room:
         gone: dict[str, list[Repository | None]] = {glob: [self.repository] for glob in self.released}
-        for lease in self.granted:  # which renews it
-            gone.setdefault(lease.glob, []).append(lease.repository)
+        for claim in self.granted:  # which renews it
+            gone.setdefault(claim.glob, []).append(claim.repository)
         kept = (
-            lease
-            for lease in room.claims
-            if lease.expires_at > self.at
-            and not (lease.holder == self.holder and any(map(lease.applies_in, gone.get(lease.glob, ()))))
+            claim
+            for claim in room.claims
+            if claim.expires_at > self.at
+            and not (claim.holder == self.holder and any(map(claim.applies_in, gone.get(claim.glob, ()))))
         )
         return replace(room, claims=(*kept, *self.granted))
 

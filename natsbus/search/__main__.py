@@ -20,7 +20,7 @@ from typing import NoReturn
 import uvloop
 from msgspec import json
 
-from natsbus.coordinator.service.index_messages import LINE_BYTES, Answer, Ask, Start
+from natsbus.coordinator.search.index_messages import LINE_BYTES, IndexReply, IndexRequest, Start
 from natsbus.coordinator.storage.jetstream import Store
 from natsbus.files import private_folder
 from natsbus.protocol.ops.search import Found, Search
@@ -55,10 +55,10 @@ class Server:
             async for line in reader:
                 if not (self._file.exists() and os.path.samestat(opened, self._file.stat())):
                     break
-                group.create_task(self._answer(json.decode(line, type=Ask)))
+                group.create_task(self._answer(json.decode(line, type=IndexRequest)))
             _exit()
 
-    async def _answer(self, ask: Ask) -> None:
+    async def _answer(self, ask: IndexRequest) -> None:
         deadline = monotonic() + CATCH_UP_SECONDS
         search = ask.search
         current = await self._follower.reach(ask.through, deadline)
@@ -74,9 +74,9 @@ class Server:
             )
             found.fell_back = self._meaning.problem if by_meaning and not likeness else ""
         found.partial |= not current
-        self._writer.write(json.encode(Answer(ask.id, found)) + b"\n")
+        self._writer.write(json.encode(IndexReply(ask.id, found)) + b"\n")
 
-    def _find(self, ask: Ask, search: Search, likeness: Likeness | None, deadline: float) -> Found:
+    def _find(self, ask: IndexRequest, search: Search, likeness: Likeness | None, deadline: float) -> Found:
         if not hasattr(self._thread, "db"):
             self._thread.db = connect(self._file)
         return Finder(self._thread.db, ask, search, deadline).run(likeness)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from natsbus.coordinator.storage.layout import Message, room_of, split_copy
 from natsbus.coordinator.storage.records import Record, decode_unless_damaged
 from natsbus.protocol.entries import Entry
-from natsbus.protocol.wire import digest
+from natsbus.protocol.names import digest
 from natsbus.rules.events import RoomOpened
 from natsbus.search.text import indexed
 

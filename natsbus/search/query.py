@@ -10,7 +10,7 @@ from itertools import islice
 from time import monotonic
 from typing import Any, NamedTuple
 
-from natsbus.coordinator.service.index_messages import Ask
+from natsbus.coordinator.search.index_messages import IndexRequest
 from natsbus.protocol.ops.search import Found, Hit, Search
 from natsbus.search.index import EVERY, HOUR, tag
 from natsbus.search.text import fold, parse
@@ -31,7 +31,7 @@ class Match(NamedTuple):
 
 
 class Finder:
-    def __init__(self, db: sqlite3.Connection, ask: Ask, search: Search, deadline: float) -> None:
+    def __init__(self, db: sqlite3.Connection, ask: IndexRequest, search: Search, deadline: float) -> None:
         self._db = db
         self._ask = ask
         self._search = search

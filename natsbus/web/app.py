@@ -18,6 +18,7 @@ from natsbus.client.bus import Bus
 from natsbus.client.retry import PATIENCE
 from natsbus.protocol.errors import BusError, Code
 from natsbus.protocol.fields import build
+from natsbus.protocol.names import slug
 from natsbus.protocol.ops import (
     Op,
     agents,
@@ -34,7 +35,7 @@ from natsbus.protocol.ops import (
     teams,
 )
 from natsbus.protocol.ops import claims as claim_ops
-from natsbus.protocol.wire import check_request_size, slug, split_room, token
+from natsbus.protocol.wire import check_request_size, split_room, token
 from natsbus.sites import known_sites
 from natsbus.web.assets import asset_routes
 from natsbus.web.files import download, received

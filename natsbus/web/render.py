@@ -140,9 +140,9 @@ def _line(line: str) -> str:
     if not found:
         return _inline(line)
     depth = min((len(line) - len(line.lstrip(" "))) // 2, LIST_DEPTHS)
-    mark = f'<span class="t-bullet">{escape(found[0])}</span>'
+    sign = f'<span class="t-bullet">{escape(found[0])}</span>'
     return (
-        f'<span class="t-line-{found.lastgroup} t-depth-{depth}">{mark}{_inline(line[found.end() :])}</span>'
+        f'<span class="t-line-{found.lastgroup} t-depth-{depth}">{sign}{_inline(line[found.end() :])}</span>'
     )
 
 

@@ -1,1 +1,1 @@
-"""Routines that a client makes out of several operations."""
+"""Repeating operations: page by page, site by site, or until something happens."""

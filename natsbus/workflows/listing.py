@@ -9,7 +9,7 @@ from natsbus.client.bus import Bus
 from natsbus.client.names import repository
 from natsbus.client.repository import branch_of, name_of
 from natsbus.protocol.errors import BusError
-from natsbus.workflows.racing import first_of
+from natsbus.racing import first_of
 
 State = Literal["idle", "busy", "unreachable"]
 
@@ -20,7 +20,7 @@ SETTLING_SECONDS = {"idle": 0.0, "busy": 0.2, "unreachable": 1.5}  # a shorter s
 LABEL_CHARS = 200
 
 
-class Listing:
+class Announcer:
     def __init__(self, bus: Bus, host: str, folder: Path, agent: Callable[[], tuple[str, State]]) -> None:
         """`agent` gives the name and the state at this moment. Set `changed` when they may differ."""
         self.changed = asyncio.Event()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from natsbus.hub.process.binary import find_server
+from natsbus.hub.binary import find_server
 
 ROOT = Path(__file__).parents[2]
 

@@ -10,7 +10,7 @@ import venv
 
 import pytest
 
-from natsbus.workflows import claim_hook
+from natsbus.cli import claim_hook
 from tests.support.machine import NATSBUS
 from tests.support.released import released_program
 from tests.support.repositories import GIT, git, new_repository

@@ -5,8 +5,8 @@ from uuid import uuid4
 import msgspec
 import pytest
 
-from natsbus.coordinator.rooms.access import HANDLERS
-from natsbus.files import import_all
+from natsbus.coordinator.gate.access import HANDLERS
+from natsbus.importing import import_all
 from natsbus.protocol.wire import command_subject, inbox_prefix
 
 CALLERS = ("member", "non-member", "same name elsewhere", "linked site", "unshared site", "owner")

@@ -8,7 +8,7 @@ import pytest
 from natsbus import BusError
 from natsbus.client import caller
 from natsbus.client.traits import MODEL
-from natsbus.coordinator.rooms import directory
+from natsbus.coordinator import directory
 from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.coordinator.storage.jetstream import STREAM
 from tests.support.agents import answer, listed, state_of, until_state

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from natsbus.coordinator.rooms.access import SERVICES
-from natsbus.coordinator.service import supervision
+from natsbus.coordinator import supervision
+from natsbus.coordinator.gate.access import SERVICES
 from natsbus.coordinator.storage.jetstream import StoreError
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from itertools import count
 
-from natsbus.coordinator.rooms import pacing
+from natsbus.coordinator.gate import pacing
 from natsbus.protocol.limits import CLAIMS
 from natsbus.rules import globs
 from tests.support.rooms import gather_in, refused
@@ -67,7 +67,7 @@ async def test_the_site_serves_others_during_a_flood_of_checks_at_the_limits(hub
 
 
 async def test_a_plain_claim_is_not_called_too_large_because_the_hub_stalled(hub, monkeypatch):
-    monkeypatch.setattr("natsbus.coordinator.rooms.pacing.LONGEST", -1)
+    monkeypatch.setattr("natsbus.coordinator.gate.pacing.LONGEST", -1)
     room, a, b = await gather_in(hub, "a", "b", kind="pair")
     await a.claim(room, ["src/**"])
     assert [claim.holder for claim in (await b.claims(room, ["src/a.py"])).claims] == ["a"]

@@ -4,9 +4,10 @@ import shutil
 
 import pytest
 
-from natsbus.coordinator.rooms.access import SERVICES
+from natsbus.coordinator import checks, supervision
+from natsbus.coordinator.gate.access import SERVICES
 from natsbus.coordinator.rooms.room import LiveRoom
-from natsbus.coordinator.service import background, checks, supervision
+from natsbus.coordinator.service import background
 from natsbus.coordinator.service.leader import SUBJECT as LEASE_SUBJECT
 from natsbus.coordinator.storage import consumer_read
 from natsbus.coordinator.storage.entry_cache import EntryCache

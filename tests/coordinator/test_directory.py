@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from natsbus.coordinator.rooms import directory
+from natsbus.coordinator import directory
 from natsbus.coordinator.storage.layout import AGENTS
 from natsbus.protocol import limits
-from natsbus.protocol.wire import digest
+from natsbus.protocol.names import digest
 from tests.support.agents import listed, state_of, until_state
 from tests.support.rooms import gather_in, refused
 

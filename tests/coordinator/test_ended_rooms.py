@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
+from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.rooms import room as room_module
-from natsbus.coordinator.rooms.call import Call
 from natsbus.coordinator.service import timekeeping
 from natsbus.coordinator.storage.jetstream import PRESENCE, Store, bucket
 from natsbus.coordinator.storage.seat_store import GROUP_SEATS

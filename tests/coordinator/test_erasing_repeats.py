@@ -6,8 +6,8 @@ import pytest
 
 from natsbus.coordinator.storage.jetstream import ROOMS, Store
 from natsbus.coordinator.storage.layout import AGENTS
+from natsbus.packets.topic import find_topic
 from natsbus.protocol.ops.packets import Packet
-from natsbus.workflows.packets.topic import find_topic
 from tests.support.rooms import gather_in
 from tests.support.storage import failed_checks, holders
 from tests.support.waiting import until

@@ -200,7 +200,7 @@ async def test_a_drop_is_recorded_and_what_waited_is_told(hub):
 
 
 async def test_a_dead_holders_task_is_a_need_wakes_its_giver_and_is_given_to_another(hubs, monkeypatch):
-    monkeypatch.setattr("natsbus.coordinator.rooms.directory.GRACE", 0.1)
+    monkeypatch.setattr("natsbus.coordinator.directory.GRACE", 0.1)
     monkeypatch.setattr("natsbus.rules.decision.GRACE", 0.2)
     monkeypatch.setattr("natsbus.coordinator.service.timekeeping.LONGEST_TICK", 0.05)
     hub = await hubs()
@@ -240,7 +240,7 @@ async def test_a_dead_holders_task_is_a_need_wakes_its_giver_and_is_given_to_ano
 
 
 async def test_a_member_that_works_on_after_its_listing_went_offline_is_not_offline(hubs, monkeypatch):
-    monkeypatch.setattr("natsbus.coordinator.rooms.directory.GRACE", 0.1)
+    monkeypatch.setattr("natsbus.coordinator.directory.GRACE", 0.1)
     hub = await hubs()
     builder, spare = await listed(hub, "b"), await listed(hub, "spare")
     for agent in (builder, spare):

@@ -6,11 +6,11 @@ from datetime import timedelta
 
 import pytest
 
-from natsbus.coordinator.rooms import opening
+from natsbus.coordinator.gate import opening
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.storage.jetstream import FACTS, STREAM
-from natsbus.hosts.agents import Agent
-from natsbus.hosts.mailbox import Mailbox
+from natsbus.hosts.runtime.agents import AgentRecord
+from natsbus.hosts.runtime.mailbox import Mailbox
 from natsbus.protocol.limits import BODY_BYTES
 from tests.faults.wire import Wire
 from tests.support.rooms import bodies, gather_in, is_, member, refused
@@ -337,7 +337,7 @@ async def test_an_agents_own_look_at_its_inbox_is_a_sign_of_life_and_a_watch_is_
     touched = []
     monkeypatch.setattr(LiveRoom, "touch", lambda live, name: touched.append(name))
     await a.inbox(timeout=0.01)
-    await Mailbox(a).look(Agent("a"))
+    await Mailbox(a).look(AgentRecord("a"))
     assert touched == []
     await a.inbox()
     assert touched == ["a"]

@@ -168,7 +168,7 @@ async def test_after_a_restart_the_lists_read_only_the_facts_that_they_show(hub,
         return await last(store, stream, subject)
 
     monkeypatch.setattr(Store, "last", counted)
-    monkeypatch.setattr("natsbus.coordinator.rooms.task_queries.LISTED", 2)
+    monkeypatch.setattr("natsbus.coordinator.replies.task_queries.LISTED", 2)
     assert (await builder.backlog(room)).tasks == items[2::-1]
     assert len(read) == 1 + 3 * 3 and not any("*" in subject for subject in read)
     assert (await builder.backlog(room, skip=2)).tasks == items[:1]

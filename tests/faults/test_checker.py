@@ -13,8 +13,8 @@ import pytest
 from msgspec.structs import replace
 
 from natsbus import BusError
+from natsbus.coordinator.gate.access import RoomAccess
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.rooms.access import RoomAccess
 from natsbus.coordinator.service import background
 from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.coordinator.storage import dedup, facts

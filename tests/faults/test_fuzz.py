@@ -16,13 +16,13 @@ from hypothesis import strategies as st
 from msgspec import inspect
 
 from natsbus import BusError
-from natsbus.coordinator.rooms.access import HANDLERS
+from natsbus.coordinator.gate.access import HANDLERS
 from natsbus.hub.auth.invites import Invitation, parse_url, read_invitation
+from natsbus.packets.survey import parse
 from natsbus.protocol.errors import MEANINGS
 from natsbus.protocol.wire import TOKEN, command_subject, split_room
 from natsbus.rules import glob_syntax, globs
 from natsbus.rules.packet_format import checked, file_location, written
-from natsbus.workflows.packets.survey import parse
 from tests.faults.evidence import gather
 from tests.faults.mangle import JUNK, NUMBERS, TEXTS, altered, mangled
 from tests.faults.wire import Wire, code

@@ -9,11 +9,11 @@ import typer
 
 from natsbus import hosts
 from natsbus.cli.app import application
-from natsbus.hosts import jsonc
 from natsbus.hosts.catalog import HOSTS, named
+from natsbus.hosts.config import jsonc
 from natsbus.hosts.host import Setup
-from natsbus.hosts.install import Installer
-from natsbus.hosts.report import findings
+from natsbus.hosts.installing.install import Installer
+from natsbus.hosts.installing.report import findings
 from natsbus.mcp.server import toolset
 from tests.support.machine import Machine
 

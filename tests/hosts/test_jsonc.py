@@ -4,7 +4,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from natsbus.hosts import jsonc
+from natsbus.hosts.config import jsonc
 
 words = st.sampled_from(["a", "b", "é", "//", "/*", ",}", '"', "\\", ""])
 values = st.recursive(

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from natsbus.client.repository import name_of
-from natsbus.hosts.agents import KnownAgents
+from natsbus.hosts.runtime.agents import KnownAgents
 from tests.hosts import windows
 from tests.support.agents import answer, state_of, until_state
 from tests.support.repositories import git, new_repository

@@ -6,8 +6,8 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from natsbus.hosts.proof import Returned
-from natsbus.hosts.turn import KEPT, PROOF_SECONDS, WAKE_SECONDS, Turn
+from natsbus.hosts.runtime.proof import Returned
+from natsbus.hosts.runtime.turn import KEPT, PROOF_SECONDS, WAKE_SECONDS, Turn
 
 STATUSES = ("busy", "idle", "")
 

@@ -6,8 +6,8 @@ import shutil
 import psutil
 import pytest
 
-from natsbus.hosts.agents import Agent
-from natsbus.hosts.mailbox import Mailbox
+from natsbus.hosts.runtime.agents import AgentRecord
+from natsbus.hosts.runtime.mailbox import Mailbox
 from tests.hosts import windows
 from tests.hosts.windows import suggested
 from tests.support.host import Host
@@ -211,7 +211,7 @@ async def test_cursor_is_told_of_mail_more_than_five_times(hub):
 async def test_the_answer_that_ends_a_watch_serves_as_the_next_look(hub, monkeypatch):
     room, ann, bob = await gather_in(hub, "ann", "bob", kind="topic")
     quiet, _ = await gather_in(hub, "bob", kind="topic", subject="quiet")
-    mailbox, agent = Mailbox(bob), Agent("bob")
+    mailbox, agent = Mailbox(bob), AgentRecord("bob")
     await mailbox.look(agent)
     await asyncio.gather(mailbox.change(), ann.send(room, "hello"))
     with monkeypatch.context() as patched:

@@ -17,7 +17,7 @@ from typing import ClassVar
 
 from natsbus.hosts.catalog import HOSTS
 from natsbus.hosts.host import Setup
-from natsbus.hosts.install import Installer
+from natsbus.hosts.installing.install import Installer
 from tests.support.host import Host
 from tests.support.machine import NATSBUS
 from tests.support.waiting import free_port, until

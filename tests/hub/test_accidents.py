@@ -12,15 +12,15 @@ from datetime import datetime, timedelta
 import psutil
 import pytest
 
+from natsbus.client.enrol import enrol
 from natsbus.hub import moved_port
 from natsbus.hub.auth import certificates, inviting, roster
+from natsbus.hub.binary import find_server
 from natsbus.hub.process import not_serving
-from natsbus.hub.process.binary import find_server
 from natsbus.hub.provision import provision
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.machines import Invite, Revoke
 from natsbus.sites import site_folder
-from natsbus.workflows.enrol import enrol
 from tests.support.rooms import bodies, gather_in, refused
 from tests.support.sites import enrolled, faults
 from tests.support.waiting import free_port, until

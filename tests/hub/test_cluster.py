@@ -10,8 +10,8 @@ import pytest
 
 from natsbus.coordinator.service.main import require_recent
 from natsbus.coordinator.storage.consumers import Consumers
+from natsbus.hub.binary import find_server, version_of
 from natsbus.hub.nodes import node_in
-from natsbus.hub.process.binary import find_server, version_of
 from natsbus.hub.process.watchdog import is_raft_silent
 from natsbus.protocol.ops.machines import Machines, Revoke
 from natsbus.sites import known_sites

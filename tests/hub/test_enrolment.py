@@ -8,6 +8,7 @@ from base64 import b64encode
 import pytest
 from msgspec.structs import replace
 
+from natsbus.client.enrol import enrol
 from natsbus.coordinator.storage.jetstream import STREAM
 from natsbus.files import write_private
 from natsbus.hub.auth import roster
@@ -17,7 +18,6 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.machines import Invite, Machines, Revoke
 from natsbus.protocol.wire import command_subject
 from natsbus.sites import Site, known_sites, save_site
-from natsbus.workflows.enrol import enrol
 from tests.faults.wire import Wire
 from tests.support.proxy import Proxy
 from tests.support.rooms import bodies, gather_in, is_, refused

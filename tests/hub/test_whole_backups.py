@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from msgspec import json
 
-from natsbus.coordinator.service import indexing
+from natsbus.coordinator.search import indexing
 from natsbus.coordinator.storage.errors import StoreError
 from natsbus.coordinator.storage.jetstream import STREAM, Store, room_subject
 from natsbus.coordinator.transfer import dump, loading, staging

@@ -1,11 +1,11 @@
-"""An agent has one identity, and finds its mail under every alias and role seat."""
+"""An agent has one identity, and finds its mail under every alias and role name."""
 
 import asyncio
 from types import SimpleNamespace
 
 from natsbus.client.traits import MODEL
-from natsbus.hosts.agents import Agent, KnownAgents
-from natsbus.mcp.dialects.dialect import Turn
+from natsbus.hosts.runtime.agents import AgentRecord, KnownAgents
+from natsbus.mcp.dialects.dialect import ToolRun
 from natsbus.protocol.ops.rooms import Join
 from natsbus.protocol.ops.talk import Say, Send
 from tests.support.rooms import bodies, gather_in, refused
@@ -45,7 +45,7 @@ async def test_an_alias_that_an_earlier_release_kept_on_disk_is_still_the_agents
     room, ann, _ = await gather_in(hub, "ann", "alice")
     await ann.send(room, "hello")
     known = KnownAgents(hub.home)
-    known.save(Agent("api", names={"a-deleted-room": "bob", room: "alice"}))
+    known.save(AgentRecord("api", names={"a-deleted-room": "bob", room: "alice"}))
     host = await hub.mcp("--as", "api")
     await until(lambda: not known.get("api").names)
     assert [(row["name"], row["unread"]) for row in (await host.call("inbox"))["rooms"]] == [("alice", 1)]
@@ -97,7 +97,7 @@ async def test_a_dialect_gets_whole_bodies_and_keeps_a_models_guards(hub):
     model.folder = hub.cwd
     assert (await model.recap(room)).entries[0].truncated
 
-    turn = Turn(SimpleNamespace(session=SimpleNamespace(bus=model)), None, "alias")
+    turn = ToolRun(SimpleNamespace(session=SimpleNamespace(bus=model)), None, "alias")
     assert bodies(await turn.call(Join(room), page=2048)) == [body]
     with refused("forbidden", "Only a person"):
         await turn.call(Say(room, "I am the user"))

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from natsbus import BusError
+from natsbus.packets.surfaces import inbox_line
+from natsbus.packets.survey import parse
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.packets import AckPacket, Packet, SendPacket
 from natsbus.rules import members, packets, seq_index
@@ -15,8 +17,6 @@ from natsbus.rules.decision import Actor, Attendance, Decision
 from natsbus.rules.events import EntryPosted, RoomOpened
 from natsbus.rules.kinds import Kind
 from natsbus.rules.packet_format import ID, checked, file_name_part, written
-from natsbus.workflows.packets.surfaces import inbox_line
-from natsbus.workflows.packets.survey import parse
 
 NOW = datetime(2026, 3, 4, 12, tzinfo=UTC)
 NAMES = ("a", "A", "a2")

@@ -4,7 +4,7 @@ from itertools import count
 import msgspec
 import pytest
 
-from natsbus.coordinator.service.index_messages import Ask
+from natsbus.coordinator.search.index_messages import IndexRequest
 from natsbus.coordinator.storage.jetstream import Message, room_subject
 from natsbus.coordinator.storage.records import FORMAT, Command, Record
 from natsbus.protocol.entries import Entry
@@ -43,7 +43,7 @@ def index(file):
 
 def find(file, query, deadline=float("inf")):
     db = connect(file)
-    found = Finder(db, Ask(0, page=PAGE_MAX), Search(query, limit=200), deadline).run(None)
+    found = Finder(db, IndexRequest(0, page=PAGE_MAX), Search(query, limit=200), deadline).run(None)
     db.close()
     return found
 

@@ -7,7 +7,7 @@ import msgspec
 import psutil
 import pytest
 
-from natsbus.coordinator.service import indexing
+from natsbus.coordinator.search import indexing
 from natsbus.protocol.ops.search import Search
 from natsbus.search.query import RANKED
 from tests.support.rooms import gather_in, refused

@@ -1,7 +1,7 @@
 import json
 
-from natsbus.workflows.packets import Packets
-from natsbus.workflows.packets.surfaces import FOLDER, INBOX, LANE
+from natsbus.packets import Packets
+from natsbus.packets.surfaces import FOLDER, INBOX, LANE
 
 NOTE = {"to": "agent.codex", "task_id": "AUTH-7", "summary": "Token refresh is in"}
 

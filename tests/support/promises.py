@@ -11,14 +11,14 @@ import typer
 
 from natsbus.cli.app import application
 from natsbus.client.bus import Bus
-from natsbus.coordinator.rooms.call import Call
+from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.coordinator.storage.room_log import RoomLog
 from natsbus.mcp.server import toolset
+from natsbus.packets import Packets
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import fields_of
 from natsbus.protocol.hints import Hints
-from natsbus.workflows.packets import Packets
 
 stored_events = ContextVar("stored_events", default=None)  # by the request that this task serves
 

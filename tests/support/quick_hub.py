@@ -7,7 +7,7 @@ from contextlib import suppress
 from natsbus.coordinator.service.main import coordinate
 from natsbus.coordinator.storage.jetstream import Store
 from natsbus.hub.auth.credentials import Authority, Key, creds_text, machine_rights
-from natsbus.hub.process.binary import find_server
+from natsbus.hub.binary import find_server
 from natsbus.hub.process.daemons import endpoints_of
 from natsbus.hub.provision import configure, provision
 from natsbus.protocol.errors import BusError

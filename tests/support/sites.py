@@ -4,18 +4,19 @@ import asyncio
 import socket
 from contextlib import suppress
 
+from natsbus.checks import doctor
+from natsbus.client.enrol import enrol
 from natsbus.coordinator.service.leader import STREAM, SUBJECT
 from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.coordinator.storage.records import LeaseValue, decode
 from natsbus.files import shipped
 from natsbus.hub.backup.archive import open_store
+from natsbus.hub.binary import find_server
 from natsbus.hub.layout import LINK_OFFSET, ROUTE_OFFSET
-from natsbus.hub.process.binary import find_server
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.links import LinkInvite, LinkJoin, Links
 from natsbus.protocol.ops.machines import Invite
-from natsbus.workflows import doctor, links
-from natsbus.workflows.enrol import enrol
+from natsbus.workflows import links
 from tests.support.proxy import Proxy
 from tests.support.waiting import free_port, until
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from natsbus import settings
-from natsbus.hub.process.binary import find_server
+from natsbus.hub.binary import find_server
 
 
 def slow_server(folder, milliseconds):

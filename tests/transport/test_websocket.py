@@ -10,8 +10,8 @@ import pytest
 
 from natsbus.hub.auth.credentials import Authority, machine_rights
 from natsbus.hub.auth.invites import dial_url
+from natsbus.hub.binary import find_server, version_of
 from natsbus.hub.links import proxy as link_proxy
-from natsbus.hub.process.binary import find_server, version_of
 from natsbus.protocol.ops.links import LinkInvite
 from natsbus.sites import known_sites
 from natsbus.transport import creds

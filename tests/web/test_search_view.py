@@ -2,7 +2,7 @@
 
 import pytest
 
-from natsbus.coordinator.service.index_process import IndexProcess
+from natsbus.coordinator.search.index_process import IndexProcess
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.search import Found
 from natsbus.search.semantic import LOADING

@@ -5,9 +5,9 @@ import subprocess
 
 from msgspec.structs import replace
 
+from natsbus.checks import doctor, machine_checks
 from natsbus.coordinator.service import main
 from natsbus.sites import site_folder
-from natsbus.workflows import doctor, machine_checks
 from tests.support import storage
 from tests.support.rooms import gather_in
 from tests.support.sites import faults

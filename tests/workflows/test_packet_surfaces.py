@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from natsbus.coordinator.handlers import packets as handlers
-from natsbus.workflows.packets.surfaces import ACKS, FOLDER, Surfaces
+from natsbus.packets.surfaces import ACKS, FOLDER, Surfaces
 from tests.support.packets import NOTE, Checkout, append, pending_ids
 from tests.support.rooms import refused
 from tests.support.storage import snapshot

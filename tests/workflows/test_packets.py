@@ -8,8 +8,8 @@ import subprocess
 
 import pytest
 
-from natsbus.workflows.packets import Packets
-from natsbus.workflows.packets.surfaces import FOLDER
+from natsbus.packets import Packets
+from natsbus.packets.surfaces import FOLDER
 from tests.support.packets import NOTE, Checkout, pending_ids
 from tests.support.repositories import git, new_repository
 from tests.support.rooms import refused

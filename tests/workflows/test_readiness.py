@@ -6,11 +6,11 @@ import shutil
 
 import pytest
 
+from natsbus.checks.doctor import diagnose
+from natsbus.checks.readiness import READY, STEPS, TOPIC, ready
+from natsbus.client.enrol import enrol
 from natsbus.protocol.ops.machines import Invite, Revoke
 from natsbus.sites import site_folder
-from natsbus.workflows.doctor import diagnose
-from natsbus.workflows.enrol import enrol
-from natsbus.workflows.readiness import READY, STEPS, TOPIC, ready
 from tests.support.rooms import bodies, gather_in, refused
 from tests.support.sites import linked_sites
 from tests.support.waiting import until

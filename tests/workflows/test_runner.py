@@ -8,9 +8,9 @@ import pytest
 
 from natsbus.protocol.errors import BusError
 from natsbus.rules.conversations import KIND
-from natsbus.workflows.listed_runner import ListedRunner
-from natsbus.workflows.program import Failed, output_of
-from natsbus.workflows.runner import Runner
+from natsbus.runners.listed_runner import ListedRunner
+from natsbus.runners.program import Failed, output_of
+from natsbus.runners.runner import Runner
 from tests.support.agents import state_of, until_state
 from tests.support.rooms import bodies
 from tests.support.waiting import until

@@ -49,7 +49,7 @@ async def claims(
 
 
 async def _install_hook(session: Session, room: str) -> HookInstalled:
-    from natsbus.workflows import claim_hook
+    from natsbus.cli import claim_hook
 
     if room:
         room = (await session.bus.claims(room)).room
@@ -59,9 +59,9 @@ async def _install_hook(session: Session, room: str) -> HookInstalled:
 
 async def _check_staged(session: Session, room: str) -> ops.ClaimList | None:
     """A bus that is away, or a room that is gone, stops no commit."""
+    from natsbus.cli.claim_hook import staged_files
     from natsbus.client.names import repository
     from natsbus.client.retry import BRIEF
-    from natsbus.workflows.claim_hook import staged_files
 
     session.bus.folder = root = repository(Path.cwd().resolve())
     session.bus.patience = BRIEF
@@ -96,13 +96,13 @@ def _(result: ops.ClaimList) -> Iterable[str]:
     return output.table(
         [
             {
-                "repository": lease.repository.name if lease.repository else None,
-                "glob": lease.glob,
-                "holder": lease.holder,
-                "expires_at": lease.expires_at,
-                "shared": lease.shared,
-                "reason": lease.reason,
+                "repository": claim.repository.name if claim.repository else None,
+                "glob": claim.glob,
+                "holder": claim.holder,
+                "expires_at": claim.expires_at,
+                "shared": claim.shared,
+                "reason": claim.reason,
             }
-            for lease in result.claims
+            for claim in result.claims
         ]
     )

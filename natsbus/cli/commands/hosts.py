@@ -19,7 +19,7 @@ from natsbus.protocol.text import one_line, quoted
 
 if TYPE_CHECKING:
     from natsbus.hosts.host import Host, Setup
-    from natsbus.hosts.install import Edit
+    from natsbus.hosts.installing.install import Edit
 
 Hosts = Annotated[
     list[str] | None, Argument(metavar="HOST...", help="claude, codex, gemini, cursor, opencode, copilot.")
@@ -62,7 +62,7 @@ def install(
 ) -> Edits:
     """Register the MCP server, the skill and the hooks with each agent host found, or those named."""
     from natsbus.hosts.catalog import HOSTS
-    from natsbus.hosts.install import Installer
+    from natsbus.hosts.installing.install import Installer
 
     chosen = _named(hosts) or [host for host in HOSTS.values() if host.present()]
     if not chosen:
@@ -89,7 +89,7 @@ def uninstall(
 ) -> Edits:
     """Take out what `install` added, from every agent host or from those named."""
     from natsbus.hosts.catalog import HOSTS
-    from natsbus.hosts.install import Installer
+    from natsbus.hosts.installing.install import Installer
 
     installer = Installer(session.settings.home, _setup(session, project), dry_run=dry_run)
     changes = installer.uninstall(_named(hosts) or list(HOSTS.values()))
@@ -113,7 +113,7 @@ def _agrees_to_experiment(host: "Host", dry_run: bool) -> bool:
 
 def _setup(session: Session, project: bool) -> "Setup":
     from natsbus.hosts.host import Setup
-    from natsbus.hosts.install import program
+    from natsbus.hosts.installing.install import program
     from natsbus.rules.names import member_name
 
     home = session.settings.home
@@ -143,8 +143,8 @@ def hook(
     host: Annotated[str, Option(help="Whose formats to read and write.")] = "claude",
 ) -> None:
     """Tell an agent what awaits it. Hosts run this, with their own JSON on stdin."""
-    from natsbus.hosts import hook_client
     from natsbus.hosts.catalog import named
+    from natsbus.hosts.runtime import hook_client
 
     event = event.lower().removeprefix("session").lstrip("-_")  # as hosts spell it, too
     if event not in hook_client.EVENTS:

@@ -76,7 +76,7 @@ expose(
 @command("enroll", "Machines and sites", "enroll INVITE")
 async def enroll(session: Session, invite: InviteArgument, url: Urls = None) -> Result:
     """Join this machine to a site, with the line that `natsbus invite` printed there."""
-    from natsbus.workflows.enrol import enrol
+    from natsbus.client.enrol import enrol
 
     return await enrol(session.settings, read_text(invite, None, "invite"), url or ())
 
@@ -115,8 +115,8 @@ def sites(
     yes: Yes = False,
 ) -> Sites:
     """List the sites that this machine belongs to, or change one."""
+    from natsbus.client import enrol
     from natsbus.sites import known_sites, refuse_token, save_site, without_password
-    from natsbus.workflows import enrol
 
     settings, session.yes = session.settings, yes
     if site or url or default or forget:

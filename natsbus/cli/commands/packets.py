@@ -15,7 +15,7 @@ from natsbus.protocol.ops.packets import RISKS, STATUSES, PacketResult, Pending,
 from natsbus.protocol.text import one_line
 
 if TYPE_CHECKING:
-    from natsbus.workflows.packets import Packets
+    from natsbus.packets import Packets
 
 Room = Annotated[str, Option(help="An open room. Default: a topic named after the repository.")]
 Root = Annotated[str, Option(metavar="PATH", help="Default: the repository around this directory.")]
@@ -24,7 +24,7 @@ GROUPS["packet"] = "Hand off work in packets, which the repository's files mirro
 
 
 def _packets(session: Session, room: str, repo_root: str) -> "Packets":
-    from natsbus.workflows.packets import Packets
+    from natsbus.packets import Packets
 
     session.require_whole_ids()
     return Packets(session.bus, room, repo_root)

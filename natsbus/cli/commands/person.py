@@ -69,7 +69,7 @@ async def needs(session: Session) -> Result:
 def _listed_needs(result: NeedList) -> Iterable[str]:
     for need in result.needs:
         yield output.styled(f"── {need.room} · {output.cell(need.at)} ──", bold=True)
-        yield from _need_lines(need, mark="▶")
+        yield from _need_lines(need, sign="▶")
         yield ""
 
 
@@ -79,7 +79,7 @@ async def notify(
     test: Annotated[bool, Option("--test", help="Send a note to each URL of NATSBUS_NOTIFY.")] = False,
 ) -> Result:
     """Try the URLs to which the hub sends what needs you."""
-    from natsbus.workflows.notify import send_test_note
+    from natsbus.checks.notify import send_test_note
 
     if not test:
         raise BusError("invalid", "The hub sends notes by itself.", "To try its URLs, add --test.")
@@ -118,7 +118,7 @@ def _lines(event: "Event", watched: str) -> Iterable[str]:
         case watch.Said(_, entry):
             yield from output.entry_lines([entry])
         case watch.Needed(_, need):
-            yield from _need_lines(need, mark="▶ NEEDS YOU")
+            yield from _need_lines(need, sign="▶ NEEDS YOU")
         case watch.Settled(_, need):
             yield output.styled(f"✓ Settled: {one_line(need.title)}", dim=True)
         case watch.Connected():
@@ -127,9 +127,9 @@ def _lines(event: "Event", watched: str) -> Iterable[str]:
             yield output.styled(f"Cut off: {one_line(reason)} Trying again.", fg="yellow")
 
 
-def _need_lines(need: Need, mark: str) -> Iterable[str]:
+def _need_lines(need: Need, sign: str) -> Iterable[str]:
     severity = f" ({need.severity})" if need.severity else ""
-    yield f"{output.styled(mark, fg='red', bold=True, reverse=True)} {one_line(need.title)}{severity}"
+    yield f"{output.styled(sign, fg='red', bold=True, reverse=True)} {one_line(need.title)}{severity}"
     if need.body:
         yield quoted(f"{need.body} […]" if need.truncated else need.body, "  │ ")
     yield output.styled(f"  Next: {one_line(need.next)}", dim=True)

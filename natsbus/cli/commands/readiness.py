@@ -14,8 +14,8 @@ from natsbus.protocol.ops import Result
 from natsbus.protocol.text import one_line
 
 if TYPE_CHECKING:
-    from natsbus.workflows.doctor import Check
-    from natsbus.workflows.readiness import Step
+    from natsbus.checks.doctor import Check
+    from natsbus.checks.readiness import Step
 
 Topic = Annotated[str, Option(metavar="TOPIC", help="An open topic. Default: agent-bus-readiness.")]
 
@@ -41,7 +41,7 @@ async def ready(
     timeout: Annotated[float, Option(min=0, max=WAIT_MAX, help="Seconds to wait for the peer.")] = 120,
 ) -> Result | None:
     """Sign off with a peer in five steps of stored messages. Either of you may start first."""
-    from natsbus.workflows import readiness
+    from natsbus.checks import readiness
 
     session.require_whole_ids()
     if session.as_json:
@@ -73,8 +73,8 @@ async def doctor(
     peer: Annotated[str, Option("--with", metavar="PEER", help="Check that this agent has joined.")] = "",
 ) -> Result | None:
     """Check this machine's set-up, its hubs and its agent hosts, with a fix for each fault."""
-    from natsbus.hosts.report import findings
-    from natsbus.workflows.doctor import Check, Diagnosis, diagnose, failed
+    from natsbus.checks.doctor import Check, Diagnosis, diagnose, failed
+    from natsbus.hosts.installing.report import findings
 
     try:
         settings = session.settings

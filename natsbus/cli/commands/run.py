@@ -54,8 +54,8 @@ async def run(
     import shutil
     import signal
 
-    from natsbus.workflows.listed_runner import ListedRunner
-    from natsbus.workflows.runner import Runner
+    from natsbus.runners.listed_runner import ListedRunner
+    from natsbus.runners.runner import Runner
 
     program = program or []
     if sys.argv[-len(program) - 2 :] == ["--", room, *program]:

@@ -3,7 +3,7 @@
 from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
-from natsbus.coordinator.service import indexing
+from natsbus.coordinator.search import indexing
 from natsbus.coordinator.storage.layout import DELETING, STREAM, copy_subject, room_subject
 from natsbus.coordinator.storage.log_reader import read_records
 from natsbus.rules import redaction

@@ -2,13 +2,13 @@
 
 from msgspec.structs import asdict, replace
 
+from natsbus.coordinator.directory import ListedAgent
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler
+from natsbus.coordinator.gate.agents import agent_row, find_agent, visible_agents
+from natsbus.coordinator.gate.conversations import conversation_for, give_awaiting_questions
+from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.handlers.waiting import status_of
 from natsbus.coordinator.replies import next_steps, paging
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
-from natsbus.coordinator.rooms.agents import agent_row, find_agent, visible_agents
-from natsbus.coordinator.rooms.conversations import conversation_for, give_awaiting_questions
-from natsbus.coordinator.rooms.directory import ListedAgent
-from natsbus.coordinator.rooms.room_access import new_token
 from natsbus.jobs import share_a_token
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from natsbus.coordinator.gate.access import RoomAccess, handler, now
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.rooms import task_queries as queries
-from natsbus.coordinator.rooms.access import RoomAccess, handler, now
-from natsbus.coordinator.rooms.task_queries import EXCERPT, LISTED, LONG_EXCERPT, find, view
+from natsbus.coordinator.replies import task_queries as queries
+from natsbus.coordinator.replies.task_queries import EXCERPT, LISTED, LONG_EXCERPT, find, view
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.ops.board import Backlog, BacklogResult, Board, BoardResult
 from natsbus.rules import backlog, stuck, tasks

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from natsbus.coordinator.rooms.access import Call, handler
-from natsbus.coordinator.service import checks
+from natsbus.coordinator import checks
+from natsbus.coordinator.gate.access import Call, handler
 from natsbus.protocol.ops.checkup import Checkup, Findings
 
 

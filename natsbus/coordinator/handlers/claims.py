@@ -4,11 +4,11 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, now
-from natsbus.coordinator.rooms.pacing import paced, site_lock
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler, now
+from natsbus.coordinator.gate.pacing import paced, site_lock
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import claims as ops
-from natsbus.rules import claims, role_seats
+from natsbus.rules import aliases, claims
 from natsbus.rules.state import Member
 
 
@@ -19,8 +19,8 @@ async def claim(access: RoomAccess, op: ops.Claim) -> ops.ClaimList:
     op = replace(op, unnamed=op.unnamed or not call.identity.fixed)
 
     def comparing() -> claims.Steps:
-        leases = chain(claims.of_others(access.room, access.name, now()), *_elsewhere(access, op).values())
-        return wanted.compare(claims.rivals(leases, op))
+        found = chain(claims.of_others(access.room, access.name, now()), *_elsewhere(access, op).values())
+        return wanted.compare(claims.rivals(found, op))
 
     await paced(call, wanted.read(op.globs))
     await paced(call, comparing())
@@ -42,9 +42,9 @@ def _elsewhere(access: RoomAccess, op: ops.Claim) -> dict[str, list[ops.PathClai
 
     return {
         other.ref: [
-            lease
-            for lease in claims.in_force(other.room, now())
-            if lease.repository and is_another(other.room.members[lease.holder])
+            claim
+            for claim in claims.in_force(other.room, now())
+            if claim.repository and is_another(other.room.members[claim.holder])
         ]
         for other in access.call.unended_rooms()
         if other.room.claims and other.id != access.id
@@ -60,12 +60,12 @@ async def release(access: RoomAccess, op: ops.Release) -> ops.ClaimList:
 
 @handler
 async def list_claims(call: Call, op: ops.Claims) -> ops.ClaimList:
-    leases = [lease for access in _rooms(call, op) for lease in _listed(access, op)]
+    found = [claim for access in _rooms(call, op) for claim in _listed(access, op)]
     room = call.named_room.ref if call.named_room else ""
     if not op.paths:
-        return ops.ClaimList(room, leases, next="Claim paths before you edit them.")
+        return ops.ClaimList(room, found, next="Claim paths before you edit them.")
     held: list[ops.PathClaim] = []
-    await paced(call, claims.find_covering(leases, op.paths, held))
+    await paced(call, claims.find_covering(found, op.paths, held))
     return ops.ClaimList(room, held, next="Ask the holders, or wait." if held else "Nobody else holds these.")
 
 
@@ -78,23 +78,23 @@ def _rooms(call: Call, op: ops.Claims) -> list[RoomAccess]:
 
 
 def _listed(access: RoomAccess, op: ops.Claims) -> list[ops.PathClaim]:
-    leases = claims.in_force(access.room, now())
+    found = claims.in_force(access.room, now())
     if not access.call.named_room:  # a claim from outside any repository concerns its own room alone
-        leases = claims.in_repository([lease for lease in leases if lease.repository], op.repository)
+        found = claims.in_repository([claim for claim in found if claim.repository], op.repository)
     if not op.paths:
-        return leases
-    seat = access.name if access.is_member else ""
-    leases = claims.in_repository(leases, op.repository)
-    return [lease for lease in leases if not _is_own(access, op, lease, seat)]
+        return found
+    member = access.name if access.is_member else ""
+    found = claims.in_repository(found, op.repository)
+    return [claim for claim in found if not _is_own(access, op, claim, member)]
 
 
-def _is_own(access: RoomAccess, op: ops.Claims, lease: ops.PathClaim, seat: str) -> bool:
+def _is_own(access: RoomAccess, op: ops.Claims, claim: ops.PathClaim, member: str) -> bool:
     """A command with no name may be a person's, so it owns what a role claimed by name only in a commit."""
     if not access.call.request.onlooker:
-        return lease.holder == seat
-    by_role = role_seats.is_role_seat(access.room.members[lease.holder])
+        return claim.holder == member
+    by_role = aliases.has_role_name(access.room.members[claim.holder])
     if not op.committing:
-        return lease.holder == seat and (lease.unnamed or not by_role)
-    if seat or not (lease.repository and op.repository):
-        return lease.holder == seat
-    return (lease.unnamed or by_role) and lease.repository.checkout == op.repository.checkout
+        return claim.holder == member and (claim.unnamed or not by_role)
+    if member or not (claim.repository and op.repository):
+        return claim.holder == member
+    return (claim.unnamed or by_role) and claim.repository.checkout == op.repository.checkout

@@ -1,7 +1,7 @@
 """Batches of messages, and reading by a mark."""
 
+from natsbus.coordinator.gate.access import RoomAccess, handler
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.rooms.access import RoomAccess, handler
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import compat_agent_bus as ops

@@ -4,14 +4,14 @@ from functools import partial
 from time import monotonic
 
 from natsbus.coordinator.erasing.eraser import Eraser
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, if_gone
-from natsbus.coordinator.service import indexing
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler, if_gone
+from natsbus.coordinator.search import indexing
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import erasing as ops
 from natsbus.protocol.ops.rooms import Delete, Deleted
+from natsbus.protocol.text import some_of
 from natsbus.protocol.wire import split_room
 from natsbus.rules import lifecycle
-from natsbus.rules.decision import listing
 
 ANSWER_SECONDS = 10  # after which a result says that the erasing goes on, since a client gives up at 17
 NOT_ERASED = "It is deleted, but its text may stay in the hub's files."
@@ -65,7 +65,7 @@ async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
     erased = not await eraser.wait(ANSWER_SECONDS, *seqs)
     step = _outcome(call, erased=erased)
     if others := [room for room in seqs if room != access.id]:
-        step = f"The same packet is redacted in {listing(others, 5)}. {step}"
+        step = f"The same packet is redacted in {some_of(others, 5)}. {step}"
     return ops.Redacted(access.ref, seqs[access.id], erased=erased, pending=not erased, next=step)
 
 

@@ -1,7 +1,7 @@
 """Uploading files, and reading an entry's."""
 
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
-from natsbus.coordinator.rooms.conversations import whom_to_ask
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler
+from natsbus.coordinator.gate.conversations import whom_to_ask
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
-from natsbus.coordinator.rooms.task_queries import task_for
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler
+from natsbus.coordinator.replies.task_queries import task_for
 from natsbus.protocol.ops import talk as ops
 from natsbus.rules import tasks
 

@@ -1,10 +1,10 @@
 """Notifications. Importing this module also starts their service with each coordinator."""
 
+from natsbus.coordinator.gate.access import Call, handler
 from natsbus.coordinator.notify import service as _service  # noqa: F401
 from natsbus.coordinator.notify.sender import urls_in
-from natsbus.coordinator.rooms.access import Call, handler
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops.notify import CheckNotify, NotifyChecked
-from natsbus.protocol.wire import digest
 
 
 @handler

@@ -3,8 +3,8 @@
 from datetime import UTC
 
 from natsbus import __version__
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler, now
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, now
 from natsbus.protocol.ops import overview as ops
 from natsbus.rules.ballots import tally
 from natsbus.rules.state import Room

@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
+from natsbus.coordinator.gate.access import RoomAccess, handler
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.rooms.access import RoomAccess, handler
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.limits import PAGE_MAX
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops import packets as ops
-from natsbus.protocol.wire import digest
 from natsbus.rules import packets, seq_index
 from natsbus.rules.keys import Posted
 from natsbus.rules.names import checked_label

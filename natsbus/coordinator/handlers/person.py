@@ -7,11 +7,11 @@ from time import monotonic
 from msgspec import json
 from msgspec.structs import replace
 
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler, now
+from natsbus.coordinator.gate.opening import load_kinds
 from natsbus.coordinator.handlers.overview import summary
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, now
-from natsbus.coordinator.rooms.needs import room_needs
-from natsbus.coordinator.rooms.opening import load_kinds
+from natsbus.coordinator.replies.needs import room_needs
 from natsbus.protocol.ops import person as ops
 from natsbus.rules import stuck
 from natsbus.rules.needs import stalled

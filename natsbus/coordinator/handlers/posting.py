@@ -6,14 +6,14 @@ from itertools import islice
 
 from msgspec.structs import asdict, replace
 
+from natsbus.coordinator.gate.access import RoomAccess, handler
 from natsbus.coordinator.replies import next_steps, paging
-from natsbus.coordinator.rooms.access import RoomAccess, handler
 from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.rooms import Changed, Signal, Vote, Voted
 from natsbus.protocol.ops.talk import Recipient, Say, Send, Sent
+from natsbus.protocol.text import some_of
 from natsbus.rules import ballots, messages, questions
-from natsbus.rules.decision import listing
 
 RECIPIENTS_SHOWN = 20
 
@@ -76,7 +76,7 @@ def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen:
         return f"It is stored, and the room is {room.state}."
     notes = []
     if unwoken := [one.name for one in recipients if one.state == "unreachable" or one.presence == "offline"]:
-        notes.append(f"{listing(unwoken, 3)} cannot be woken now, and will get it later.")
+        notes.append(f"{some_of(unwoken, 3)} cannot be woken now, and will get it later.")
     if access.call.person and (question := next(iter(room.questions.values()), None)):
         notes.append(
             f"Question {question.seq} is still open: {hint('say', 'ANSWER', reply_to=question.seq)}."

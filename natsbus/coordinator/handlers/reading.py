@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
+from natsbus.coordinator.gate.access import RoomAccess, handler
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.rooms.access import RoomAccess, handler
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import talk as ops

@@ -1,12 +1,13 @@
 """Opening, joining, leaving and ending rooms."""
 
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler, if_gone
+from natsbus.coordinator.gate.opening import find_or_open
 from natsbus.coordinator.replies import next_steps, paging
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler, if_gone
-from natsbus.coordinator.rooms.opening import find_or_open
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import rooms as ops
+from natsbus.protocol.text import some_of
 from natsbus.rules import members
-from natsbus.rules.decision import listing, member_of
+from natsbus.rules.decision import member_of
 from natsbus.rules.packets import pending_index
 
 LEFT = "You have left; nothing more is due here."
@@ -80,7 +81,7 @@ async def prune(access: RoomAccess, op: ops.Prune) -> ops.Removed:
     removed = await access.commit(members.prune, op.members)
     step = "They can join again." if removed else "Nobody is stale."
     if kept := members.prunable(access.room, access.attendance, op.members):
-        step = f"{listing(kept, 5)} lost any tasks and claims, and will stay for unread mail until evicted."
+        step = f"{some_of(kept, 5)} lost any tasks and claims, and will stay for unread mail until evicted."
     return ops.Removed(access.ref, removed, next=step)
 
 

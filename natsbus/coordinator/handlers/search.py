@@ -5,9 +5,9 @@ import unicodedata
 from msgspec import json
 from msgspec.structs import replace
 
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
-from natsbus.coordinator.service import indexing
+from natsbus.coordinator.search import indexing
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.search import Found, Hit, Search

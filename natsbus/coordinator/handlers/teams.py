@@ -1,16 +1,16 @@
 """A team's tasks: giving, taking, delegating, handing off and stepping in."""
 
+from natsbus.coordinator.gate.access import RoomAccess, handler, now
+from natsbus.coordinator.gate.agents import find_agent
+from natsbus.coordinator.gate.roles import take_up
+from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.replies import assignments, paging
-from natsbus.coordinator.rooms.access import RoomAccess, handler, now
-from natsbus.coordinator.rooms.agents import find_agent
-from natsbus.coordinator.rooms.role_seats import take_up
-from natsbus.coordinator.rooms.room_access import new_token
-from natsbus.coordinator.rooms.task_queries import LONG_EXCERPT, find, view
+from natsbus.coordinator.replies.task_queries import LONG_EXCERPT, find, view
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.ops.rooms import Changed, Vote
 from natsbus.protocol.ops.steering import Assign, Assigned, Complete, Dismiss, Reassign
-from natsbus.rules import ballots, prompts, role_seats, steering, stuck, tasks
+from natsbus.rules import aliases, ballots, prompts, steering, stuck, tasks
 from natsbus.rules.decision import Actor
 from natsbus.rules.keys import Posted
 
@@ -100,7 +100,7 @@ def _agent(access: RoomAccess, written: str) -> Actor:
     if member := access.room.members.get(access.member_name(written)):
         return Actor(member.name, member.machine)
     listed = find_agent(access.call, written)
-    return Actor(role_seats.seat_of(access.room, listed) or listed.name, listed.machine)
+    return Actor(aliases.name_of(access.room, listed) or listed.name, listed.machine)
 
 
 @handler

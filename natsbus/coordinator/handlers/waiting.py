@@ -2,9 +2,9 @@
 
 from typing import cast
 
+from natsbus.coordinator.gate.access import Call, RoomAccess, handler
 from natsbus.coordinator.replies import next_steps, paging
-from natsbus.coordinator.rooms.access import Call, RoomAccess, handler
-from natsbus.coordinator.rooms.task_queries import task_for
+from natsbus.coordinator.replies.task_queries import task_for
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints

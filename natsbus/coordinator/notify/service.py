@@ -6,10 +6,10 @@ from time import monotonic
 import structlog
 from msgspec import DecodeError, json
 
+from natsbus.coordinator.gate.access import Call, now, service
 from natsbus.coordinator.notify.note import RoomNeed, note_for
 from natsbus.coordinator.notify.sender import Sender, service_name, urls_in
-from natsbus.coordinator.rooms.access import Call, now, service
-from natsbus.coordinator.rooms.needs import room_needs
+from natsbus.coordinator.replies.needs import room_needs
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.storage.jetstream import StoreError, bucket
 from natsbus.coordinator.storage.layout import NOTIFIED
@@ -58,7 +58,7 @@ class StandingNeeds:
         return sorted(ripe, key=lambda each: each.need.kind != "question")
 
 
-class Recipient:
+class Destination:
     """One URL, and the needs that it has been sent. They are stored, so that a failover sends none again."""
 
     def __init__(self, rooms: RoomRegistry, number: int, url: str) -> None:
@@ -133,7 +133,7 @@ async def send_notes(rooms: RoomRegistry) -> None:
     needs = StandingNeeds(rooms)
     async with asyncio.TaskGroup() as group:
         for number, url in enumerate(urls, 1):
-            group.create_task(Recipient(rooms, number, url).serve(needs))
+            group.create_task(Destination(rooms, number, url).serve(needs))
         while urls:
             try:
                 await needs.look()

@@ -1,1 +1,1 @@
-"""Fitting results into a page, and wording their next steps."""
+"""Making results: showing tasks and needs, fitting a page, and wording the next step."""

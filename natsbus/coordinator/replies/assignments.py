@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from msgspec import json
 from msgspec.structs import replace
 
+from natsbus.coordinator.gate.access import RoomAccess, now
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.rooms.access import RoomAccess, now
-from natsbus.coordinator.rooms.task_queries import ancestors, find, outcome, view
+from natsbus.coordinator.replies.task_queries import ancestors, find, outcome, view
 from natsbus.protocol.entries import PERSON
 from natsbus.protocol.ops import teams as ops
+from natsbus.protocol.text import some_of
 from natsbus.rules import stuck, tasks
-from natsbus.rules.decision import listing
 from natsbus.rules.team_state import Task
 
 CHAIN = 20  # the most earlier handoffs that are shown
@@ -84,7 +84,7 @@ def _remarks(access: RoomAccess, assignment: ops.Assignment, task: ops.TaskView)
     if seq := next((row.seq for row in shown if row.files), 0):
         remarks.append(f"Get attached files by their `seq`, such as with {hint('fetch', str(seq))}.")
     if dropped := [row.id for row in results if row.status == "dropped"]:
-        remarks.append(f"Dropped, and not done: {listing(dropped, 5)}.")
+        remarks.append(f"Dropped, and not done: {some_of(dropped, 5)}.")
     return remarks
 
 

@@ -1,14 +1,14 @@
 """What to tell a member that has been given entries, or has waited in vain."""
 
+from natsbus.coordinator.gate.access import Call, RoomAccess
 from natsbus.coordinator.replies.paging import Page
-from natsbus.coordinator.rooms.access import Call, RoomAccess
-from natsbus.coordinator.rooms.task_queries import task_for
+from natsbus.coordinator.replies.task_queries import task_for
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.talk import Delivery, WaitStatus
+from natsbus.protocol.text import some_of
 from natsbus.rules import questions
-from natsbus.rules.decision import listing
 
 NAMES_SHOWN = 3
 SUM_UP = "No person has seen the last several messages, so sum them up for your user as you go on. "
@@ -109,7 +109,7 @@ def _after_silence(access: RoomAccess, status: WaitStatus, again: str) -> str:
     if access.room.is_conversation:
         return "Nothing new. You need not wait or vote: this conversation ends by itself."
     others = [access.call.shown(name) for name in access.room.members if name != access.name]
-    return f"Nothing new from {listing(others, NAMES_SHOWN)}, who joined. Wait again: {again}."
+    return f"Nothing new from {some_of(others, NAMES_SHOWN)}, who joined. Wait again: {again}."
 
 
 def nobody_else(access: RoomAccess) -> str:

@@ -10,8 +10,8 @@ from natsbus.protocol.entries import Entry
 from natsbus.protocol.seqs import before_last
 
 if TYPE_CHECKING:
-    from natsbus.coordinator.rooms.call import Call
-    from natsbus.coordinator.rooms.room_access import RoomAccess
+    from natsbus.coordinator.gate.call import Call
+    from natsbus.coordinator.gate.room_access import RoomAccess
 
 ENVELOPE = 640  # bytes kept for a result's other fields
 LATEST = 20  # the most entries that a joiner is shown from a room's end

@@ -1,1 +1,1 @@
-"""Rooms in memory, and the gate through which handlers reach them."""
+"""Rooms while they are served. Handlers reach them only through the gate."""

@@ -12,7 +12,7 @@ Membership = tuple["LiveRoom", str]  # a room, and a member's name there
 
 
 class Memberships:
-    """A member is found by its own name, and by that of the agent whose alias or role seat it is.
+    """A member is found by its own name, and by that of the agent whose alias or role name it is.
 
     A room that has ended drops out once nothing in it awaits the member. `LiveRoom.wake` puts it back.
     """

@@ -10,7 +10,7 @@ from math import inf
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from natsbus.coordinator.rooms.directory import FORGET_AFTER, ListedAgent
+from natsbus.coordinator.directory import FORGET_AFTER, ListedAgent
 from natsbus.coordinator.rooms.seats import Seat
 from natsbus.protocol.entries import Presence
 from natsbus.protocol.names import FullName

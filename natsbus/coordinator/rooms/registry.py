@@ -8,11 +8,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from natsbus.coordinator.rooms.directory import Directory
+from natsbus.coordinator.directory import Directory
 from natsbus.coordinator.rooms.memberships import Memberships
 from natsbus.coordinator.rooms.presence import Judge
 from natsbus.coordinator.rooms.room import LiveRoom, now
-from natsbus.coordinator.rooms.waits import Wakeups
 from natsbus.coordinator.storage import site_value
 from natsbus.coordinator.storage.entry_cache import EntryCache
 from natsbus.coordinator.storage.jetstream import ROOMS, Message, Store, StoreError
@@ -20,6 +19,7 @@ from natsbus.coordinator.storage.layout import split_copy
 from natsbus.coordinator.storage.log_scan import LogScan
 from natsbus.coordinator.storage.records import FORMAT, RoomValue, SiteValue, decode_unless_damaged
 from natsbus.coordinator.storage.seat_store import values_by_room
+from natsbus.coordinator.waits import Wakeups
 from natsbus.rules.conversations import id_parts
 from natsbus.rules.numbering import Numbering
 from natsbus.settings import Settings

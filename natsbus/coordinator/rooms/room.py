@@ -6,16 +6,16 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
+from natsbus.coordinator.directory import ListedAgent
 from natsbus.coordinator.rooms.cursors import MemberCursor
-from natsbus.coordinator.rooms.directory import ListedAgent
 from natsbus.coordinator.rooms.seats import Seat
-from natsbus.coordinator.rooms.waits import ANYTHING, mail_key
 from natsbus.coordinator.storage.consumers import Consumers
 from natsbus.coordinator.storage.layout import Message
 from natsbus.coordinator.storage.records import LogPosition, Record, RoomValue
 from natsbus.coordinator.storage.replay import describe_loss
 from natsbus.coordinator.storage.room_log import Decide, RoomLog
 from natsbus.coordinator.storage.seat_store import SavedSeat, SeatStore
+from natsbus.coordinator.waits import ANYTHING, mail_key
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
@@ -82,7 +82,7 @@ class LiveRoom:
         return room.head < seq <= self._registry.numbering.floor_of(room) or is_skipped(seq, room.gaps)
 
     def listed_agent(self, name: str) -> ListedAgent | None:
-        """The directory's listing of a member, which may be an alias or a role seat."""
+        """The directory's listing of a member, which may be an alias or a role name."""
         member = self.room.members.get(name)
         return self._registry.directory.on_machine(member.machine, member.agent or name) if member else None
 

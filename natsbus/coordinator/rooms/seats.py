@@ -7,10 +7,10 @@ from math import inf
 from time import monotonic
 from typing import Literal
 
+from natsbus.coordinator.directory import Program
 from natsbus.coordinator.rooms.cursors import MemberCursor
-from natsbus.coordinator.rooms.directory import Program
-from natsbus.coordinator.rooms.waits import Waiter
 from natsbus.coordinator.storage.records import SeatValue
+from natsbus.coordinator.waits import Waiter
 from natsbus.protocol.entries import Presence
 
 WaitKind = Literal["entries", "task"]

@@ -15,17 +15,17 @@ from nats import errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from natsbus.coordinator.rooms.access import HANDLERS, serve
-from natsbus.coordinator.rooms.call import Call, disk_full
+from natsbus.coordinator.gate.access import HANDLERS, serve
+from natsbus.coordinator.gate.call import Call, disk_full
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.service.micro import MicroService
 from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.protocol import limits
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.names import FullName
+from natsbus.protocol.names import FullName, digest
 from natsbus.protocol.ops import Result, checking
 from natsbus.protocol.ops.talk import Cancel
-from natsbus.protocol.wire import HEARTBEAT, TOKEN, Request, check_request_size, digest, inbox_prefix
+from natsbus.protocol.wire import HEARTBEAT, TOKEN, Request, check_request_size, inbox_prefix
 from natsbus.transport.nats_patches import ignore_malformed_messages
 
 COMMAND = re.compile(rf"natsbus\.cmd\.{TOKEN}\.({TOKEN})\.({TOKEN})\.(?:(owner|guest)\.)?([^.]{{1,40}})")

@@ -13,7 +13,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from natsbus import __version__
-from natsbus.coordinator.rooms.access import HANDLERS
+from natsbus.coordinator.gate.access import HANDLERS
 
 NAME = "natsbus"
 LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0)  # seconds

@@ -5,10 +5,10 @@ from contextlib import suppress
 from functools import partial
 from time import monotonic
 
-from natsbus.coordinator.rooms.access import now
+from natsbus.coordinator.gate.access import now
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
-from natsbus.coordinator.service.supervision import attempt
+from natsbus.coordinator.supervision import attempt
 from natsbus.protocol.entries import Presence
 from natsbus.rules import ballots, conversations, lifecycle, stuck, tasks
 from natsbus.rules.decision import Decision

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from natsbus.coordinator.storage.jetstream import Conflict, Store, bucket
 from natsbus.coordinator.storage.layout import AGENTS
 from natsbus.coordinator.storage.records import Stored, decode_unless_damaged
-from natsbus.protocol.wire import digest
+from natsbus.protocol.names import digest
 
 
 class Listing(Stored, frozen=True, kw_only=True):

@@ -13,8 +13,8 @@ from natsbus.coordinator.storage.errors import NO_CONSUMER, StoreError, translat
 from natsbus.coordinator.storage.jetstream import Store
 from natsbus.coordinator.storage.layout import SECOND, STREAM, TIMEOUT, room_subject
 from natsbus.coordinator.storage.records import LogPosition, Record, decode_unless_damaged
+from natsbus.protocol.names import digest, slug
 from natsbus.protocol.seqs import before_last
-from natsbus.protocol.wire import digest, slug
 
 MOST_TO_PULL = 64  # for a longer move, or one backward, a new consumer is cheaper
 MOST_TO_PULL_IN_A_CLUSTER = 4096  # where each new one holds an election

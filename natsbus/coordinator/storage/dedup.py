@@ -9,7 +9,7 @@ from typing import Any
 from natsbus.coordinator.storage.jetstream import Store
 from natsbus.coordinator.storage.log_reader import read_records
 from natsbus.coordinator.storage.records import Command
-from natsbus.protocol.wire import digest
+from natsbus.protocol.names import digest
 from natsbus.rules.events import FactNoted
 
 REMEMBER_SECONDS = 60  # command ids stay in memory this long; a later retry looks in the log

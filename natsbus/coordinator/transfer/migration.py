@@ -35,7 +35,7 @@ TUNING = ("num_replicas", "placement", "max_bytes", "max_consumers", "compressio
 log = structlog.get_logger()
 
 
-class Manifest(Stored, frozen=True):
+class StagedDump(Stored, frozen=True):
     """Stored after the dump. From then on the old streams may be gone."""
 
     holder: str  # the coordinator that may delete streams
@@ -104,12 +104,12 @@ class Migration:
         await store.delete(REBUILD)
         await store.delete(STAGING)
 
-    async def _resumed(self) -> Manifest | None:
+    async def _resumed(self) -> StagedDump | None:
         """The manifest of an earlier try, unless the old log has grown since."""
         store = self.store
         if not (await store.exists(STAGING) and (stored := await store.last(STAGING, MANIFEST))):
             return None
-        manifest = decode(stored.data, Manifest)
+        manifest = decode(stored.data, StagedDump)
         if manifest.holder != self.holder:  # no compare-and-set guards the deletion of a stream
             if manifest.holder and not await self.is_gone(manifest.holder):
                 raise StoreError("the coordinator that was migrating the store is still connected")
@@ -139,7 +139,7 @@ class Migration:
             self.progress.begin("Unpacking the log")
             await snapshots.unpack(store, rebuild.described, file, self.progress)
 
-    async def _stage(self) -> Manifest:
+    async def _stage(self) -> StagedDump:
         """Keep a dump of the old streams in JetStream. Nothing else is changed."""
         store = self.store
         if store.replicas > 1 and not await loading.is_on_every_node(store, STREAM):
@@ -155,7 +155,7 @@ class Migration:
                 raise BusError("unavailable", problem, "Free that. Nothing was changed.", cause="disk_full")
             await staging.create(store)
             sha256 = await staging.write_chunks(store, file, self.progress)
-        manifest = Manifest(
+        manifest = StagedDump(
             FORMAT,
             holder=self.holder,
             contents=contents,
@@ -188,7 +188,7 @@ class Migration:
         config = (await self.store.api(f"CONSUMER.INFO.{STREAM}.{name}"))["config"]
         return dict(config | {"deliver_policy": "all", "opt_start_seq": 0, "opt_start_time": None})
 
-    async def _rehearse(self, manifest: Manifest) -> None:
+    async def _rehearse(self, manifest: StagedDump) -> None:
         """Read the copy back and convert all of it, to know that it will load."""
         with TemporaryFile(dir=self.folder) as file:
             conversion = await self._conversion(manifest, file)
@@ -202,11 +202,11 @@ class Migration:
                     raise StoreError("a record is larger than the server's max_payload allows")
                 self.progress.advance()
 
-    async def _conversion(self, manifest: Manifest, file: IO[bytes]) -> Conversion:
+    async def _conversion(self, manifest: StagedDump, file: IO[bytes]) -> Conversion:
         await staging.read_chunks(self.store, STAGING, CHUNKS, manifest.sha256, file)
         return await asyncio.to_thread(Conversion, Dump(ZipFile(file), manifest.contents), restored=False)
 
-    async def _replace_streams(self, manifest: Manifest) -> None:
+    async def _replace_streams(self, manifest: StagedDump) -> None:
         store = self.store
         with TemporaryFile(dir=self.folder) as file:
             conversion = await self._conversion(manifest, file)

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from natsbus.coordinator.rooms.access import Call, now
+from natsbus.coordinator.gate.access import Call, now
 from natsbus.hub.auth.accounts import invite_account_key
 from natsbus.hub.auth.credentials import LEAF_CONNECTIONS, Authority, Key, Rights, invite_rights
 from natsbus.hub.auth.invites import dial_url, reachable_hosts
 from natsbus.hub.auth.roster import Grant, Roster, RosterStore
-from natsbus.hub.layout import Hub, Identity, is_loopback, join_address, split_address, url_of
+from natsbus.hub.layout import Hub, HubIdentity, is_loopback, join_address, split_address, url_of
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.invitation import Invitation, Kind
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops.machines import Invited
-from natsbus.protocol.wire import digest
 
 INVITE_PREFIX = "invite-"
 
@@ -27,7 +27,7 @@ class Issuer:
         if not identity:
             problem = "This site runs on a NATS of your own, so natsbus issues no credentials for it."
             raise BusError("invalid", problem, "Use that server's own users, permissions and leaf nodes.")
-        self.identity: Identity = identity
+        self.identity: HubIdentity = identity
         self.authority = Authority(self.hub)
         self.roster_store = RosterStore(self.hub, call.rooms.store)
         self.request = digest(call.machine, call.request.id, length=16)  # the same on every try

@@ -8,13 +8,13 @@ import structlog
 from msgspec.structs import replace
 from nats import errors
 
-from natsbus.coordinator.rooms.access import now
+from natsbus.coordinator.gate.access import now
 from natsbus.coordinator.storage.jetstream import Store, StoreError
 from natsbus.coordinator.storage.records import FORMAT
 from natsbus.hub.auth import roster
 from natsbus.hub.auth.accounts import own_connection
 from natsbus.hub.auth.credentials import Authority
-from natsbus.hub.layout import Hub, Identity
+from natsbus.hub.layout import Hub, HubIdentity
 from natsbus.protocol.errors import BusError
 
 POLL_SECONDS = 10
@@ -23,7 +23,7 @@ SETTLE_SECONDS = 0.3  # for a change to be stored, and for whoever made it to be
 log = structlog.get_logger()
 
 
-async def watch_roster(hub: Hub, identity: Identity) -> AsyncGenerator[roster.Roster]:
+async def watch_roster(hub: Hub, identity: HubIdentity) -> AsyncGenerator[roster.Roster]:
     """Yield the stored roster after each change and at intervals, and keep this hub's copy current."""
     changed = asyncio.Event()
     last_failure = ""
@@ -57,7 +57,7 @@ async def watch_roster(hub: Hub, identity: Identity) -> AsyncGenerator[roster.Ro
         await asyncio.sleep(SETTLE_SECONDS)
 
 
-async def _register_restored_hub(hub: Hub, identity: Identity, roster_store: roster.RosterStore) -> None:
+async def _register_restored_hub(hub: Hub, identity: HubIdentity, roster_store: roster.RosterStore) -> None:
     """Add a restored hub to the roster's machines, once."""
     if not hub.require().restoring:
         return

@@ -19,10 +19,10 @@ from natsbus.coordinator.transfer.dump import Contents, write_dump
 from natsbus.coordinator.transfer.progress import Progress
 from natsbus.files import drafting
 from natsbus.hub.auth.roster import Roster, RosterStore
-from natsbus.hub.layout import Hub, Identity
+from natsbus.hub.layout import Hub, HubIdentity
 from natsbus.hub.process import launch
 from natsbus.protocol.errors import BusError
-from natsbus.rules.decision import listing
+from natsbus.protocol.text import some_of
 from natsbus.settings import Settings
 from natsbus.sites import known_sites
 from natsbus.transport.connect import closing, dial_any, server_version
@@ -37,7 +37,7 @@ class Manifest(Stored, frozen=True, kw_only=True):
     server_version: tuple[int, int]
     contents: Contents | None = None
     streams: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)  # format 1 describes snapshots
-    identity: Identity | None  # none, like the roster, for a site on a NATS of the user's own
+    identity: HubIdentity | None  # none, like the roster, for a site on a NATS of the user's own
     roster: Roster | None
 
 
@@ -68,7 +68,7 @@ def explained(log: Path) -> Iterator[None]:
 
 def refuse_losses(contents: Contents, *, accepted: bool) -> None:
     if contents.lost and not accepted:
-        rooms = listing((f"{room} ({count:,})" for room, count in contents.lost.items()), 5)
+        rooms = some_of((f"{room} ({count:,})" for room, count in contents.lost.items()), 5)
         problem = f"The counts differ: records are missing from the logs of {rooms}."
         raise BusError("conflict", problem, "Add --damaged to go on without them.", cause="damaged")
 

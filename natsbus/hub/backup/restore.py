@@ -10,20 +10,20 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from natsbus import disk
-from natsbus.coordinator.rooms.access import now
+from natsbus.coordinator.gate.access import now
 from natsbus.coordinator.service.main import require_recent
 from natsbus.coordinator.storage.errors import StoreError
 from natsbus.coordinator.storage.records import FORMAT
 from natsbus.files import private_folder, replace_synced, write_private
 from natsbus.hub.auth import roster
 from natsbus.hub.backup.archive import SITE_KEYS, explained, open_store
-from natsbus.hub.backup.draft_hub import draft_hub
 from natsbus.hub.backup.loading import Backup, holds_site
 from natsbus.hub.backup.set_aside import put_back, replacing, undo_unfinished
-from natsbus.hub.layout import Hub, Identity
+from natsbus.hub.binary import find_server, version_of
+from natsbus.hub.layout import Hub, HubIdentity
 from natsbus.hub.nodes import Node
 from natsbus.hub.process import launch, pidfiles
-from natsbus.hub.process.binary import find_server, version_of
+from natsbus.hub.process.draft_hub import draft_hub
 from natsbus.hub.process.private_server import private_store, sync_store
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.wire import token
@@ -76,7 +76,7 @@ class Restoration:
                 await self.backup.load_into(store, draft.folder)
         await asyncio.to_thread(sync_store, draft)
 
-    async def _replace_hub(self, identity: Identity, draft: Hub | None) -> Path | None:
+    async def _replace_hub(self, identity: HubIdentity, draft: Hub | None) -> Path | None:
         default = self.hub.home / "default-site"
         was_running = launch.running(self.hub)
         was_default = default.read_bytes() if default.exists() else b""
@@ -115,7 +115,7 @@ class Restoration:
         shutil.rmtree(aside)
         return None
 
-    def _identity(self, node: Node | None) -> Identity:
+    def _identity(self, node: Node | None) -> HubIdentity:
         old, site = self.backup.manifest.identity, token(self.backup.manifest.site, "site")
         if not (old and self.backup.manifest.roster):
             problem = "That backup is of a site on a NATS of your own, so it holds no keys for a hub."
@@ -166,7 +166,7 @@ class Restoration:
             and ca.read_bytes() == self.backup.archive.read("keys/ca.pem")
         )
 
-    async def _start(self, identity: Identity) -> None:
+    async def _start(self, identity: HubIdentity) -> None:
         """Start the server. A cluster is loaded through it: the roster last, before which none serves."""
         try:
             await asyncio.to_thread(launch.ensure, self.settings)

@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
-from natsbus.coordinator.rooms.access import Call, RoomAccess, caller_check, handler
-from natsbus.coordinator.rooms.lookup import find_room
+from natsbus.coordinator.gate.access import Call, RoomAccess, caller_check, handler
+from natsbus.coordinator.gate.lookup import find_room
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.hub.auth.inviting import Issuer

@@ -4,13 +4,13 @@ import asyncio
 
 from msgspec.structs import replace
 
-from natsbus.coordinator.rooms.access import Call, handler, now, service
+from natsbus.coordinator.gate.access import Call, handler, now, service
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.hub.auth import accounts
 from natsbus.hub.auth.invites import read_invitation
 from natsbus.hub.auth.inviting import Issuer
 from natsbus.hub.auth.roster import Remote, Roster, load_copy
-from natsbus.hub.layout import LINK_OFFSET, Hub, Identity, listen
+from natsbus.hub.layout import LINK_OFFSET, Hub, HubIdentity, listen
 from natsbus.hub.links.redeem import redeem_link
 from natsbus.hub.links.status import link_statuses
 from natsbus.protocol.errors import BusError
@@ -46,7 +46,7 @@ def _clear_for_link(roster: Roster, site: str) -> None:
         raise BusError("too_large", f"A site has at most {MAX_LINKS} links.", "Remove some.")
 
 
-def _require_link_port(identity: Identity) -> None:
+def _require_link_port(identity: HubIdentity) -> None:
     try:
         listen(identity.host, identity.link_port)
     except OSError as error:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from natsbus.coordinator.rooms.access import Call, handler, now, service
+from natsbus.coordinator.gate.access import Call, handler, now, service
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.hub.auth import accounts
 from natsbus.hub.auth.credentials import link_rights, machine_rights, signed_by

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from natsbus.coordinator.rooms.access import Call, handler, service
+from natsbus.coordinator.gate.access import Call, handler, service
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.protocol.ops.machines import Metrics, MetricsText
 

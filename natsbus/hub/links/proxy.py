@@ -3,8 +3,8 @@
 import socket
 
 from natsbus.hub.auth.invites import host_and_port
+from natsbus.hub.binary import find_server, version_of
 from natsbus.hub.layout import join_address
-from natsbus.hub.process.binary import find_server, version_of
 from natsbus.protocol.errors import BusError
 from natsbus.settings import load
 from natsbus.sites import is_websocket

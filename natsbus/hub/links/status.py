@@ -8,7 +8,7 @@ from time import monotonic
 from msgspec import DecodeError, json
 from nats import errors
 
-from natsbus.coordinator.rooms.access import Call, now
+from natsbus.coordinator.gate.access import Call, now
 from natsbus.hub.auth.roster import Grant, Remote, Roster
 from natsbus.protocol.ops.machines import LinkStatus
 from natsbus.protocol.ops.overview import RoomList, Rooms

@@ -8,16 +8,17 @@ import signal
 from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import uvloop
 from msgspec import json
 
 from natsbus.coordinator.service.main import Endpoints, coordinate
-from natsbus.files import import_all
 from natsbus.hub.layout import Hub
 from natsbus.hub.process import launch, pidfiles
 from natsbus.hub.process.child import send_heartbeat
+from natsbus.importing import import_all
 from natsbus.logs import log_to
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
@@ -82,6 +83,7 @@ def run_in_foreground(settings: Settings, on_ready: Callable[[], None]) -> None:
 
 def endpoints_of(hub: Hub, settings: Settings) -> Endpoints:
     import_all("natsbus.hub.handlers")
+    import_module("natsbus.hub.token_jobs")  # last, since a guest must be checked before its job is
     if settings.url:
         (site,) = known_sites(settings).values()
         return Endpoints(site, site)

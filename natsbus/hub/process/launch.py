@@ -17,9 +17,9 @@ from msgspec import DecodeError, json
 from msgspec.structs import replace
 
 from natsbus.files import write_private
-from natsbus.hub.layout import Hub, Identity, join_address
+from natsbus.hub.binary import find_server
+from natsbus.hub.layout import Hub, HubIdentity, join_address
 from natsbus.hub.process import pidfiles
-from natsbus.hub.process.binary import find_server
 from natsbus.hub.process.install import running_install, why_outdated
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
@@ -138,7 +138,7 @@ def mark_moved(hub: Hub, moved: bool) -> None:
         hub.save_identity(replace(hub.require(), moved=moved))
 
 
-def move(hub: Hub, identity: Identity, settings: Settings) -> None:
+def move(hub: Hub, identity: HubIdentity, settings: Settings) -> None:
     """Restart at `settings.listen`. If that fails, a hub that was running comes back where it was."""
     was_running = stop(hub)
     try:

@@ -12,13 +12,13 @@ from contextlib import asynccontextmanager, suppress
 
 from msgspec import json
 
-from natsbus.coordinator.service.supervision import end
 from natsbus.coordinator.storage.jetstream import Store
+from natsbus.coordinator.supervision import end
 from natsbus.files import private_folder, sync, write_private
 from natsbus.hub.auth.credentials import Authority
+from natsbus.hub.binary import find_server
 from natsbus.hub.layout import LOOPBACK, Hub, listen
 from natsbus.hub.process import pidfiles
-from natsbus.hub.process.binary import find_server
 from natsbus.hub.process.child import Child
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings

@@ -8,16 +8,16 @@ from contextlib import aclosing, suppress
 import structlog
 from msgspec import json
 
-from natsbus.coordinator.service.supervision import end
+from natsbus.coordinator.supervision import end
 from natsbus.files import write_private
 from natsbus.hub import moved_port, server_config
 from natsbus.hub.auth import certificates, roster
 from natsbus.hub.auth.roster_watch import watch_roster
-from natsbus.hub.backup.draft_hub import discard_abandoned
-from natsbus.hub.layout import Hub, Identity
+from natsbus.hub.binary import find_server
+from natsbus.hub.layout import Hub, HubIdentity
 from natsbus.hub.process import launch, pidfiles, watchdog
-from natsbus.hub.process.binary import find_server
 from natsbus.hub.process.child import Child
+from natsbus.hub.process.draft_hub import discard_abandoned
 from natsbus.hub.process.install import Report, this_install
 from natsbus.hub.process.migrating import migrate_if_due
 from natsbus.hub.provision import configure, provision
@@ -70,7 +70,7 @@ async def supervise(settings: Settings, on_ready: Callable[[], None] | None = No
 
 async def _first_start(
     hub: Hub, settings: Settings, server: Child, jobs: list[asyncio.Task[None]]
-) -> Identity:
+) -> HubIdentity:
     for _ in range(3):  # another program may take the port between our look and the server's
         identity = provision(hub, settings)
         running = asyncio.create_task(server.run())
@@ -85,7 +85,7 @@ async def _first_start(
     raise BusError("unavailable", problem, f"See {hub.logs / 'hub.log'}.", cause="no_server")
 
 
-async def _renew_certificate(hub: Hub, identity: Identity, server: Child) -> None:
+async def _renew_certificate(hub: Hub, identity: HubIdentity, server: Child) -> None:
     while True:
         await asyncio.sleep(RENEW_EVERY)
         with suppress(OSError, BusError):  # a full disk or a damaged key, which `doctor` names
@@ -95,7 +95,9 @@ async def _renew_certificate(hub: Hub, identity: Identity, server: Child) -> Non
                 server.signal(signal.SIGHUP)
 
 
-async def _apply_roster_changes(hub: Hub, identity: Identity, server: Child, loaded: asyncio.Event) -> None:
+async def _apply_roster_changes(
+    hub: Hub, identity: HubIdentity, server: Child, loaded: asyncio.Event
+) -> None:
     last = roster.load_copy(hub)
     async with aclosing(watch_roster(hub, identity)) as versions:
         async for current in versions:
@@ -106,7 +108,7 @@ async def _apply_roster_changes(hub: Hub, identity: Identity, server: Child, loa
             last = current
 
 
-async def _run_coordinator(identity: Identity, coordinator: Child, loaded: asyncio.Event) -> None:
+async def _run_coordinator(identity: HubIdentity, coordinator: Child, loaded: asyncio.Event) -> None:
     if identity.moved:
         await asyncio.Future()
     if identity.restoring:

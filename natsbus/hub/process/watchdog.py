@@ -11,7 +11,7 @@ import structlog
 from nats import errors
 from nats.aio.msg import Msg
 
-from natsbus.hub.layout import Hub, Identity
+from natsbus.hub.layout import Hub, HubIdentity
 from natsbus.hub.process import launch
 from natsbus.hub.process.child import Child
 from natsbus.protocol.errors import BusError
@@ -54,7 +54,7 @@ async def restart_after_failed_writes(hub: Hub, server: Child) -> None:
             server.signal(signal.SIGTERM)
 
 
-async def restart_if_raft_is_silent(hub: Hub, identity: Identity, server: Child) -> None:
+async def restart_if_raft_is_silent(hub: Hub, identity: HubIdentity, server: Child) -> None:
     """Restart a cluster's node that sends no Raft messages after its start.
 
     nats-server 2.10 starts its Raft sender just before it stores the account that the sender needs. A server
@@ -67,14 +67,14 @@ async def restart_if_raft_is_silent(hub: Hub, identity: Identity, server: Child)
             server.signal(signal.SIGTERM)
 
 
-async def is_raft_silent(hub: Hub, identity: Identity) -> bool:
+async def is_raft_silent(hub: Hub, identity: HubIdentity) -> bool:
     while True:
         with suppress(BusError, errors.Error, OSError):
             return await _watch_raft(hub, identity)
         await asyncio.sleep(1)
 
 
-async def _watch_raft(hub: Hub, identity: Identity) -> bool:
+async def _watch_raft(hub: Hub, identity: HubIdentity) -> bool:
     """Whether the server stayed silent. A healthy one does too while it is frozen or knows no other node."""
     own_id = "".join(BASE_62[byte % 62] for byte in sha256(identity.server_name.encode()).digest()[:8])
     heard: set[str] = set()

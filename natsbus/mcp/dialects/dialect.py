@@ -27,7 +27,7 @@ F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
 
 
 @dataclass
-class Turn:
+class ToolRun:
     """One call of a tool."""
 
     use: Use
@@ -79,7 +79,7 @@ class Dialect:
         self.toolset = Toolset(instructions, [], self._receipts.close)
 
     def tool(self, effect: Effect = "adds", *, slow: bool = False, **schemas: Document) -> Callable[[F], F]:
-        """Offer a function of a Turn and typed arguments. `schemas` adds to those arguments' schemas.
+        """Offer a function of a ToolRun and typed arguments. `schemas` adds to those arguments' schemas.
 
         Arguments that the function lacks are ignored, as the original servers ignore them.
         """
@@ -90,21 +90,19 @@ class Dialect:
             for name, more in schemas.items():
                 offered["properties"][name] |= more
 
-            async def run(use: Use) -> Document:
-                turn = Turn(use, self._receipts, use.session.bus.name)
+            async def serve(use: Use) -> Document:
+                run = ToolRun(use, self._receipts, use.session.bus.name)
                 try:
                     given = msgspec.structs.asdict(build(arguments, use.arguments, from_model=True))
-                    document = await function(turn, **given)
+                    document = await function(run, **given)
                 except BusError as error:
                     error.next = for_mcp(error.next)
                     return self._refuse(error)
-                if turn.unproved:
-                    document["earlier"] = self._reminder(turn.unproved)
+                if run.unproved:
+                    document["earlier"] = self._reminder(run.unproved)
                 result = self._answer(document)
-                if turn.receipt:
-                    await self._receipts.after_reply(
-                        use, turn.name, turn.receipt, result["content"][0]["text"]
-                    )
+                if run.receipt:
+                    await self._receipts.after_reply(use, run.name, run.receipt, result["content"][0]["text"])
                 return result
 
             self.toolset.tools.append(
@@ -112,7 +110,7 @@ class Dialect:
                     name=function.__name__,
                     description=" ".join((function.__doc__ or "").split()),
                     schema=offered,
-                    run=run,
+                    run=serve,
                     effect=effect,
                     slow=slow,
                     output_schema=self._output_schemas.get(function.__name__),

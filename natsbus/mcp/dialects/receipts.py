@@ -15,7 +15,7 @@ from time import monotonic
 from anyio.lowlevel import checkpoint_if_cancelled
 
 from natsbus.client.retry import BRIEF
-from natsbus.hosts.proof import Returned
+from natsbus.hosts.runtime.proof import Returned
 from natsbus.mcp.tool import Use
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.receipts import Receipt

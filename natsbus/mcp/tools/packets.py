@@ -8,10 +8,10 @@ from msgspec.structs import replace
 from natsbus.client.bus import Bus
 from natsbus.client.files.confinement import confined
 from natsbus.mcp.native import tool
+from natsbus.packets import Fields, Packets
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops.packets import RISKS, STATUSES, PacketResult, Pending, StoredPacket
-from natsbus.workflows.packets import Fields, Packets
 
 
 @tool(status=STATUSES, risk=RISKS)

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from natsbus.checks import readiness
 from natsbus.client.bus import Bus
 from natsbus.mcp.native import tool
 from natsbus.protocol.ops import Result
-from natsbus.workflows import readiness
 
 
 @tool()

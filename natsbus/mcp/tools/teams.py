@@ -64,7 +64,7 @@ async def claim(
     reason: Reason = "",
     action: Literal["claim", "release", "list", "check"] | None = None,
 ) -> Result:
-    """Lease paths before you edit them (all or none), release them, list claims, or check files."""
+    """Claim paths before you edit them (all or none), release them, list claims, or check files."""
     if action == "claim" or (not action and globs is not None):
         return await bus.call(build_from_call(Claim, (room, globs, ttl, shared, reason), {}))
     if action == "release":

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, get_args
 import msgspec
 from msgspec import Meta, Struct
 
-from natsbus.files import import_all
+from natsbus.importing import import_all
 from natsbus.protocol import limits
 from natsbus.protocol.errors import BusError, Code
 from natsbus.protocol.views import AsCommand, AsTool
@@ -67,7 +67,7 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
     waits: ClassVar[bool] = False  # it has a `timeout`, and may be parked for that long
     destroys: ClassVar[bool] = False  # it cannot be undone, so the start of an id does not name its room
     is_presence: ClassVar[bool] = True  # asking for it shows that a member is alive
-    seats_opener: ClassVar[bool] = False  # a caller that `joins_opened` joins its own room by it
+    admits_opener: ClassVar[bool] = False  # a caller that `joins_opened` joins its own room by it
     open_in_topics: ClassVar[bool] = False  # in a topic it needs no membership
     command: ClassVar[AsCommand | None] = None  # one that does more than call it is in `cli/commands/`
     tool: ClassVar[AsTool | None] = None  # and such a tool in `mcp/tools/`

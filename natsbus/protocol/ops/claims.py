@@ -59,7 +59,7 @@ InRepository = Annotated[
 
 
 class Claim(Op[ClaimList], frozen=True):
-    """Take or renew a lease on paths. All are granted or none."""
+    """Take or renew a claim on paths. All are granted or none."""
 
     verb = "claim"
     access = "member"

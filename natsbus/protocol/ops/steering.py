@@ -62,7 +62,7 @@ class Assigned(Result):
 
 
 class Assign(Op[Assigned], frozen=True):
-    """Seat a listed agent in a role and wake it, with no prompt to paste."""
+    """Give a listed agent a role and wake it, with no prompt to paste."""
 
     verb = "assign"
     access = "owner"

@@ -48,7 +48,7 @@ class Send(Op[Sent], frozen=True):
 
     verb = "send"
     access = "member"
-    writes = keyed = seats_opener = open_in_topics = True
+    writes = keyed = admits_opener = open_in_topics = True
     command = AsCommand(
         "send",
         "Talk",
@@ -139,7 +139,7 @@ class Wait(Op[Delivery], frozen=True):
 
     verb = "wait"
     access = "member"
-    waits = seats_opener = True
+    waits = admits_opener = True
     command = AsCommand("wait", "Talk", "wait ROOM --as backend", options="timeout seen", paged=True)
     tool = AsTool("wait", "room! seen timeout")
 
@@ -203,7 +203,7 @@ class Recap(Op[Transcript], frozen=True):
 
 class Awaiting(Struct, kw_only=True, omit_defaults=True):
     room: str
-    name: str = ""  # the member, where that is an alias or a role seat of the caller
+    name: str = ""  # the member, where that is an alias or a role name of the caller
     unread: int
     seen: int
     head: int

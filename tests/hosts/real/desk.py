@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from natsbus.hosts.agents import KnownAgents
+from natsbus.hosts.runtime.agents import KnownAgents
 from tests.hosts.real.model import Model
 from tests.support.waiting import until
 

@@ -1,6 +1,6 @@
 """The tools of agent-bus-mcp. A topic is a room, and an agent's name is a member's."""
 
-from natsbus.files import import_all
+from natsbus.importing import import_all
 from natsbus.mcp.dialects.agent_bus.session import dialect
 
 import_all(__name__)

@@ -12,11 +12,12 @@ from natsbus.mcp.tool import text_result
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError, Code
 from natsbus.protocol.hints import Hints
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops import checking
 from natsbus.protocol.ops.compat_agent_bus import Draft
 from natsbus.protocol.ops.overview import RoomSummary
 from natsbus.protocol.ops.search import Found, Hit
-from natsbus.protocol.wire import digest, split_room
+from natsbus.protocol.wire import split_room
 
 NAME_CHARS = 64
 IDS = 16**10

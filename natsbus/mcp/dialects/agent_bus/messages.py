@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from natsbus.mcp.dialects.agent_bus import formats, limits, schemas
 from natsbus.mcp.dialects.agent_bus.session import Positive, dialect, enter
-from natsbus.mcp.dialects.dialect import Document, Turn
+from natsbus.mcp.dialects.dialect import Document, ToolRun
 from natsbus.protocol.durations import IN_SECONDS
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MAX
@@ -21,7 +21,7 @@ from natsbus.protocol.seqs import runs_between
 
 @dialect.tool(slow=True, outbox=schemas.OUTBOX, max_items={"minimum": 1, "maximum": limits.SYNC_ITEMS})
 async def sync(
-    turn: Turn,
+    run: ToolRun,
     topic_id: str,
     outbox: Any = None,
     max_items: Annotated[int, Meta(ge=1, le=limits.SYNC_ITEMS)] = min(20, limits.SYNC_ITEMS),
@@ -41,13 +41,13 @@ async def sync(
         raise BusError(
             "invalid", "`ack_through` is for manual acknowledgement.", "Set auto_advance to false."
         )
-    await enter(turn, topic_id, replies=bool(items))
+    await enter(run, topic_id, replies=bool(items))
     if ack_through is not None:
-        await turn.call(Mark(topic_id, ack_through))
-    sent = await _send(turn, topic_id, items) if items else None
+        await run.call(Mark(topic_id, ack_through))
+    sent = await _send(run, topic_id, items) if items else None
     warnings = []
     try:
-        read = await turn.call(Follow(topic_id, turn.wait_left(wait_seconds), max_items, include_self))
+        read = await run.call(Follow(topic_id, run.wait_left(wait_seconds), max_items, include_self))
     except BusError as error:
         if not sent:
             raise
@@ -55,13 +55,13 @@ async def sync(
         warnings.append(formats.problem(error))
     if read.entries and auto_advance:
         read.mark = read.entries[-1].seq
-        turn.receipt = Receipt(topic_id, read.entries[0].seq, read.mark, Mark(topic_id, read.mark))
+        run.receipt = Receipt(topic_id, read.entries[0].seq, read.mark, Mark(topic_id, read.mark))
     if wait_seconds and not read.entries and formats.status(read.state) == "closed":
         warnings.append(formats.problem(BusError("room_closed", "Nothing more will come in this topic.", "")))
     nothing_came = "timeout" if wait_seconds else "empty"
     return {
         "topic_id": topic_id,
-        "agent_name": turn.name,
+        "agent_name": run.name,
         "status": "ready" if read.entries else nothing_came,
         "cursor": {"last_seq": read.mark, "updated_at": time()},
         "sent": [
@@ -75,24 +75,24 @@ async def sync(
     }
 
 
-async def _send(turn: Turn, topic_id: str, items: list[formats.Outgoing]) -> SentAll:
-    room = await turn.call(Status(topic_id)) if any(item.reply_to for item in items) else None
+async def _send(run: ToolRun, topic_id: str, items: list[formats.Outgoing]) -> SentAll:
+    room = await run.call(Status(topic_id)) if any(item.reply_to for item in items) else None
     runs = runs_between(0, room.head, room.gaps) if room else []
-    return await turn.call(SendAll(topic_id, [formats.draft(topic_id, runs, item) for item in items]))
+    return await run.call(SendAll(topic_id, [formats.draft(topic_id, runs, item) for item in items]))
 
 
 @dialect.tool("removes")
-async def cursor_reset(turn: Turn, topic_id: str, last_seq: Seq = 0) -> Document:
+async def cursor_reset(run: ToolRun, topic_id: str, last_seq: Seq = 0) -> Document:
     """Set your cursor, so that `sync` goes on after that seq. With 0 it replays the topic."""
-    await enter(turn, topic_id, replies=True)
-    turn.unproved = range(0)  # it is choosing for itself what to read again
-    cursor = {"last_seq": (await turn.call(Mark(topic_id, last_seq, back=True))).mark, "updated_at": time()}
-    return {"topic_id": topic_id, "agent_name": turn.name, "cursor": cursor}
+    await enter(run, topic_id, replies=True)
+    run.unproved = range(0)  # it is choosing for itself what to read again
+    cursor = {"last_seq": (await run.call(Mark(topic_id, last_seq, back=True))).mark, "updated_at": time()}
+    return {"topic_id": topic_id, "agent_name": run.name, "cursor": cursor}
 
 
 @dialect.tool("reads")
 async def messages_search(
-    turn: Turn,
+    run: ToolRun,
     query: Annotated[str, Meta(description='Words, paths or a "quoted phrase", taken literally.')],
     topic_id: str = "",
     mode: Literal["hybrid", "fts", "semantic"] = "hybrid",
@@ -109,6 +109,6 @@ async def messages_search(
         details=True,
         bodies=include_content,
     )
-    found = await turn.call(search, page=PAGE_MAX)
+    found = await run.call(search, page=PAGE_MAX)
     asked = {"query": query, "mode": mode, "topic_id": topic_id or None, "include_content": include_content}
     return asked | formats.hits(found, mode, limit)

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from natsbus.mcp.dialects.agent_bus import formats, schemas
-from natsbus.mcp.dialects.dialect import Dialect, Turn
+from natsbus.mcp.dialects.dialect import Dialect, ToolRun
 from natsbus.protocol.errors import BusError
 
 INSTRUCTIONS = """\
@@ -23,9 +23,9 @@ names: dict[str, str] = {}  # the one in use, by topic
 tokens: dict[tuple[str, str], str] = {}  # by topic and name
 
 
-async def enter(turn: Turn, topic_id: str, *, replies: bool = False) -> None:
+async def enter(run: ToolRun, topic_id: str, *, replies: bool = False) -> None:
     if topic_id not in names:
         problem = f"This session has not joined a topic with the id {topic_id[:80]!r}."
         raise BusError("not_a_member", problem, "")
-    turn.name = names[topic_id]
-    await turn.settle(topic_id, replies=replies)
+    run.name = names[topic_id]
+    await run.settle(topic_id, replies=replies)

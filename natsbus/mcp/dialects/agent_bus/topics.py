@@ -10,7 +10,7 @@ from msgspec import Meta
 from natsbus import __version__
 from natsbus.mcp.dialects.agent_bus import formats, lookup
 from natsbus.mcp.dialects.agent_bus.session import Positive, dialect, enter, names, tokens
-from natsbus.mcp.dialects.dialect import Document, Turn
+from natsbus.mcp.dialects.dialect import Document, ToolRun
 from natsbus.protocol.durations import IN_SECONDS
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MIN
@@ -25,46 +25,46 @@ Text = Annotated[str, Meta(min_length=1)]
 
 
 @dialect.tool("reads")
-async def ping(turn: Turn) -> Document:
+async def ping(run: ToolRun) -> Document:
     """Check that the bus answers."""
-    return {"ok": (await turn.call(Ping())).ok, "spec_version": SPEC_VERSION, "package_version": __version__}
+    return {"ok": (await run.call(Ping())).ok, "spec_version": SPEC_VERSION, "package_version": __version__}
 
 
 @dialect.tool()
 async def topic_create(
-    turn: Turn,
+    run: ToolRun,
     name: str = "",
     metadata: dict[str, Any] | None = None,
     mode: Literal["reuse", "new"] = "reuse",
 ) -> Document:
     """Give the open topic of this name, or create it. Mode `new` always creates one. It does not join."""
     subject = name or f"topic-{secrets.token_hex(5)}"
-    opened = await turn.call(Open(subject, "topic", new=mode == "new", metadata=metadata))
+    opened = await run.call(Open(subject, "topic", new=mode == "new", metadata=metadata))
     return formats.topic(opened.room, opened.subject, "open")
 
 
 @dialect.tool("reads")
-async def topic_list(turn: Turn, status: Literal["open", "closed", "all"] = "open") -> Document:
+async def topic_list(run: ToolRun, status: Literal["open", "closed", "all"] = "open") -> Document:
     """List topics, the newest first."""
     topics = [
         formats.topic(room.room, room.subject, room.state)
         | {"created_at": room.opened_at.timestamp(), **formats.closing(room), "metadata": room.metadata}
-        for room in await lookup.rooms(turn)
+        for room in await lookup.rooms(run)
         if room.kind == "topic" and status in ("all", formats.status(room.state))
     ]
     return {"topics": topics}
 
 
 @dialect.tool("reads")
-async def topic_resolve(turn: Turn, name: Text, allow_closed: bool = False) -> Document:
+async def topic_resolve(run: ToolRun, name: Text, allow_closed: bool = False) -> Document:
     """Find the newest open topic of this name, or with allow_closed and none open, the newest closed one."""
-    room = await lookup.topic_named(turn, name, allow_closed)
+    room = await lookup.topic_named(run, name, allow_closed)
     return formats.topic(room.room, room.subject, room.state)
 
 
 @dialect.tool()
 async def topic_join(
-    turn: Turn,
+    run: ToolRun,
     agent_name: str,
     topic_id: str = "",
     name: Annotated[str, Meta(description="The topic's name, in place of topic_id.")] = "",
@@ -81,32 +81,32 @@ async def topic_join(
         raise BusError("invalid", "A topic is named by `topic_id` or by `name`.", "Give just one of them.")
     if reclaim_token is not None and not reclaim_token.strip():
         raise BusError("invalid", "`reclaim_token` is blank.", "Give the token, or leave it out.")
-    turn.name = ""  # looking under the wanted name would be a sign of life from whoever holds it
-    room = await turn.call(Status(topic_id or (await lookup.topic_named(turn, name, allow_closed)).room))
-    turn.name = wanted
+    run.name = ""  # looking under the wanted name would be a sign of life from whoever holds it
+    room = await run.call(Status(topic_id or (await lookup.topic_named(run, name, allow_closed)).room))
+    run.name = wanted
     token = tokens.get((room.room, wanted), (reclaim_token or "").strip())
     # natsbus lets a machine resume its names freely, but here only a refusal tells two agents apart.
     join = Join(room.room, reclaim_token=token, from_start=True, needs_token=True)
     try:
-        joined = await turn.call(join, page=PAGE_MIN)
+        joined = await run.call(join, page=PAGE_MIN)
     except BusError as error:
         if error.code != "name_taken":
             raise
-        return formats.name_in_use(turn.name, room.room, {member.name for member in room.members})
+        return formats.name_in_use(run.name, room.room, {member.name for member in room.members})
     names[room.room], tokens[room.room, wanted] = wanted, joined.reclaim_token
     described = formats.topic(room.room, room.subject, joined.state)
-    return described | {"agent_name": turn.name, "reclaim_token": joined.reclaim_token}
+    return described | {"agent_name": run.name, "reclaim_token": joined.reclaim_token}
 
 
 @dialect.tool("reads")
 async def topic_presence(
-    turn: Turn, topic_id: str, window_seconds: Annotated[Positive, IN_SECONDS] = 300, limit: Positive = 200
+    run: ToolRun, topic_id: str, window_seconds: Annotated[Positive, IN_SECONDS] = 300, limit: Positive = 200
 ) -> Document:
     """List the agents that were active in a topic within the last window_seconds."""
     if topic_id in names:
-        await enter(turn, topic_id)
-    turn.name = ""  # under its name, looking would count as activity
-    marks, now = await turn.call(Marks(topic_id)), time()
+        await enter(run, topic_id)
+    run.name = ""  # under its name, looking would count as activity
+    marks, now = await run.call(Marks(topic_id)), time()
     peers = [
         {
             "agent_name": r.name,
@@ -122,22 +122,22 @@ async def topic_presence(
 
 
 @dialect.tool("removes")
-async def topic_close(turn: Turn, topic_id: str, reason: str = "") -> Document:
+async def topic_close(run: ToolRun, topic_id: str, reason: str = "") -> Document:
     """Close a topic to new messages. In a natsbus chat this is a vote, and every live member must cast it."""
-    before = await turn.call(Status(topic_id))
+    before = await run.call(Status(topic_id))
     vote = Vote(before.room, "close", reason=reason, guard=False)
     warnings: list[Document] = []
     if formats.status(before.state) == "closed":
         warnings.append({"code": "ALREADY_CLOSED", "context": {"topic_id": before.room}})
     elif before.room in names or before.kind != "topic":
-        await enter(turn, before.room)
-        voted = await turn.call(vote)
+        await enter(run, before.room)
+        voted = await run.call(vote)
         if not voted.passed:
             count = {"votes": voted.votes, "needed": voted.needed}
             warnings.append({"code": "CLOSE_PROPOSED", "context": count})
     else:
-        await _vote_as_visitor(turn, vote)
-    namesakes = await lookup.rooms(turn, before.subject, split_room(before.room)[1])
+        await _vote_as_visitor(run, vote)
+    namesakes = await lookup.rooms(run, before.subject, split_room(before.room)[1])
     for room in namesakes:
         if room.room == before.room:
             result = {"topic_id": room.room, "status": formats.status(room.state), **formats.closing(room)}
@@ -145,11 +145,11 @@ async def topic_close(turn: Turn, topic_id: str, reason: str = "") -> Document:
     raise BusError("room_not_found", f"{before.room} has been deleted.", "")
 
 
-async def _vote_as_visitor(turn: Turn, vote: Vote) -> None:
+async def _vote_as_visitor(run: ToolRun, vote: Vote) -> None:
     """Agent Bus lets anyone close a topic, and natsbus any member."""
-    joined = await turn.call(Join(vote.room), page=PAGE_MIN)
+    joined = await run.call(Join(vote.room), page=PAGE_MIN)
     try:
-        await turn.call(vote)
+        await run.call(vote)
     finally:
         if not joined.resumed:
-            await turn.call(Leave(vote.room))
+            await run.call(Leave(vote.room))

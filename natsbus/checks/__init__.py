@@ -1,0 +1,1 @@
+"""Finding out whether natsbus works, and if not, why."""

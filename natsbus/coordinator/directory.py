@@ -1,0 +1,170 @@
+"""The directory: which agents a site knows, and which of them run now."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from math import inf
+from time import monotonic
+from typing import Any
+
+from msgspec.structs import replace
+
+from natsbus.coordinator.storage import agents
+from natsbus.coordinator.storage.agents import Listing
+from natsbus.coordinator.storage.jetstream import Store
+from natsbus.coordinator.storage.records import FORMAT
+from natsbus.coordinator.waits import Waiter
+from natsbus.protocol.errors import BusError
+from natsbus.protocol.limits import AGENTS
+from natsbus.protocol.ops.agents import AgentState
+from natsbus.rules.directory import Terms
+from natsbus.rules.repeats import ErasedText
+
+GRACE = 4.0  # seconds that a program has to open its next call before it counts as ended
+FORGET_AFTER = timedelta(days=14)
+
+
+class Program:
+    """An MCP server or a runner, which shows that it runs by keeping a call open."""
+
+    def __init__(self, *, running: bool) -> None:
+        self._calls: set[Waiter] = set()
+        self._running_until = monotonic() + (GRACE if running else 0)  # with no such call
+
+    @property
+    def ended_seconds(self) -> float:
+        """By this coordinator's own clock, so that its downtime counts against nobody."""
+        return 0 if self._calls else max(0, monotonic() - self._running_until)
+
+    @property
+    def running(self) -> bool:
+        return not self.ended_seconds
+
+    @contextmanager
+    def calling(self, waiter: Waiter) -> Iterator[None]:
+        self._calls.add(waiter)
+        try:
+            yield
+        finally:
+            self._calls.remove(waiter)
+            self._running_until = monotonic() + GRACE
+
+
+class ListedAgent(Program):
+    def __init__(self, listing: Listing) -> None:
+        super().__init__(running=not listing.offline_since)
+        self.reported: AgentState = "unreachable"  # what it last said of itself
+        self.last_command = monotonic() if listing.works_on else -inf  # of those since its server ended
+        self.update(listing)
+
+    def update(self, listing: Listing) -> None:
+        self.listing = listing
+        self.terms = Terms.of(
+            listing.name, listing.repository, listing.host, listing.folder, listing.branch, listing.about
+        )
+
+    @property
+    def name(self) -> str:
+        return self.listing.name
+
+    def announce(self, state: AgentState) -> None:
+        """Supersede its earlier call."""
+        for waiter in self._calls:
+            waiter.end("superseded")
+        self.reported = state
+        self.last_command = -inf
+
+
+class Directory:
+    def __init__(self, store: Store, on_forget: Callable[[ListedAgent], None]) -> None:
+        self._store = store
+        self._on_forget = on_forget
+        self._agents: dict[str, ListedAgent] = {}
+        self._writing = asyncio.Lock()
+
+    def __iter__(self) -> Iterator[ListedAgent]:
+        return iter(list(self._agents.values()))
+
+    def get(self, name: str) -> ListedAgent | None:
+        return self._agents.get(name)
+
+    def on_machine(self, machine: str, name: str) -> ListedAgent | None:
+        agent = self._agents.get(name)
+        return agent if agent and agent.listing.machine == machine else None
+
+    def require_own_name(self, machine: str, name: str) -> None:
+        """Refuse a name that another machine has listed."""
+        agent = self._agents.get(name)
+        if agent and agent.listing.machine != machine:
+            problem = f"In the directory the name {name!r} belongs to the machine {agent.listing.machine}."
+            fix = "Use another name. The site's owner can free this one with `natsbus unlist`."
+            raise BusError("name_taken", problem, fix)
+
+    async def load(self) -> None:
+        for listing in await agents.load(self._store):
+            self._agents[listing.name] = ListedAgent(listing)
+
+    async def enter(self, machine: str, name: str, **fields: Any) -> ListedAgent:
+        """List an agent, or bring its listing up to date."""
+        known = self.on_machine(machine, name)
+        if known and replace(known.listing, **fields) == known.listing:
+            return known  # without the lock, so that a change of state never waits for the disk
+        async with self._writing:
+            self.require_own_name(machine, name)
+            agent = self._agents.get(name) or ListedAgent(Listing(FORMAT, name=name, machine=machine))
+            if name not in self._agents and len(self._agents) >= AGENTS:
+                problem = f"A directory holds at most {AGENTS:,} agents."
+                raise BusError("too_large", problem, "Free some with `natsbus unlist`.")
+            await self._save(agent, **fields)
+            self._agents[name] = agent
+            return agent
+
+    async def share(self, agent: ListedAgent, site: str, *, stop: bool = False) -> None:
+        async with self._writing:
+            sites = set(agent.listing.shared_with)
+            if self._agents.get(agent.name) is agent:
+                await self._save(agent, shared_with=tuple(sorted(sites - {site} if stop else sites | {site})))
+
+    async def erase_repeats(self, erased: ErasedText) -> None:
+        """Erase each `about` that repeats this text."""
+        for agent in self:
+            if erased.is_repeated_in(about := agent.listing.about):
+                async with self._writing:
+                    if self._agents.get(agent.name) is agent and agent.listing.about == about:
+                        await self._save(agent, about="")
+
+    async def stop_sharing_with(self, site: str) -> None:
+        for agent in self:
+            if site in agent.listing.shared_with:
+                await self.share(agent, site, stop=True)
+
+    async def forget(self, agent: ListedAgent) -> None:
+        async with self._writing:
+            if self._agents.get(agent.name) is agent:
+                await agents.delete(self._store, agent.name)
+                self._on_forget(agent)
+                del self._agents[agent.name]
+
+    async def forget_machine(self, machine: str) -> None:
+        for agent in self:
+            if agent.listing.machine == machine:
+                await self.forget(agent)
+
+    async def let_time_pass(self, now: datetime, works_on: Callable[[ListedAgent], bool]) -> None:
+        """Store whose server has ended and who works on without it, and forget who has long been offline."""
+        for agent in self:
+            if agent.running:
+                continue
+            since, working = agent.listing.offline_since, works_on(agent)
+            if since and now - since >= FORGET_AFTER:
+                await self.forget(agent)
+            elif not since or working != agent.listing.works_on:
+                async with self._writing:
+                    if self._agents.get(agent.name) is agent and not agent.running:
+                        await self._save(agent, offline_since=since or now, works_on=working)
+
+    async def _save(self, agent: ListedAgent, **fields: Any) -> None:
+        listing = replace(agent.listing, **fields)
+        await agents.save(self._store, listing, agent.listing if agent.name in self._agents else None)
+        agent.update(listing)

@@ -1,0 +1,128 @@
+"""The gate: every request passes here, and reaches its handler only with the access that it declares."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, NamedTuple, TypeVar, get_type_hints
+
+from natsbus.coordinator.gate.call import Call
+from natsbus.coordinator.gate.lookup import find_room
+from natsbus.coordinator.gate.roles import require_role
+from natsbus.coordinator.gate.room_access import RoomAccess
+from natsbus.coordinator.rooms.registry import RoomRegistry
+from natsbus.coordinator.rooms.room import now
+from natsbus.protocol.errors import BusError
+from natsbus.protocol.ops import Op, Result
+
+__all__ = [
+    "HANDLERS",
+    "SERVICES",
+    "Call",
+    "RoomAccess",
+    "caller_check",
+    "handler",
+    "if_gone",
+    "now",
+    "serve",
+    "service",
+]
+
+H = TypeVar("H", bound=Callable[[Any, Any], Awaitable[Result]])
+G = TypeVar("G", bound=Callable[[Call, Any], Result | Awaitable[Result]])
+Service = Callable[[RoomRegistry], Coroutine[Any, Any, None]]
+CallerCheck = Callable[[Call], Awaitable[None]]
+
+
+class Handler(NamedTuple):
+    op: type[Op[Any]]
+    function: Callable[[Any, Any], Awaitable[Result]]
+    needs_room: bool
+
+
+HANDLERS: dict[str, Handler] = {}
+SERVICES: list[Service] = []
+_CALLER_CHECKS: list[CallerCheck] = []
+_IF_GONE: dict[str, Callable[[Call, Any], Result | Awaitable[Result]]] = {}
+
+
+def handler(function: H) -> H:
+    """Serve the operation that the function's `op` is annotated with.
+
+    Its first parameter is `access`, a `RoomAccess` to the room that the operation names. Where the
+    operation needs no room it is `call`, and any room that was named is `call.named_room`.
+    """
+    parameters = get_type_hints(function)
+    HANDLERS[parameters["op"].verb] = Handler(parameters["op"], function, "access" in parameters)
+    return function
+
+
+def if_gone(function: G) -> G:
+    """Answer a retry whose first try may have removed the very room or member that the gate looks for."""
+    _IF_GONE[get_type_hints(function)["op"].verb] = function
+    return function
+
+
+def service(function: Service) -> Service:
+    """Run this for as long as the coordinator serves. If it fails, the term ends and another begins."""
+    SERVICES.append(function)
+    return function
+
+
+def caller_check(function: CallerCheck) -> CallerCheck:
+    """Run this before a call from a guest or a job is admitted to a room. The hub knows who they are."""
+    _CALLER_CHECKS.append(function)
+    return function
+
+
+async def serve(call: Call, *, has_owner_right: bool) -> Result:
+    """Check a call's access, and run its handler."""
+    _check_rights(call, has_owner_right=has_owner_right)
+    if call.op.attaches_paths:
+        raise BusError(
+            "invalid", "The hub cannot read `files` by their paths.", "Upload them, and give `upload`."
+        )
+    with call.cleanup:
+        if call.guest_rooms is not None or call.request.job:
+            for check in _CALLER_CHECKS:
+                await check(call)
+        return await _run_handler(call)
+
+
+async def _run_handler(call: Call) -> Result:
+    op = call.op
+    _, function, needs_room = HANDLERS[op.verb]
+    reference = op.room_ref
+    if needs_room or reference.strip():
+        try:
+            call.named_room = _admit(call, reference)
+        except BusError as refusal:
+            gone = refusal.code in ("room_not_found", "not_a_member")
+            if gone and call.request.age and op.verb in _IF_GONE:
+                answer = _IF_GONE[op.verb](call, op)
+                return answer if isinstance(answer, Result) else await answer
+            raise
+    result = await function(call.named_room if needs_room else call, op)
+    if call.named_room and call.gave_name and op.is_presence and not op.only_reads:
+        await call.named_room.choose()  # only now, since a refusal must change nothing
+    return result
+
+
+def _check_rights(call: Call, *, has_owner_right: bool) -> None:
+    if call.linked and (call.person or call.op.local_only):
+        raise BusError("forbidden", "A linked site may not do that.", "Ask someone at the room's own site.")
+    if call.guest_rooms is not None and not call.op.guests:
+        raise BusError(
+            "forbidden",
+            f"A guest has only its rooms, so it may not use `{call.op.verb}`.",
+            "Ask the site's owner.",
+        )
+    if call.person and not has_owner_right:
+        raise BusError("forbidden", "That needs the owner's credential.", "Run it on the hub.")
+
+
+def _admit(call: Call, reference: str) -> RoomAccess:
+    op = call.op
+    access = RoomAccess(call, find_room(call, reference))
+    require_role(access)
+    access.check()
+    if op.is_presence and not (op.only_reads and call.request.onlooker) and op.access != "joiner":
+        access.touch()  # a join counts once it is accepted
+    return access

@@ -1,0 +1,100 @@
+"""Finding the conversation in which a caller asks a listed agent."""
+
+from functools import partial
+
+from natsbus.coordinator.directory import ListedAgent
+from natsbus.coordinator.gate.agents import actor_of, agent_row, candidates_for, find_agent
+from natsbus.coordinator.gate.call import Call
+from natsbus.coordinator.gate.room_access import RoomAccess, new_token
+from natsbus.coordinator.rooms.room import LiveRoom, now
+from natsbus.coordinator.storage.dedup import CLOCK_SLACK, TRANSIT_SECONDS
+from natsbus.coordinator.storage.facts import room_with_fact
+from natsbus.protocol.ops.agents import Ask
+from natsbus.rules import conversations
+from natsbus.rules.decision import Actor
+from natsbus.rules.directory import folded
+from natsbus.rules.keys import key_fact
+
+
+def whom_to_ask(call: Call, written: str, *, exact: bool = False) -> Actor:
+    """The agent that a text names. A repository in which nothing runs stands for its next agent.
+
+    That one may not be shared with a linked site, so such a caller gets only an agent that is listed now.
+    """
+    text, found = folded(written), candidates_for(call, written, exact=exact)
+
+    def has_left_it(agent: ListedAgent) -> bool:
+        by_repository = agent.terms.repository == text != agent.terms.name
+        return by_repository and agent.name != call.actor.name and agent_row(call, agent).state == "offline"
+
+    if found and all(map(has_left_it, found)) and not call.linked:
+        return conversations.next_agent_in(text)
+    return find_agent(call, written, exact=exact)
+
+
+async def give_awaiting_questions(call: Call, agent: ListedAgent) -> None:
+    """Seat a running agent in each conversation that awaits its repository's next agent."""
+    repository, name = agent.terms.repository, agent.name
+    awaiting = [live for live in call.rooms.unended.values() if repository and live.room.awaits == repository]
+    for live in awaiting:
+        await live.apply(partial(conversations.admit_awaited, agent=actor_of(agent), new_token=new_token()))
+        if seat := live.seats.get(name):
+            await seat.cursor.recount()
+            live.wake(name)
+
+
+async def conversation_for(call: Call, op: Ask) -> tuple[Actor, RoomAccess]:
+    """The agent that is asked, and the current conversation with it, or one that the first commit opens.
+
+    An ask that is sent again goes where its first try went, even if the name now fits another agent better
+    or the pair has begun another conversation.
+    """
+    if op.key or call.request.age:
+        listed = map(actor_of, candidates_for(call, op.to, exact=op.exact))
+        for agent in (*listed, conversations.next_agent_in(folded(op.to))):
+            if earlier := await _with_earlier_try(call, agent, op.key):
+                return agent, _admitted(call, earlier)
+    agent = whom_to_ask(call, op.to, exact=op.exact)
+    begun = _begun(call, agent)
+    latest = begun[-1] if begun and call.may_see(begun[-1]) else None
+    parties = set(conversations.parties(call.actor, agent))
+    if latest and not latest.room.ended and set(latest.room.between) == parties:
+        return agent, _admitted(call, latest)
+    previous = latest and RoomAccess(call, latest)
+    if previous and previous.is_member:  # a follow-up's `seen` is that of the last answer, which is there
+        await previous.cursor.prove(op.seen)
+    number = conversations.id_parts(begun[-1].id)[1] + 1 if begun else 1
+    opening = conversations.opening(call.actor, agent, number, call.rooms.numbering, call.command_id, now())
+    return agent, RoomAccess(call, call.rooms.with_id(opening.id), opening)
+
+
+def _begun(call: Call, agent: Actor) -> list[LiveRoom]:
+    """The pair's conversations, oldest first, with any that is still being erased."""
+    return call.rooms.conversations.get(conversations.id_stem(call.actor, agent), [])
+
+
+def _admitted(call: Call, live: LiveRoom) -> RoomAccess:
+    access = RoomAccess(call, live)
+    access.check()
+    return access
+
+
+async def _with_earlier_try(call: Call, agent: Actor, key: str) -> LiveRoom | None:
+    """The pair's conversation that holds an earlier try of this request, or an ask under this key."""
+    begun = [live for live in reversed(_begun(call, agent)) if call.may_see(live)]
+    for live in begun:
+        if _may_hold_try(live, call.request.age):
+            await live.log.outcomes.recall(call.command_id, call.request.age)
+        if call.command_id in live.log.outcomes:
+            return live
+    if not (key and begun):
+        return None
+    by_key = {live.room.key: live for live in begun}
+    facts = [live.log.facts for live in begun]
+    found = by_key.get(await room_with_fact(call.rooms.store, key_fact(call.actor.name, key), facts))
+    return found if found and call.may_see(found) else None
+
+
+def _may_hold_try(live: LiveRoom, age: float) -> bool:
+    """Whether a room has had an entry since a try of that age was sent. Other logs need not be read."""
+    return age > 0 and (now() - live.room.active_at).total_seconds() <= age + TRANSIT_SECONDS + CLOCK_SLACK

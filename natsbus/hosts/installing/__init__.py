@@ -1,0 +1,1 @@
+"""Registering natsbus with the hosts, and checking that it still is."""

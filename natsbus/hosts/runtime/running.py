@@ -1,0 +1,300 @@
+"""The one place that knows a running agent: its name, its turn, its mail and what it has been told.
+
+It lives in the agent's MCP server, to which hooks pass their events. A hook that finds no server makes
+one for itself. `turn.py` decides when the agent may be woken, and `watch` wakes it.
+"""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from time import monotonic
+
+from natsbus.client.bus import Bus
+from natsbus.hosts.host import DUE_FILE, WOKEN_FILE, Host, Payload
+from natsbus.hosts.runtime.identity import Identity
+from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, InboxRow, Mailbox
+from natsbus.hosts.runtime.notices import BRIEFING_ROOMS, briefing, notice, request_to_listen
+from natsbus.hosts.runtime.proof import Returned
+from natsbus.hosts.runtime.turn import HostStatus, Turn
+from natsbus.hosts.runtime.waking import FlagFile, Wakers
+from natsbus.protocol.errors import BusError
+from natsbus.racing import first_of
+from natsbus.workflows.listing import Announcer, State
+
+HEAD_START = 0.05  # seconds after a wake in which the bus is left alone, so that the host has the processor
+CHECK_SECONDS = 0.1  # in a turn: between checks for an end that no hook reports
+
+Received = Mapping[tuple[str, str], tuple[str, int]]  # see `Caller.received`
+
+
+class RunningAgent:
+    def __init__(self, bus: Bus, host: Host, identity: Identity, received: Received) -> None:
+        """`bus` must start no hub. `received` holds how far the agent's own calls have read."""
+        self.host = host
+        self.identity = identity
+        self.scripted = host.scripted(identity.origin.pid) or not bus.settings.hook_wait
+        self.attended = asyncio.Event()  # its host reports its turns
+        self.patience = bus.settings.hook_wait  # for the bus, while a hook holds up the host
+        self._changed = asyncio.Event()
+        self.called = asyncio.Event()  # set as each call of a natsbus tool ends
+        # The hook after a tool stays silent until something is due. An installation that gave a wake
+        # command has that hook, and must not wait to hear from it: its host hides an Esc.
+        self.turn = Turn(host.wakes_in_turn, hears_of_tools=bool(host.wake_command()))
+        self.wakers = Wakers(self._note_change)
+        self.due_file = FlagFile(DUE_FILE.format(pid=identity.origin.pid))
+        self._woken_file = FlagFile(WOKEN_FILE.format(pid=identity.origin.pid))
+        self.listing = Announcer(bus, host.name, identity.origin.folder, self._standing)
+        self.listed = bus.settings.listed and not identity.record.dialect
+        self._mailbox = Mailbox(bus)
+        self._rows: list[InboxRow] = []  # at the latest look
+        self._prompted = ""  # the conversation of its latest turn
+        self._bus_away = False
+        self._received = received
+        self._handed: dict[tuple[str, str], int] = {}  # by name and room: how far results have gone
+
+    # What the MCP server reports
+
+    @contextmanager
+    def calling(self) -> Iterator[None]:
+        self.turn.begin_call()
+        try:
+            yield
+        finally:
+            self.turn.end_call(monotonic())
+            self.called.set()
+            self._note_change()
+
+    def note_result(self, returned: Returned | None = None) -> None:
+        self.turn.give(returned, monotonic())
+        self._bus_away = False  # the call may have started the hub
+        if returned:
+            self._handed[returned.bus.name, returned.receipt.room] = returned.receipt.last
+        if self.host.name:  # any other runs no hooks
+            self._mark_due()
+
+    def takes_as_dropped(self, returned: Returned) -> bool:
+        """Whether a hook would have shown this result by now, or the turn has ended without proof of it."""
+        return self.turn.hears_of_tools or (self.attended.is_set() and returned not in self.turn.unproved)
+
+    # What the host reports
+
+    async def on_hook(self, event: str, payload: Payload) -> str:
+        """What to tell the agent at this event, if anything."""
+        if self.scripted and (event == "wake" or not self.identity.named):
+            self.attended.set()
+            return ""
+        conversation = payload.conversation_id
+        if event in ("tool", "compact") and self.identity.name_aside(conversation):
+            return ""  # it runs out of view, and hears of its mail when it is shown again
+        overlaps = self.turn.begun and self._prompted and self._prompted == self.identity.origin.conversation
+        await self.identity.enter(conversation, apart=self.host.overlaps_turns and bool(overlaps))
+        if event in ("start", "prompt"):
+            self._prompted = conversation
+        self.attended.set()
+        self._note_change()  # the conversation may have brought another name
+        text = ""
+        match event:
+            case "start":  # which gives back what a restart or a compaction took; its mail still wakes
+                await self._look_briefly()
+                text = await self._briefing()
+            case "compact":
+                self.identity.record.compacted = True
+            case "prompt":
+                text = await self._on_prompt()
+            case "tool":
+                text = await self._on_tool(payload)
+            case "stop":
+                text = await self._on_stop(payload)
+            case "idle":
+                self.end_turn()
+            case "wake":
+                text = await self._on_wake(payload)
+        self._mark_due()
+        return text
+
+    def begin_turn(self) -> None:
+        self.turn.begun = True
+        self._note_turn()
+
+    def end_turn(self) -> None:
+        self.turn.end()
+        self._note_turn()
+
+    def retract(self) -> None:
+        """A notice did not get through, so all is to be told again."""
+        self.identity.record.told.clear()
+        self.turn.begun = False
+        self._note_turn()
+
+    async def _on_prompt(self) -> str:
+        woken = self.turn.prompt(monotonic())
+        self._note_turn()
+        self.identity.record.compacted |= self.host.briefs_each_prompt
+        if woken and not self.identity.record.compacted:  # the notice is this prompt, and must not wait
+            return ""
+        return _lines(await self._news(), self._ask_to_listen(times=1, for_asks=self.listed))
+
+    async def _on_tool(self, payload: Payload) -> str:
+        for result in self.turn.prove(payload.tool_response):
+            with suppress(BusError, TimeoutError):  # the entries then come again
+                await asyncio.wait_for(result.confirm(), self.patience)
+        if payload.agent_id:  # the mail is not for a subagent
+            return ""
+        return _lines(await self._news(), self._ask_to_listen(times=1))
+
+    async def _on_stop(self, payload: Payload) -> str:
+        """Hold the agent for its mail, unless a wake can bring it, which the person sees as mail."""
+        self.turn.stop()
+        text = ""
+        if not (payload.stop_hook_active or self.turn.wake_held):
+            text = _lines("" if self.wakers else await self._news(), self._ask_to_listen(times=2))
+        if not text:
+            self.end_turn()
+        return text
+
+    async def _on_wake(self, payload: Payload) -> str:
+        self.turn.asked_to_listen = 0
+        if payload.hook_event_name == "UserPromptSubmit":
+            self.begin_turn()
+        # Earlier wake commands are left running, since the end of one would itself start a turn.
+        text = await self.wakers.next_notice(alone=not self.host.wake_command())
+        if text:
+            self._prompted = payload.conversation_id
+        return text
+
+    # Watching
+
+    def _status(self) -> HostStatus:
+        return self.host.turn_status(self.identity.origin.pid) if self.turn.begun else "idle"
+
+    def _standing(self) -> tuple[str, State]:
+        """Its name, and its state for the directory. Where no hook reports turns, none is known to run."""
+        name = self.identity.record.name
+        if self.attended.is_set() and self.turn.running(self._status()):
+            return name, "busy"
+        return name, "idle" if self.wakers else "unreachable"
+
+    def _note_turn(self) -> None:
+        self._woken_file.set(False)
+        self._note_change()
+
+    def _note_change(self) -> None:
+        self._changed.set()
+        if self.attended.is_set():
+            self.listing.changed.set()
+
+    async def watch(self) -> None:
+        """Wake the agent, or have its next tool call tell it, as soon as mail comes."""
+        await self.attended.wait()
+        while True:
+            only_mail = not self._changed.is_set()
+            self._changed.clear()
+            try:
+                if self.identity.named:
+                    await self._look(just_changed=only_mail)
+                if self._changed.is_set():  # the look may be out of date
+                    continue
+                if self.wakers and self.turn.can_wake(self._status()) and (rows := self.due()):
+                    self._wake(rows)
+                    await asyncio.sleep(HEAD_START)
+                    continue
+                self._mark_due()
+                mail = [self._mailbox.change()] if self.identity.named else []
+                await first_of(*mail, self._changed.wait(), self._unreported_change())
+            except BusError:
+                self._bus_away = True
+                await asyncio.sleep(RETRY_SECONDS)
+                self._changed.set()  # any answer is old by now
+
+    async def _unreported_change(self) -> None:
+        """Until the turn has ended without a hook, or a result has gone unproved for too long."""
+        running = self.turn.running(self._status())
+        before = running, self._trusts_results()
+        while self.turn.begun and (self.turn.running(self._status()), self._trusts_results()) == before:
+            await asyncio.sleep(CHECK_SECONDS if running else 1)
+        if not self.turn.begun:
+            await self._changed.wait()
+        self.listing.changed.set()
+
+    async def _look(self, *, just_changed: bool = False) -> None:
+        rows = await self._mailbox.look(self.identity.record, just_changed=just_changed)
+        # A program reads a scripted run's last words. Rooms that it never used must not change them.
+        self._rows = [row for row in rows if not self.scripted or self._read_up_to(row)]
+        self._bus_away = False
+        for row in rows:
+            if not row.has_mail:  # a task that is offered again looks just like what was told before
+                self.identity.record.told.pop(row.key, None)
+
+    async def _look_briefly(self) -> None:
+        """A bus that is slow or away is no reason to hold up an agent."""
+        if not self._bus_away:
+            with suppress(BusError, TimeoutError):
+                await asyncio.wait_for(self._look(), self.patience)
+
+    # Telling
+
+    def due(self) -> list[InboxRow]:
+        """The rows with something that the agent has not been told and does not have in hand."""
+        untold = [row for row in self._rows if row.untold(self.identity.record)]
+        return [row for row in untold if not (self.was_handed(row) and (row.ended or self._trusts_results()))]
+
+    def was_handed(self, row: InboxRow) -> bool:
+        return not row.awaiting.task and row.awaiting.head in self._read_up_to(row)
+
+    def _trusts_results(self) -> bool:
+        return self.turn.trusts_results(self._status(), monotonic())
+
+    def _read_up_to(self, row: InboxRow) -> set[int]:
+        """How far its latest results from this room went. It is empty if there were none."""
+        names = row.name, self.identity.record.name  # a call with no `as` is noted under the agent's own
+        keys = [(name, row.awaiting.room) for name in names]
+        received = {self._received[key][1] for key in keys if key in self._received}
+        return received | {self._handed[key] for key in keys if key in self._handed}
+
+    def _mark_due(self) -> None:
+        asks = self._should_listen() and not self.turn.asked_to_listen
+        self.due_file.set(bool(self.turn.unproved or self.due() or self.identity.record.compacted or asks))
+
+    async def _news(self) -> str:
+        await self._look_briefly()
+        text = self._tell(self.due())
+        if self.identity.record.compacted:
+            self.identity.record.compacted = False
+            return _lines(await self._briefing(), text)
+        return text
+
+    def _tell(self, rows: list[InboxRow]) -> str:
+        for row in rows:
+            row.tell(self.identity.record)
+        if any(row.ended for row in rows):
+            self.identity.save()
+        return notice(self.identity.record, rows, maybe_read=any(map(self.was_handed, rows))) if rows else ""
+
+    def _wake(self, rows: list[InboxRow]) -> None:
+        command = self.host.wake_command()
+        self.turn.wake(self._status(), monotonic())
+        self.identity.record.compacted |= self.host.briefs_each_prompt  # the next tool call briefs it
+        self._woken_file.set(self.host.has_prompt_command and not self.turn.wake_held)
+        self.wakers.wake(_lines(self._tell(rows), request_to_listen(command) if command else ""))
+
+    def _should_listen(self, *, for_asks: bool = False) -> bool:
+        expects_mail = for_asks or any(not row.ended for row in self._rows)
+        return expects_mail and not (self.scripted or self.wakers) and bool(self.host.wake_command())
+
+    def _ask_to_listen(self, times: int, *, for_asks: bool = False) -> str:
+        asks = self._should_listen(for_asks=for_asks) and self.turn.ask_to_listen(times)
+        return request_to_listen(self.host.wake_command()) if asks else ""
+
+    async def _briefing(self) -> str:
+        record = self.identity.record
+        rows = [row for row in self._rows if not row.ended or row.untold(record)]
+        rows.sort(key=lambda row: not (row.has_mail or row.awaiting.holding))
+        claims: dict[str, list[str]] = {}
+        with suppress(BusError, TimeoutError):
+            asking = asyncio.gather(*map(self._mailbox.claims, rows[:BRIEFING_ROOMS]))
+            claims = dict(await asyncio.wait_for(asking, self.patience))
+        return briefing(record, rows, claims) if rows else ""
+
+
+def _lines(*texts: str) -> str:
+    return "\n".join(filter(None, texts))

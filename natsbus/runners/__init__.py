@@ -1,0 +1,1 @@
+"""Members with no window, for which a program answers."""
