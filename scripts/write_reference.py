@@ -16,7 +16,7 @@ from natsbus.client.bus import Bus
 from natsbus.client.methods import OPERATIONS, PLUMBING, exported_types
 from natsbus.mcp.server import toolset
 from natsbus.protocol import limits
-from natsbus.protocol.errors import MEANINGS, BusError, Cause
+from natsbus.protocol.errors import BusError, Cause, Code
 from natsbus.protocol.fields import fields_of
 from natsbus.protocol.ops import all_operations
 from natsbus.settings.schema import Settings
@@ -116,14 +116,14 @@ def settings():
 
 
 def errors():
+    meanings = dict(re.findall(r'"(\w+)",  # (.+)', inspect.getsource(inspect.getmodule(BusError))))
+    assert tuple(meanings) == get_args(Code) + get_args(Cause), "Give each code and cause a comment."
     yield "# Errors and limits"
     yield 'An error is `{"error": {"code", "message", "next"}}`, with exit status 1 or `isError`.'
-    yield table(["Code", "Meaning"], [[code(name), meaning] for name, meaning in MEANINGS.items()])
+    yield table(["Code", "Meaning"], [[code(name), meanings[name]] for name in get_args(Code)])
     yield "## Causes"
     yield "An error may have a `cause`. `doctor` and `ready` give [some more](../troubleshooting.md#causes)."
-    causes = re.findall(r'"(\w+)",  # (.+)', inspect.getsource(inspect.getmodule(BusError)))
-    assert tuple(name for name, _ in causes) == get_args(Cause), "Give each cause a comment."
-    yield table(["Cause", "Meaning"], [[code(name), meaning] for name, meaning in causes])
+    yield table(["Cause", "Meaning"], [[code(name), meanings[name]] for name in get_args(Cause)])
     yield "## Limits"
     lines = (line.partition("  # ") for line in inspect.getsource(limits).splitlines())
     stated = ((getattr(limits, text.split()[0]), what) for text, _, what in lines if what)

@@ -2,41 +2,24 @@
 
 from typing import Any, Literal
 
+# The reference takes the meaning of each code and each cause from its comment.
 Code = Literal[
-    "invalid",
-    "too_large",
-    "secret_detected",
-    "room_not_found",
-    "not_a_member",
-    "name_taken",
-    "cap_reached",
-    "unseen_messages",
-    "room_closed",
-    "room_paused",
-    "conflict",
-    "forbidden",
-    "unavailable",
-    "unconfirmed",
+    "invalid",  # An argument, a setting or a file is wrong.
+    "too_large",  # A size or a count is past its limit.
+    "secret_detected",  # The text holds what is plainly a credential.
+    "room_not_found",  # No room that you may see has that id or name.
+    "not_a_member",  # That name has not joined the room.
+    "name_taken",  # Another machine holds that name in the room.
+    "cap_reached",  # The room holds as many messages as its hard cap allows.
+    "unseen_messages",  # Someone wrote after your `seen`. The error carries `entries` and a new `seen`.
+    "room_closed",  # The room is closed or archived.
+    "room_paused",  # The room is paused until someone wakes it.
+    "conflict",  # A key, a task or a path is already used in another way.
+    "forbidden",  # That needs rights which the caller lacks.
+    "unavailable",  # The bus cannot serve this now, and nothing was changed. `cause` says why.
+    "unconfirmed",  # It may or may not have taken effect. A send's error gives the `key` to retry with.
 ]
 
-MEANINGS: dict[Code, str] = {
-    "invalid": "An argument, a setting or a file is wrong.",
-    "too_large": "A size or a count is past its limit.",
-    "secret_detected": "The text holds what is plainly a credential.",
-    "room_not_found": "No room that you may see has that id or name.",
-    "not_a_member": "That name has not joined the room.",
-    "name_taken": "Another machine holds that name in the room.",
-    "cap_reached": "The room holds as many messages as its hard cap allows.",
-    "unseen_messages": "Someone wrote after your `seen`. The error carries `entries` and a new `seen`.",
-    "room_closed": "The room is closed or archived.",
-    "room_paused": "The room is paused until someone wakes it.",
-    "conflict": "A key, a task or a path is already used in another way.",
-    "forbidden": "That needs rights which the caller lacks.",
-    "unavailable": "The bus cannot serve this now, and nothing was changed. `cause` says why.",
-    "unconfirmed": "It may or may not have taken effect. A send's error gives the `key` to retry with.",
-}
-
-# The reference takes the meaning of each cause from its comment.
 Cause = Literal[
     "address",  # A port that the hub needs is taken, or it cannot listen at that address.
     "busy",  # Too many calls or uploads are under way.

@@ -8,6 +8,7 @@ from base64 import urlsafe_b64encode
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import get_args
 
 import msgspec
 import pytest
@@ -19,7 +20,7 @@ from natsbus import BusError
 from natsbus.coordinator.gate.access import HANDLERS
 from natsbus.hub.auth.invites import Invitation, parse_url, read_invitation
 from natsbus.packets.survey import parse
-from natsbus.protocol.errors import MEANINGS
+from natsbus.protocol.errors import Code
 from natsbus.protocol.wire import TOKEN, command_subject, split_room
 from natsbus.rules import glob_syntax, globs
 from natsbus.rules.packet_format import checked, file_location, written
@@ -97,7 +98,7 @@ async def test_no_request_faults_the_coordinator_or_spoils_the_log(hub, rounds):
             else:
                 data = altered(request, dice) if dice.random() < 0.2 else json.dumps(request).encode()
             answer = await wire.raw(f"owner.{verb}", data)
-            assert code(answer) in (None, *MEANINGS.keys() - {"unconfirmed", "unavailable"}), (
+            assert code(answer) in (None, *set(get_args(Code)) - {"unconfirmed", "unavailable"}), (
                 verb,
                 data[:600],
                 answer,
