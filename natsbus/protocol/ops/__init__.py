@@ -80,8 +80,8 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
 
     @property
     def as_owner(self) -> bool:
-        """Whether this call acts as the person. Some operations let an argument choose that."""
-        return self.access == "owner"
+        """Whether this call acts as the person. An argument may choose that, and is usually `person`."""
+        return self.access == "owner" or getattr(self, "person", False)
 
     @property
     def is_write(self) -> bool:

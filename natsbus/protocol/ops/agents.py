@@ -105,10 +105,6 @@ class Unlist(Op[Result], frozen=True):
     agent: AgentName
     person: Annotated[bool, Meta(description="As the person, who may unlist any machine's.")] = False
 
-    @property
-    def as_owner(self) -> bool:
-        return self.person
-
 
 class AgentShared(Result):
     agent: str
@@ -165,10 +161,6 @@ class Ask(Op[Answer], frozen=True):
 
     def __post_init__(self) -> None:
         check_body(self.body)
-
-    @property
-    def as_owner(self) -> bool:
-        return self.person
 
     @property
     def destination(self) -> str:

@@ -49,10 +49,6 @@ class Backlog(Op[BacklogResult], frozen=True):
             check_body(self.content, "content")
 
     @property
-    def as_owner(self) -> bool:
-        return self.person
-
-    @property
     def is_write(self) -> bool:
         return self.action != "list"
 

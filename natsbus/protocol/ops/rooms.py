@@ -118,10 +118,6 @@ class Prune(Op[Removed], frozen=True):
     person: bool = False
     members: Annotated[list[Name], Meta(max_length=MEMBERS, description="Only these, if absent.")] = []  # noqa: RUF012
 
-    @property
-    def as_owner(self) -> bool:
-        return self.person
-
 
 class Evict(Op[Removed], frozen=True):
     """Remove a member, which frees its name for any machine."""
@@ -159,10 +155,6 @@ class Signal(Op[Changed], frozen=True):
     text: Annotated[Note, Meta(description="The question for the user, or the reason.")] = ""
     person: Annotated[bool, Meta(description="Pause or wake as the person, not as a member.")] = False
     reply_to: Annotated[Seq, Meta(description="The question to withdraw. Default: all of yours.")] = 0
-
-    @property
-    def as_owner(self) -> bool:
-        return self.person
 
 
 class Voted(Result):
