@@ -36,13 +36,9 @@ async def create_reader(
         config |= {"deliver_policy": "by_start_time", "opt_start_time": start}
     else:
         config |= {"deliver_policy": "by_start_sequence", "opt_start_seq": start}
-    try:
-        created = await store.api(f"CONSUMER.CREATE.{stream}", {"stream_name": stream, "config": config})
-    except StoreError as error:
-        if error.code != TOO_MANY_CONSUMERS:
-            raise
-        return None
-    return str(created["name"])
+    request = {"stream_name": stream, "config": config}
+    created = await store.api_unless(TOO_MANY_CONSUMERS, f"CONSUMER.CREATE.{stream}", request)
+    return str(created["name"]) if created else None
 
 
 async def consume(store: "Store", stream: str, reader: str, last: int, batch: int) -> AsyncGenerator[Message]:

@@ -117,10 +117,5 @@ class Consumers:
         acked = info["ack_floor"]["consumer_seq"] > 0
         return int(info["ack_floor"]["stream_seq"] if acked else info["config"].get("opt_start_seq", 1) - 1)
 
-    async def _api(self, action: str, name: str) -> dict[str, Any] | None:
-        try:
-            return dict(await self._store.api(f"CONSUMER.{action}.{STREAM}.{name}"))
-        except StoreError as error:
-            if error.code != NO_CONSUMER:
-                raise
-            return None
+    async def _api(self, action: str, name: str) -> Any:
+        return await self._store.api_unless(NO_CONSUMER, f"CONSUMER.{action}.{STREAM}.{name}")

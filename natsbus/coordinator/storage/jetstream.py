@@ -87,6 +87,15 @@ class Store:
     async def api(self, call: str, request: object = None) -> Any:
         return await self._ask(f"$JS.API.{call}", b"" if request is None else json.encode(request))
 
+    async def api_unless(self, code: int, call: str, request: object = None) -> Any:
+        """Like `api`, but give None where the server refuses with this error code."""
+        try:
+            return await self.api(call, request)
+        except StoreError as error:
+            if error.code != code:
+                raise
+            return None
+
     async def _ask(self, subject: str, data: bytes, headers: dict[str, str] | None = None) -> Any:
         with translated():
             reply = json.decode((await self.connection.request(subject, data, TIMEOUT, headers=headers)).data)
@@ -99,13 +108,7 @@ class Store:
         return dict(await self.api(f"STREAM.INFO.{stream}"))
 
     async def exists(self, stream: str) -> bool:
-        try:
-            await self.info(stream)
-        except StoreError as error:
-            if error.code != NO_STREAM:
-                raise
-            return False
-        return True
+        return await self.api_unless(NO_STREAM, f"STREAM.INFO.{stream}") is not None
 
     async def ensure_bucket(self, name: str, description: str, storage: str = "file") -> None:
         stream, subjects = bucket(name, ">")
@@ -151,10 +154,11 @@ class Store:
         return 0
 
     async def ensure_stream(self, stream: str, subjects: str, description: str, **config: Any) -> None:
+        """Make a stream, if it is missing. Spaces part its `subjects`."""
         if not await self.exists(stream):
             config |= {
                 "name": stream,
-                "subjects": [subjects],
+                "subjects": subjects.split(),
                 "description": description,
                 "num_replicas": self.replicas,
                 "discard": "new",  # a full store refuses a message, and never drops an old one
@@ -216,13 +220,11 @@ class Store:
         return await self._get(stream, {"seq": position, "next_by_subj": subject})
 
     async def _get(self, stream: str, request: object) -> Message | None:
-        try:
-            async with self.reading(stream):
-                found = (await self.api(f"STREAM.MSG.GET.{stream}", request))["message"]
-        except StoreError as error:
-            if error.code != NO_MESSAGE:
-                raise
+        async with self.reading(stream):
+            answer = await self.api_unless(NO_MESSAGE, f"STREAM.MSG.GET.{stream}", request)
+        if not answer:
             return None
+        found = answer["message"]
         data = convert(found.get("data", ""), bytes)
         return Message(found["subject"], found["seq"], data, convert(found["time"], datetime))
 

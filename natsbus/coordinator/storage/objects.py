@@ -70,21 +70,15 @@ class Objects:
 
     async def bytes_stored(self) -> int:
         """Also makes the stream, which a site has only once a file is attached."""
-        if not await self._store.exists(FILES_STREAM):
-            config = {
-                "name": FILES_STREAM,
-                "subjects": [f"{_CHUNKS}>", f"{_INFOS}>"],
-                "description": "natsbus: attached files",
-                "num_replicas": self._store.replicas,
-                "discard": "new",
-                "allow_rollup_hdrs": True,
-                "allow_direct": True,
-            }
-            await self._store.api(f"STREAM.CREATE.{FILES_STREAM}", config | SMALL_BLOCKS)
+        await self._store.ensure_stream(
+            FILES_STREAM,
+            f"{_CHUNKS}> {_INFOS}>",
+            "natsbus: attached files",
+            allow_direct=True,
+            **SMALL_BLOCKS,
+        )
         info = await self._store.info(FILES_STREAM)
-        if all(
-            info["config"].get(limit, -1) == -1 for limit in SMALL_BLOCKS
-        ):  # as an earlier release made it
+        if all(info["config"].get(limit, -1) == -1 for limit in SMALL_BLOCKS):  # as earlier releases made it
             # The server heeds this for the blocks that it begins after its next start.
             await self._store.api(f"STREAM.UPDATE.{FILES_STREAM}", info["config"] | SMALL_BLOCKS)
         return int(info["state"]["bytes"])
