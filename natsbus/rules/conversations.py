@@ -111,9 +111,7 @@ def ends_wait(entry: Entry, asker: str, agent: str, question: int) -> bool:
 
 def end_due(room: Room, now: datetime, quiet_after: float) -> bool:
     """One that waits for the person, at its cap or with a question, does not end."""
-    if not room.is_conversation or room.state != "open" or room.questions:
-        return False
-    if room.hard_cap is not None and room.messages >= room.hard_cap:
+    if not room.is_conversation or room.state != "open" or room.questions or room.at_cap:
         return False
     quiet = now - room.active_at
     return quiet.total_seconds() >= quiet_after and (not room.awaits or quiet >= AWAITS_FOR)

@@ -33,7 +33,7 @@ def send(decision: Decision, op: Send, seen: int) -> Posted:
     _check_address(room, op)
     settles = _settled_by(decision, op)
     kind: EntryKind = "message"
-    if room.hard_cap is not None and room.messages >= room.hard_cap:
+    if room.at_cap:
         if not (settles or _answers_ask(decision, op)):
             raise _cap_reached(decision, seen)
         kind, label = "signal", "answer"  # which does not count, so that an answer always reaches its asker

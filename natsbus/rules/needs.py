@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
+from natsbus.protocol.entries import Motion
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.person import Need
 from natsbus.protocol.text import some_of
@@ -16,7 +17,7 @@ STALLED_AFTER = timedelta(minutes=2)  # of silence in a room with an open ballot
 NAMES = 5
 
 
-def stalled(room: Room, attendance: Attendance, now: datetime) -> list[str]:
+def stalled(room: Room, attendance: Attendance, now: datetime) -> list[Motion]:
     """The motions that the room has gone quiet on, or that too few are there to pass.
 
     One that an open question holds up is left out: the question is the need.
@@ -103,7 +104,7 @@ def _silent_and_needed(room: Room, attendance: Attendance, now: datetime) -> lis
 
 def _caps(room: Room, hint: Hints) -> Iterator[Need]:
     """At the hard cap not even the person can post, so the soft cap waits until that is lifted."""
-    if room.hard_cap is not None and room.messages >= room.hard_cap:
+    if room.at_cap:
         yield Need(
             kind="cap_reached",
             id=f"cap-{room.hard_cap}",
@@ -127,18 +128,17 @@ def _caps(room: Room, hint: Hints) -> Iterator[Need]:
 
 
 def _ballots(room: Room, attendance: Attendance, now: datetime, hint: Hints) -> Iterator[Need]:
-    for motion, voters in room.votes.items():
-        if motion in stalled(room, attendance, now):
-            count = tally(room, motion, attendance)
-            missing = [name for name in attendance.present(room) if name not in voters]
-            title = f"The vote to {motion} is stuck at {count.votes} of {count.needed}"
-            if missing:
-                title += f", waiting for {some_of(missing, NAMES)}"
-            yield Need(
-                kind="ballot",
-                id=f"ballot-{motion}",
-                title=title,
-                at=room.active_at,
-                motion=motion,
-                next=hint(motion, force=True),
-            )
+    for motion in stalled(room, attendance, now):
+        count = tally(room, motion, attendance)
+        missing = [name for name in attendance.present(room) if name not in room.votes[motion]]
+        title = f"The vote to {motion} is stuck at {count.votes} of {count.needed}"
+        if missing:
+            title += f", waiting for {some_of(missing, NAMES)}"
+        yield Need(
+            kind="ballot",
+            id=f"ballot-{motion}",
+            title=title,
+            at=room.active_at,
+            motion=motion,
+            next=hint(motion, force=True),
+        )

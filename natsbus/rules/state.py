@@ -69,6 +69,10 @@ class Room(Struct, frozen=True, kw_only=True):
         return self.state in ("closed", "archived")
 
     @property
+    def at_cap(self) -> bool:
+        return self.hard_cap is not None and self.messages >= self.hard_cap
+
+    @property
     def is_conversation(self) -> bool:
         """Whether `ask` began it. It then ends by itself, with no vote and no notice."""
         return bool(self.between)

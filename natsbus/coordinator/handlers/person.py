@@ -4,9 +4,6 @@ import asyncio
 from datetime import datetime
 from time import monotonic
 
-from msgspec import json
-from msgspec.structs import replace
-
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler, now
 from natsbus.coordinator.gate.opening import load_kinds
 from natsbus.coordinator.handlers.overview import summary
@@ -39,18 +36,15 @@ async def _news(call: Call, op: ops.Changes) -> ops.News:
         rooms = call.unarchived_rooms()
     watched = {access.ref: access for access in rooms}
     gone = [room for room in op.known if room not in watched]
-    news = ops.News([], gone, more=False, next="Ask again with each room's mark.")
     moment = now()
-    bytes_left = paging.budget(call)
+    changed = paging.Rows[ops.RoomNews](call)
     for room, access in watched.items():
         fingerprint = _fingerprint(access, moment)
         if fingerprint != op.known.get(room) and not access.room.deleted:
             row = ops.RoomNews(fingerprint, summary(access), await room_needs(access, moment))
-            bytes_left -= len(json.encode(row))
-            if bytes_left < 0 and news.changed:
-                return replace(news, more=True)
-            news.changed.append(row)
-    return news
+            if not changed.take(row):
+                break
+    return ops.News(changed.taken, gone, changed.more, next="Ask again with each room's mark.")
 
 
 def _fingerprint(access: RoomAccess, moment: datetime) -> str:

@@ -3,10 +3,9 @@
 import re
 from typing import NamedTuple
 
-from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.person import Need
 from natsbus.protocol.text import one_line
-from natsbus.rules.secrets import refuse_secrets
+from natsbus.rules.secrets import find_secret
 
 LISTED = 5  # needs that one note spells out
 EXCERPT_CHARS = 200
@@ -59,16 +58,8 @@ def _line(each: RoomNeed) -> str:
     """Start with our own word, since some bots take the start of a line as a command."""
     need = each.need
     line = f"In “{inert(each.subject)}” ({each.room}): {inert(need.title)}"
-    if need.kind not in QUOTED_KINDS or not need.body or _holds_secret(need.body):
+    # A credential may have been let into the room, but must not leave the site.
+    if need.kind not in QUOTED_KINDS or not need.body or find_secret(need.body):
         return line
     text = one_line(need.body)
     return f"{line}: {inert(text[:EXCERPT_CHARS])}{'…' if len(text) > EXCERPT_CHARS else ''}"
-
-
-def _holds_secret(text: str) -> bool:
-    """A credential may have been let into the room, but must not leave the site."""
-    try:
-        refuse_secrets(text)
-    except BusError:
-        return True
-    return False
