@@ -6,7 +6,7 @@ import typer
 
 from natsbus import __version__
 from natsbus.cli import output
-from natsbus.cli.declare import COMMANDS, GROUPS, PANELS, CliCommand, expose_declared
+from natsbus.cli.declare import COMMANDS, GROUPS, PANELS, CliCommand, expose
 from natsbus.cli.overview import RootGroup
 from natsbus.cli.usage import refuse_misplaced_invite, usage_error
 from natsbus.cli.values import patch_typer
@@ -18,7 +18,7 @@ from natsbus.protocol.ops import all_operations
 import_all("natsbus.cli.commands")
 for op in all_operations():
     if op.command:
-        expose_declared(op, op.command)
+        expose(op, op.command)
 COMMANDS.sort(key=lambda command: (PANELS.index(command.panel), command.words))
 
 

@@ -1,8 +1,8 @@
-"""Making commands: `expose` an operation, with an action around it if need be, or write a `command`."""
+"""Making commands: `expose` what an operation declares, with an `action` if need be, or write a `command`."""
 
 import inspect
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from inspect import Parameter
 from pathlib import Path
@@ -24,7 +24,6 @@ Action = Callable[[Session, Any], Awaitable[Result | None]]
 RoomArgument = Annotated[str, typer.Argument(metavar="ROOM", help="A room's id, or an open topic's name.")]
 ChatroomId = Annotated[str | None, typer.Option("--chatroom-id", hidden=True)]  # Chatroom's spelling
 Model = Annotated[str, typer.Option(metavar="LABEL", help="A label for your model, which `status` shows.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class CliCommand:
     member: bool
     function: Callable[..., Any]  # takes a Session, and the parameters by name
     parameters: Callable[[], list[Parameter]]
+    asks: bool  # it takes --yes
     hidden: bool = False
 
     def callback(self) -> Callable[..., int]:
@@ -44,8 +44,10 @@ class CliCommand:
         Agents pass --as and --model to every command, so one with no use for them only hides them.
         """
         hidden = not self.member
-        parameters = [
-            *self.parameters(),
+        parameters = self.parameters()
+        if self.asks:
+            parameters.append(_option("yes", bool, False, "--yes", "-y", help="Do not ask first."))
+        parameters += [
             _option("name", str, "", "--as", help="The name to act under.", metavar="NAME", hidden=hidden),
             _option("as_json", bool, False, "--json", help="Print one JSON object."),
         ]
@@ -56,8 +58,10 @@ class CliCommand:
 
             add_completion(parameters)
 
-        def call(name: str, as_json: bool, unused_model: str = "", **arguments: Any) -> int:
-            return Session(name, as_json).run(self.function, arguments)
+        def call(
+            name: str, as_json: bool, yes: bool = False, unused_model: str = "", **arguments: Any
+        ) -> int:
+            return Session(name, as_json, yes).run(self.function, arguments)
 
         call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
@@ -66,10 +70,11 @@ class CliCommand:
 
 COMMANDS: list[CliCommand] = []
 GROUPS: dict[str, str] = {}  # the help for the first word of two-word commands
+ACTIONS: dict[str, Action] = {}  # by command: what it does in place of the plain call
 
 
 def command(
-    name: str, panel: Panel, example: str, *, member: bool = False, hidden: bool = False
+    name: str, panel: Panel, example: str, *, member: bool = False, asks: bool = False, hidden: bool = False
 ) -> Callable[[F], F]:
     """A function, sync or async, of a Session and typer parameters. A Result that it returns is printed."""
 
@@ -79,45 +84,33 @@ def command(
             return [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in rest]
 
         text = inspect.getdoc(function) or ""
-        COMMANDS.append(CliCommand(name.split(), panel, text, example, member, function, parameters, hidden))
+        COMMANDS.append(
+            CliCommand(name.split(), panel, text, example, member, function, parameters, asks, hidden)
+        )
         return function
 
     return register
 
 
-def expose(
-    name: str,
-    op: type[Op[Any]],
-    panel: Panel,
-    example: str,
-    *,
-    arguments: str = "room",
-    options: str = "",
-    fixed: Mapping[str, Any] | None = None,
-    defaults: Mapping[str, Any] | None = None,
-    text: str = "",
-    help: str = "",
-    team: bool = False,
-    asks: bool = False,
-    action: Action | None = None,
-) -> None:
-    """A command from an operation's declaration.
+def action(*names: str) -> Callable[[Action], None]:
+    """A function of a Session and the operation, which these exposed commands run in place of the call."""
+    return lambda function: ACTIONS.update(dict.fromkeys(names, function))
 
-    `arguments` and `options` name its fields; `field:flag` spells an option another way. The `text` field
-    may come from a file or stdin. A `team` command takes `--chatroom-id`.
-    `asks` adds `--yes`. An `action` replaces the plain call.
-    """
+
+def expose(op: type[Op[Any]], declared: AsCommand) -> None:
+    """A command from an operation's declaration."""
+    arguments, text, example = declared.arguments.split(), declared.text, declared.example
 
     def parameters() -> list[Parameter]:
         fields = dict(fields_of(op))
-        for key, value in (defaults or {}).items():
+        for key, value in declared.defaults.items():
             fields[key] = fields[key]._replace(default=value)
         if text:
             fields[text] = fields[text]._replace(required=False)
-        if team:  # with --chatroom-id, each argument stands one place earlier
-            fields |= {key: fields[key]._replace(required=False) for key in arguments.split()}
-        made = [_parameter(fields[key]) for key in arguments.split()]
-        for option in options.split():
+        if declared.team:  # with --chatroom-id, each argument stands one place earlier
+            fields |= {key: fields[key]._replace(required=False) for key in arguments}
+        made = [_parameter(fields[key]) for key in arguments]
+        for option in declared.options.split():
             key, _, flag = option.partition(":")
             made.append(_parameter(fields[key], flag or key))
         if text:
@@ -125,38 +118,31 @@ def expose(
             made.append(_option("file", Path | None, None, "--file", help=meaning))
         if "model" in fields:
             made.append(_keyword("model", Model, ""))
-        if team:
+        if declared.team:
             made.append(_keyword("chatroom_id", ChatroomId, None))
-        if asks:
-            made.append(_keyword("yes", Yes, False))
         return made
 
     async def function(session: Session, **given: Any) -> Result | None:
-        session.yes = given.pop("yes", False)
-        if team:
-            _settle_room(given, op, arguments.split())
+        if declared.team:
+            _settle_room(given, op, arguments)
         if text:
-            where = f"as in `natsbus {example}`" if text in arguments.split() else f"with --{text}"
+            where = f"as in `natsbus {example}`" if text in arguments else f"with --{text}"
             given[text] = read_text(given[text], given.pop("file"), text, where, attaches="files" in given)
-        for key in arguments.split():  # typer cannot require them of a team command
+        for key in arguments:  # typer cannot require them of a team command
             if given[key] is None and fields_of(op)[key].required:
                 raise BusError(
                     "invalid", f"Missing argument {key.upper()!r}.", f"Such as `natsbus {example}`."
                 )
-        values = {key: value for key, value in given.items() if value != []} | dict(fixed or {})
-        return await (action or Session.call)(session, build(op, values))
+        values = {key: value for key, value in given.items() if value != []} | dict(declared.fixed)
+        if declared.paged:
+            session.bus.page = session.settings.page_bytes
+        return await ACTIONS.get(declared.name, Session.call)(session, build(op, values))
 
     member = not (op.access == "owner" or op.local_only)
+    words, summary = declared.name.split(), declared.help or op.__doc__ or ""
     COMMANDS.append(
-        CliCommand(name.split(), panel, help or op.__doc__ or "", example, member, function, parameters)
+        CliCommand(words, declared.panel, summary, example, member, function, parameters, declared.asks)
     )
-
-
-def expose_declared(op: type[Op[Any]], declared: AsCommand) -> None:
-    """The command that an operation declares for itself."""
-    given = declared._asdict()
-    action = Session.call_for_a_page if given.pop("paged") else None
-    expose(op=op, action=action, **given)
 
 
 def team_room(first: str | None, option: str | None) -> tuple[str, list[str]]:

@@ -73,7 +73,7 @@ def lines(result: Result) -> Iterable[str]:
         if name not in tables and (text := cell(value)):
             yield f"{styled(name.replace('_', ' ') + ':', dim=True)} {text}"
     for rows in tables.values():
-        yield from entry_lines(rows) if isinstance(rows[0], Entry) else table([asdict(row) for row in rows])
+        yield from entry_lines(rows) if isinstance(rows[0], Entry) else table(rows)
 
 
 def entry_lines(entries: Iterable[Entry]) -> Iterable[str]:
@@ -90,8 +90,9 @@ def _colour(entry: Entry) -> str:
     return "cyan" if entry.kind == "message" else "yellow"
 
 
-def table(rows: Sequence[dict[str, Any]]) -> Iterable[str]:
+def table(records: Sequence[Struct | dict[str, Any]]) -> Iterable[str]:
     """Columns that are empty in every row are left out."""
+    rows = [asdict(record) if isinstance(record, Struct) else record for record in records]
     if not rows:
         return
     columns = []

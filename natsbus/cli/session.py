@@ -81,11 +81,6 @@ class Session:
         """Refuse the start of an id, where a slip would destroy or a new topic's name might be one."""
         self.bus.room_prefixes = False
 
-    async def call_for_a_page(self, op: Op[R]) -> R:
-        """Ask for one page, since hosts cut long output and what is printed counts as read."""
-        self.bus.page = self.settings.page_bytes
-        return await self.bus.call(op)
-
     async def call_for_all(self, op: Any) -> Any:
         """Fetch every page of a list, and join them in one result."""
         whole = result = await self.bus.call(op)

@@ -1,7 +1,7 @@
 """How an operation is offered as a command and as an MCP tool."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Panel = Literal[
     "Start", "Rooms", "Talk", "Teams", "For the person", "Agent hosts", "Machines and sites", "The hub"
@@ -18,6 +18,10 @@ class AsCommand(NamedTuple):
     text: str = ""  # the field that may come from a file or stdin
     team: bool = False  # it takes `--chatroom-id`
     paged: bool = False  # it prints one page of entries, since hosts cut long output
+    asks: bool = False  # it takes `--yes`, since it may ask before it acts
+    help: str = ""  # in place of the operation's docstring
+    fixed: Mapping[str, Any] = {}  # fields that the command's name settles
+    defaults: Mapping[str, Any] = {}  # where they differ from the operation's
 
 
 class AsTool(NamedTuple):

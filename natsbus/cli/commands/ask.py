@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from msgspec.structs import asdict, replace
 
 from natsbus.cli import output
-from natsbus.cli.declare import expose
+from natsbus.cli.declare import action
 from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import agents as ops
 
 
+@action("agents")
 async def _agents(session: Session, op: ops.Agents) -> ops.AgentList:
     from natsbus.workflows.overview import from_sites, linked_sites
 
@@ -23,6 +24,7 @@ async def _agents(session: Session, op: ops.Agents) -> ops.AgentList:
     return listed
 
 
+@action("unlist")
 async def _unlist(session: Session, op: ops.Unlist) -> Result:
     try:
         return await session.call(op)
@@ -30,10 +32,6 @@ async def _unlist(session: Session, op: ops.Unlist) -> Result:
         if error.code != "name_taken" or not (await session.bus.site()).owner:
             raise
     return await session.call(replace(op, person=True))
-
-
-expose("agents", ops.Agents, "Talk", "agents", arguments="", action=_agents)
-expose("unlist", ops.Unlist, "For the person", "unlist backend", arguments="agent", action=_unlist)
 
 
 @output.lines.register

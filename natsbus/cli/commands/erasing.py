@@ -3,7 +3,7 @@
 from typing import TypeVar
 
 from natsbus.cli import output
-from natsbus.cli.declare import expose
+from natsbus.cli.declare import action
 from natsbus.cli.session import Session
 from natsbus.protocol.ops.erasing import Erasing, Redact, Redacted
 from natsbus.protocol.ops.overview import Status
@@ -13,6 +13,7 @@ from natsbus.protocol.seqs import count_between
 R = TypeVar("R", Deleted, Redacted)
 
 
+@action("delete")
 async def _delete(session: Session, op: Delete) -> Deleted:
     session.require_whole_ids()
     room = await session.call(Status(op.room))
@@ -21,6 +22,7 @@ async def _delete(session: Session, op: Delete) -> Deleted:
     return await _when_erased(session, await session.call(Delete(room.room)), op.destination)
 
 
+@action("redact")
 async def _redact(session: Session, op: Redact) -> Redacted:
     session.require_whole_ids()
     room = await session.call(Status(op.room))
@@ -37,7 +39,3 @@ async def _when_erased(session: Session, result: R, site: str) -> R:
             result.erased = True
             result.next = erasures.next
     return result
-
-
-expose("delete", Delete, "For the person", "delete ROOM", asks=True, action=_delete)
-expose("redact", Redact, "For the person", "redact ROOM 12", arguments="room seq", asks=True, action=_redact)

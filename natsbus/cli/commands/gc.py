@@ -5,11 +5,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from msgspec import Struct
-from msgspec.structs import asdict
 from typer import Option
 
 from natsbus.cli import output
-from natsbus.cli.declare import Yes, command
+from natsbus.cli.declare import command
 from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
@@ -33,12 +32,11 @@ class Collected(Result):
     deleted: int
 
 
-@command("gc", "For the person", "gc --older-than 90d")
+@command("gc", "For the person", "gc --older-than 90d", asks=True)
 async def gc(
     session: Session,
     older_than: Annotated[float, Option(min=0, max=OLDEST, help="How long ago a room ended, such as 90d.")],
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what it would delete.")] = False,
-    yes: Yes = False,
 ) -> Collected:
     """Delete the rooms that were closed or archived long ago. It shows them and asks first."""
     cutoff = datetime.now(UTC) - timedelta(seconds=older_than)
@@ -47,8 +45,8 @@ async def gc(
         return Collected(rooms, deleted=0, next=f"No room ended before {output.cell(cutoff)}.")
     if dry_run:
         return Collected(rooms, deleted=0, next="Leave out --dry-run to delete these.")
-    if not yes:
-        output.note("\n".join(_table(rooms)))
+    if not session.yes:
+        output.note("\n".join(output.table(rooms)))
         entries = sum(room.entries for room in rooms)
         session.confirm(
             f"delete {_count(len(rooms))} that ended before {output.cell(cutoff)}, with {entries:,} entries"
@@ -101,10 +99,6 @@ def _count(rooms: int) -> str:
     return "1 room" if rooms == 1 else f"{rooms:,} rooms"
 
 
-def _table(rooms: list[EndedRoom]) -> Iterable[str]:
-    return output.table([asdict(room) for room in rooms])
-
-
 @output.lines.register
 def _(result: Collected) -> Iterable[str]:
-    return [f"Deleted {_count(result.deleted)}."] if result.deleted else _table(result.rooms)
+    return [f"Deleted {_count(result.deleted)}."] if result.deleted else output.table(result.rooms)

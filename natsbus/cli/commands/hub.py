@@ -1,6 +1,6 @@
 """Starting and stopping the hub."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Option
 
@@ -9,9 +9,7 @@ from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops.overview import Ping
-
-if TYPE_CHECKING:
-    from natsbus.settings import Settings
+from natsbus.settings import Settings
 
 
 class Running(Result):
@@ -94,7 +92,7 @@ def up(
     return running
 
 
-def _running(settings: "Settings") -> Running:
+def _running(settings: Settings) -> Running:
     """Describe the hub, once its coordinator answers."""
     import asyncio
 

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from natsbus.cli.commands.machines import print_invite
-from natsbus.cli.declare import GROUPS, command, expose
+from natsbus.cli.declare import GROUPS, action, command
 from natsbus.cli.session import Session, read_text
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
@@ -16,27 +15,17 @@ from natsbus.protocol.ops.rooms import Share
 GROUPS["link"] = "Link this site to another, and share rooms with it."
 
 
+@action("link join")
 async def _join(session: Session, op: ops.LinkJoin) -> ops.Linked:
     from natsbus.workflows.links import join
 
     return await join(session.bus, read_text(op.invite, None, "invite"))
 
 
+@action("link remove")
 async def _remove(session: Session, op: ops.Unlink) -> ops.Unlinked:
     session.confirm(f"cut the link to {op.site} and remove its members")
     return await session.call(op)
-
-
-expose(
-    "link invite",
-    ops.LinkInvite,
-    "Machines and sites",
-    "link invite lab",
-    arguments="site",
-    options="url ttl",
-    action=print_invite,
-)
-expose("link join", ops.LinkJoin, "Machines and sites", "link join INVITE", arguments="invite", action=_join)
 
 
 @command("link share", "Machines and sites", "link share ROOM lab")
@@ -60,14 +49,3 @@ async def share(
     if agent:
         return await session.call(ShareAgent(agent, site, stop=stop))
     return await session.call(Share(words[0], site, stop=stop))
-
-
-expose(
-    "link remove",
-    ops.Unlink,
-    "Machines and sites",
-    "link remove lab",
-    arguments="site",
-    asks=True,
-    action=_remove,
-)

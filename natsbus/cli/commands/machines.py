@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 from typer import Argument, Option
 
 from natsbus.cli import output
-from natsbus.cli.declare import Yes, command, expose
+from natsbus.cli.declare import action, command
 from natsbus.cli.session import Session, read_text
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op, Result
@@ -20,7 +20,8 @@ Urls = Annotated[
 ]
 
 
-async def print_invite(session: Session, op: Op[ops.Invited]) -> Result | None:
+@action("invite", "link invite")
+async def _print_invite(session: Session, op: Op[ops.Invited]) -> Result | None:
     """The line alone goes to stdout, so that it can be piped."""
     invited = await session.call(op)
     if session.as_json:
@@ -31,6 +32,7 @@ async def print_invite(session: Session, op: Op[ops.Invited]) -> Result | None:
     return None
 
 
+@action("revoke")
 async def _revoke(session: Session, op: ops.Revoke) -> ops.Revoked:
     listed = (await session.call(ops.Machines())).machines
     if any(machine.name == op.machine.strip().lower() for machine in listed):  # else the hub refuses it
@@ -38,17 +40,7 @@ async def _revoke(session: Session, op: ops.Revoke) -> ops.Revoked:
     return await session.call(op)
 
 
-expose(
-    "invite",
-    ops.Invite,
-    "Machines and sites",
-    "invite laptop",
-    arguments="machine",
-    options="url owner ttl rooms:room",
-    action=print_invite,
-)
-
-
+@action("token")
 async def _print_token(session: Session, op: ops.Token) -> Result | None:
     issued = await session.call(op)
     if session.as_json:
@@ -62,34 +54,12 @@ async def _print_token(session: Session, op: ops.Token) -> Result | None:
     return None
 
 
-expose(
-    "token",
-    ops.Token,
-    "Machines and sites",
-    "token ci --ttl 30d",
-    arguments="machine",
-    options="rooms:room ttl url",
-    action=_print_token,
-)
-
-
 @command("enroll", "Machines and sites", "enroll INVITE")
 async def enroll(session: Session, invite: InviteArgument, url: Urls = None) -> Result:
     """Join this machine to a site, with the line that `natsbus invite` printed there."""
     from natsbus.client.enrol import enrol
 
     return await enrol(session.settings, read_text(invite, None, "invite"), url or ())
-
-
-expose(
-    "revoke",
-    ops.Revoke,
-    "Machines and sites",
-    "revoke laptop",
-    arguments="machine",
-    asks=True,
-    action=_revoke,
-)
 
 
 class SiteRow(Struct):
@@ -105,20 +75,19 @@ class Sites(Result):
     sites: list[SiteRow]
 
 
-@command("sites", "Machines and sites", "sites home --url new-hub.example:14222")
+@command("sites", "Machines and sites", "sites home --url new-hub.example:14222", asks=True)
 def sites(
     session: Session,
     site: Annotated[str, Argument(metavar="SITE", help="The one to change; else the default.")] = "",
     url: Urls = None,
     default: Annotated[bool, Option("--default", help="Use it where no site is named.")] = False,
     forget: Annotated[bool, Option("--forget", help="Leave it; a hub is set aside.")] = False,
-    yes: Yes = False,
 ) -> Sites:
     """List the sites that this machine belongs to, or change one."""
     from natsbus.client import enrol
     from natsbus.sites import known_sites, refuse_token, save_site, without_password
 
-    settings, session.yes = session.settings, yes
+    settings = session.settings
     if site or url or default or forget:
         refuse_token(settings)
         known = {} if settings.url else known_sites(settings)
@@ -155,7 +124,7 @@ def sites(
 @output.lines.register
 def _(result: ops.MachineList) -> Iterable[str]:
     yield output.styled(f"Site {result.site}", bold=True)
-    yield from output.table([asdict(machine) for machine in result.machines])
+    yield from output.table(result.machines)
     if result.links:
         yield ""
-        yield from output.table([asdict(link) for link in result.links])
+        yield from output.table(result.links)

@@ -9,7 +9,7 @@ import msgspec
 from typer import Argument, Option
 
 from natsbus.cli import output
-from natsbus.cli.declare import Yes, command
+from natsbus.cli.declare import command
 from natsbus.cli.session import Session
 from natsbus.files import write_private
 from natsbus.protocol.errors import BusError
@@ -85,7 +85,7 @@ async def metrics(session: Session) -> Result | None:
     return None
 
 
-@command("backup", "The hub", "backup site.backup")
+@command("backup", "The hub", "backup site.backup", asks=True)
 async def backup(
     session: Session,
     file: File,
@@ -93,7 +93,6 @@ async def backup(
         bool, Option("--move", help="Stop serving here first, so that nothing is left behind.")
     ] = False,
     damaged: Damaged = False,
-    yes: Yes = False,
 ) -> BackedUp:
     """Save the site's rooms, cursors, enrolments and keys to one file, while it runs."""
     from natsbus.coordinator.transfer.progress import Progress
@@ -101,7 +100,7 @@ async def backup(
     from natsbus.protocol.ops.overview import Ping
     from natsbus.sites import known_sites
 
-    session.yes, file = yes, file.expanduser().absolute()
+    file = file.expanduser().absolute()
     if not file.parent.is_dir() or (file.exists() and not file.is_file()):
         raise BusError(
             "invalid", f"{file} cannot be written as a file.", "Name a file in a folder that exists."
@@ -122,7 +121,7 @@ async def backup(
     )
 
 
-@command("restore", "The hub", "restore site.backup --listen 0.0.0.0:14222")
+@command("restore", "The hub", "restore site.backup --listen 0.0.0.0:14222", asks=True)
 async def restore(
     session: Session,
     file: File,
@@ -132,7 +131,6 @@ async def restore(
     ] = None,
     node: Annotated[str, Option(metavar="HOST:PORT", help="Which of them, where that is unclear.")] = "",
     damaged: Damaged = False,
-    yes: Yes = False,
 ) -> Restored:
     """Make this machine the hub of the site in a backup, or one node of a cluster for it."""
     from natsbus.coordinator.transfer.progress import Progress
@@ -145,7 +143,7 @@ async def restore(
     from natsbus.logs import log_to
     from natsbus.sites import refuse_token
 
-    settings, session.yes = session.settings, yes
+    settings = session.settings
     refuse_token(settings)
     if (cluster and listen) or (node and not cluster) or (settings.url and (cluster or listen)):
         fix = "Give --listen for one hub, or --cluster and perhaps --node, or neither with NATSBUS_URL."

@@ -51,18 +51,13 @@ async def web(
 @command("needs", "For the person", "needs")
 async def needs(session: Session) -> Result:
     """List what waits for you in every room, the oldest first, each with the command that answers it."""
-    bus = session.bus.named("")
-    found: dict[tuple[str, str], Need] = {}
-    skip = 0
-    while True:
-        page = await bus.call(Needs(skip))
-        found |= {(need.room, need.id): need for need in page.needs}  # a new need shifts the pages
-        skip += len(page.needs)
-        if not page.more:
-            step = page.next
-            if found and not session.as_json:
-                step = "Run the command under each, or answer in the console: `natsbus web`."
-            return NeedList(list(found.values()), more=False, next=step)
+    session.bus.name = ""
+    listed: NeedList = await session.call_for_all(Needs())
+    unique = {(need.room, need.id): need for need in listed.needs}  # a new need shifts the pages
+    listed.needs = list(unique.values())
+    if listed.needs and not session.as_json:
+        listed.next = "Run the command under each, or answer in the console: `natsbus web`."
+    return listed
 
 
 @output.lines.register

@@ -5,14 +5,16 @@ from collections.abc import Iterable
 from msgspec.structs import asdict, replace
 
 from natsbus.cli import output
-from natsbus.cli.declare import expose
+from natsbus.cli.declare import ACTIONS, action, expose
 from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import overview
 from natsbus.protocol.ops import rooms as ops
 from natsbus.protocol.text import one_line
+from natsbus.protocol.views import AsCommand
 
 
+@action("close", "extend")
 async def _vote(session: Session, op: ops.Vote) -> ops.Voted:
     if op.force:
         session.require_whole_ids()
@@ -20,13 +22,14 @@ async def _vote(session: Session, op: ops.Vote) -> ops.Voted:
             f"turn down the vote in {op.room}" if op.reject else f"{op.motion} {op.room} with no vote"
         )
     try:
-        return await session.call_for_a_page(op)
+        return await session.call(op)
     except BusError as error:
         if error.code == "not_a_member" and not session.settings.name:
             error.next += " To decide it as the person, add --force."
         raise
 
 
+@action("pause", "wake")
 async def _as_member_or_person(session: Session, op: ops.Signal) -> ops.Changed:
     try:
         return await session.call(op)
@@ -36,6 +39,7 @@ async def _as_member_or_person(session: Session, op: ops.Signal) -> ops.Changed:
     return await session.call(replace(op, person=True))
 
 
+@action("list")
 async def _list(session: Session, op: overview.Rooms) -> overview.RoomList | None:
     listed: overview.RoomList = await session.call_for_all(op)
     if listed.rooms or session.as_json or not (op.state or op.text):
@@ -44,60 +48,37 @@ async def _list(session: Session, op: overview.Rooms) -> overview.RoomList | Non
     return None
 
 
+@action("prune")
 async def _prune(session: Session, op: ops.Prune) -> ops.Removed:
     session.require_whole_ids()
     session.confirm(f"remove the stale members of {op.room}", only_on_a_terminal=True)
     return await session.call(op)
 
 
+@action("evict")
 async def _evict(session: Session, op: ops.Evict) -> ops.Removed:
     session.confirm(f"remove {op.member} from {op.room}")
     return await session.call(op)
 
 
-expose(
-    "list",
-    overview.Rooms,
-    "Rooms",
-    "list --state open --text token",
-    arguments="",
-    options="all state text",
-    action=_list,
-)
-expose("who", overview.Who, "Rooms", "who", arguments="", action=Session.call_for_all)
+ACTIONS["who"] = Session.call_for_all
 for motion, text in (("close", "close the room"), ("extend", "raise the room's cap by 20")):
-    expose(
+    declared = AsCommand(
         motion,
-        ops.Vote,
         "Rooms",
         f"{motion} ROOM --as backend --seen 7",
         help=f"Vote to {text}. It takes every member that is not stale.",
         options="seen reason force reject",
         fixed={"motion": motion},
+        paged=True,
         asks=True,
-        action=_vote,
     )
+    expose(ops.Vote, declared)
 for signal, text in (("pause", "Stop messages until someone wakes the room."), ("wake", "End a pause.")):
-    expose(
-        signal,
-        ops.Signal,
-        "Rooms",
-        f"{signal} ROOM",
-        help=text,
-        options="text:reason",
-        fixed={"type": signal},
-        action=_as_member_or_person,
+    declared = AsCommand(
+        signal, "Rooms", f"{signal} ROOM", help=text, options="text:reason", fixed={"type": signal}
     )
-expose("prune", ops.Prune, "Rooms", "prune ROOM", asks=True, action=_prune)
-expose(
-    "evict",
-    ops.Evict,
-    "For the person",
-    "evict ROOM backend",
-    arguments="room member",
-    asks=True,
-    action=_evict,
-)
+    expose(ops.Signal, declared)
 
 
 @output.lines.register
@@ -122,7 +103,7 @@ def _(result: overview.RoomStatus) -> Iterable[str]:
     unit = "message" if result.messages == 1 and not cap else "messages"
     count = "" if result.team and not result.messages else f", {result.messages}{cap} {unit}"
     yield f"{result.kind}, {result.state}{reason}{count}"
-    yield from output.table([asdict(member) for member in result.members])
+    yield from output.table(result.members)
     for ballot in result.ballots:
         yield f"To {ballot.motion}: {ballot.votes} of {ballot.needed} votes ({output.cell(ballot.voters)})"
     for question in result.questions:

@@ -6,29 +6,19 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from natsbus.cli import output
-from natsbus.cli.declare import expose
+from natsbus.cli.declare import action
 from natsbus.cli.session import Session
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.ops.search import Found, Hit, Search
 from natsbus.protocol.text import byline, escape_controls, quoted
 
 
+@action("search")
 async def _search(session: Session, op: Search) -> Found:
     """Dates are in this machine's zone, as the times that it prints are."""
     since, until = (moment.isoformat() if moment else "" for moment in op.period(None))
     details = op.details or not session.as_json
     return await session.call(replace(op, since=since, until=until, details=details))
-
-
-expose(
-    "search",
-    Search,
-    "Talk",
-    "search src/auth/token.py --sender backend --since 2026-03-01",
-    arguments="query",
-    options="room sender type since until mode limit bodies details",
-    action=_search,
-)
 
 
 @output.lines.register

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from typer import Argument, Option
 
 from natsbus.cli import output
-from natsbus.cli.declare import RoomArgument, command, expose
+from natsbus.cli.declare import RoomArgument, action, command
 from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
@@ -56,6 +56,7 @@ async def poll(
             await session.acknowledge(delivery)
 
 
+@action("inbox")
 async def _inbox(session: Session, op: ops.Inbox) -> ops.Mail:
     """With no name the caller may be the person, or an agent in a subfolder, so say what else awaits."""
     mail = await session.call(op)
@@ -78,9 +79,6 @@ async def _name_above_with_mail(session: Session) -> str:
         if (await session.bus.named(name).inbox(known={})).rooms:
             return name
     return ""
-
-
-expose("inbox", ops.Inbox, "Talk", "inbox --as backend", arguments="", options="timeout all", action=_inbox)
 
 
 @command("recap", "Talk", "recap ROOM --format markdown", member=True)

@@ -4,96 +4,42 @@ from collections.abc import Iterable
 
 from natsbus.cli import output
 from natsbus.cli.commands.board import stuck_lines, task_lines, task_table, text_lines
-from natsbus.cli.declare import GROUPS, expose
+from natsbus.cli.declare import ACTIONS, GROUPS, action, expose
 from natsbus.cli.session import Session
-from natsbus.protocol.limits import WAIT_MAX
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.ops.board import Backlog, BacklogResult
-from natsbus.protocol.ops.steering import Complete, Dismiss, Reassign
+from natsbus.protocol.ops.steering import Complete
 from natsbus.protocol.text import escape_controls, one_line
+from natsbus.protocol.views import AsCommand
 
 
+@action("complete")
 async def _complete(session: Session, op: Complete) -> Result:
     session.confirm(f"end {op.room}", only_on_a_terminal=True)
     return await session.call(op)
 
 
-expose(
-    "get-next-task",
-    ops.NextTask,
-    "Teams",
-    "get-next-task ROOM --role builder",
-    options="role timeout",
-    defaults={"timeout": WAIT_MAX},
-    team=True,
-)
-expose(
-    "delegate",
-    ops.Delegate,
-    "Teams",
-    'delegate ROOM --role manager --next-role tester --message "Try the login" --after t2',
-    options="role next_role message after key allow_secret files:attach",
-    text="message",
-    team=True,
-)
-expose(
-    "handoff",
-    ops.Handoff,
-    "Teams",
-    'handoff ROOM --role builder --next-role reviewer --message "Done; see tests/test_login.py"',
-    options="role next_role message task_id allow_secret files:attach",
-    text="message",
-    team=True,
-)
-expose(
-    "get-system-prompt",
-    ops.SystemPrompt,
-    "Teams",
-    "get-system-prompt ROOM --role builder",
-    options="role",
-    team=True,
-)
-expose(
-    "reassign",
-    Reassign,
-    "Teams",
-    "reassign ROOM t12 --agent builder-2",
-    arguments="room task_id",
-    options="agent role",
-    team=True,
-)
-expose(
-    "dismiss",
-    Dismiss,
-    "Teams",
-    "dismiss ROOM t12",
-    arguments="room task_id",
-    options="role",
-    team=True,
-)
-expose("complete", Complete, "Teams", "complete ROOM", team=True, asks=True, action=_complete)
-
 GROUPS["backlog"] = "Keep a team's work for later."
-for action, text, options, example in (
+ACTIONS["backlog list"] = Session.call_for_all
+for verb, text, options, example in (
     ("list", "List the backlog, the highest priority first.", "done", ""),
     ("add", "Add an item.", "content priority key allow_secret", ' --content "Cache the avatars"'),
     ("complete", "Mark an item as done.", "task_id", " --task-id t12"),
     ("reopen", "Put a finished item back.", "task_id priority", " --task-id t12"),
     ("promote", "Make an item a task for the entry role.", "task_id", " --task-id t12"),
 ):
-    expose(
-        f"backlog {action}",
-        Backlog,
+    declared = AsCommand(
+        f"backlog {verb}",
         "Teams",
-        f"backlog {action} ROOM --role builder{example}",
+        f"backlog {verb} ROOM --role builder{example}",
         help=text,
         options=f"role {options}",
-        fixed={"action": action},
-        text="content" if action == "add" else "",
+        fixed={"action": verb},
+        text="content" if verb == "add" else "",
         team=True,
-        action=Session.call_for_all if action == "list" else None,
     )
+    expose(Backlog, declared)
 
 
 def _outcomes(title: str, outcomes: list[ops.Outcome]) -> Iterable[str]:

@@ -69,8 +69,8 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
     is_presence: ClassVar[bool] = True  # asking for it shows that a member is alive
     admits_opener: ClassVar[bool] = False  # a caller that `joins_opened` joins its own room by it
     open_in_topics: ClassVar[bool] = False  # in a topic it needs no membership
-    command: ClassVar[AsCommand | None] = None  # one that does more than call it is in `cli/commands/`
-    tool: ClassVar[AsTool | None] = None  # and such a tool in `mcp/tools/`
+    command: ClassVar[AsCommand | None] = None  # what it does beyond the call is in `cli/commands/`
+    tool: ClassVar[AsTool | None] = None  # a tool that does more than call it is in `mcp/tools/`
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

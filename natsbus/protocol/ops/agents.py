@@ -49,6 +49,7 @@ class Agents(Op[AgentList], frozen=True):
     verb = "agents"
     access = "reader"
     guests = True  # who get an empty list, so that their `status` works
+    command = AsCommand("agents", "Talk", "agents", arguments="")
 
     skip: Annotated[int, Meta(ge=0, description="Leave out this many from the start.")] = 0
 
@@ -101,6 +102,7 @@ class Unlist(Op[Result], frozen=True):
     verb = "unlist"
     access = "reader"
     local_only = writes = idempotent = True
+    command = AsCommand("unlist", "For the person", "unlist backend", arguments="agent")
 
     agent: AgentName
     person: Annotated[bool, Meta(description="As the person, who may unlist any machine's.")] = False

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from natsbus.protocol.limits import SEQ_MAX
 from natsbus.protocol.ops import Op, Result, RoomRef, Timeout
+from natsbus.protocol.views import AsCommand
 
 
 class Redacted(Result):
@@ -21,6 +22,7 @@ class Redact(Op[Redacted], frozen=True):
     verb = "redact"
     access = "owner"
     writes = idempotent = destroys = True
+    command = AsCommand("redact", "For the person", "redact ROOM 12", arguments="room seq", asks=True)
 
     room: RoomRef
     seq: Annotated[int, Meta(ge=1, le=SEQ_MAX, description="The entry to erase.")]

@@ -17,6 +17,9 @@ class LinkInvite(Op[Invited], frozen=True):
     verb = "link_invite"
     access = "owner"
     writes = True
+    command = AsCommand(
+        "link invite", "Machines and sites", "link invite lab", arguments="site", options="url ttl"
+    )
 
     site: SiteName
     url: Addresses = field(default_factory=list)
@@ -33,6 +36,7 @@ class LinkJoin(Op[Linked], frozen=True):
     verb = "link_join"
     access = "owner"
     writes = True
+    command = AsCommand("link join", "Machines and sites", "link join INVITE", arguments="invite")
 
     invite: Annotated[str, Meta(max_length=16384, description="The line that was printed; - is stdin.")]
 
@@ -62,5 +66,6 @@ class Unlink(Op[Unlinked], frozen=True):
     verb = "unlink"
     access = "owner"
     writes = True
+    command = AsCommand("link remove", "Machines and sites", "link remove lab", arguments="site", asks=True)
 
     site: SiteName

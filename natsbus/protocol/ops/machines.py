@@ -38,6 +38,13 @@ class Invite(Op[Invited], frozen=True):
     verb = "invite"
     access = "owner"
     writes = True
+    command = AsCommand(
+        "invite",
+        "Machines and sites",
+        "invite laptop",
+        arguments="machine",
+        options="url owner ttl rooms:room",
+    )
 
     machine: Annotated[Line, Meta(description="The name that the machine will have.")]
     url: Addresses = field(default_factory=list)
@@ -67,6 +74,9 @@ class Token(Op[IssuedToken], frozen=True):
         30 * 86400
     )
     url: Addresses = field(default_factory=list)
+    command = AsCommand(
+        "token", "Machines and sites", "token ci --ttl 30d", arguments="machine", options="rooms:room ttl url"
+    )
 
 
 class Granted(Result):
@@ -185,5 +195,6 @@ class Revoke(Op[Revoked], frozen=True):
     verb = "revoke"
     access = "owner"
     writes = True
+    command = AsCommand("revoke", "Machines and sites", "revoke laptop", arguments="machine", asks=True)
 
     machine: Annotated[Line, Meta(description="The machine's name.")]

@@ -115,6 +115,9 @@ class Rooms(Op[RoomList], frozen=True):
     verb = "rooms"
     access = "reader"
     guests = True
+    command = AsCommand(
+        "list", "Rooms", "list --state open --text token", arguments="", options="all state text"
+    )
 
     all: Annotated[bool, Meta(description="Include archived rooms.")] = False
     subject: Annotated[Line, Meta(description="Only rooms with exactly this subject or name.")] = ""
@@ -135,6 +138,7 @@ class Who(Op[MemberList], frozen=True):
     verb = "who"
     access = "reader"
     guests = True
+    command = AsCommand("who", "Rooms", "who", arguments="")
 
     skip: Annotated[int, Meta(ge=0, description="Leave out this many from the start.")] = 0
 

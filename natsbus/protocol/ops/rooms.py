@@ -113,6 +113,7 @@ class Prune(Op[Removed], frozen=True):
     verb = "prune"
     access = "reader"
     writes = local_only = True
+    command = AsCommand("prune", "Rooms", "prune ROOM", asks=True)
 
     room: RoomRef
     person: bool = False
@@ -125,6 +126,7 @@ class Evict(Op[Removed], frozen=True):
     verb = "evict"
     access = "owner"
     writes = destroys = True
+    command = AsCommand("evict", "For the person", "evict ROOM backend", arguments="room member", asks=True)
 
     room: RoomRef
     member: Annotated[Name, Meta(description="The member's name.")]
@@ -205,6 +207,7 @@ class Delete(Op[Deleted], frozen=True):
     verb = "delete"
     access = "owner"
     writes = destroys = True
+    command = AsCommand("delete", "For the person", "delete ROOM", asks=True)
 
     room: RoomRef
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from natsbus.protocol.entries import EntryKind
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Line, Name, Op, Result, RoomRef
-from natsbus.protocol.views import AsTool
+from natsbus.protocol.views import AsCommand, AsTool
 
 QUERY_CHARS = 1000
 HITS = 200
@@ -50,6 +50,13 @@ class Search(Op[Found], frozen=True):
 
     verb = "search"
     access = "reader"
+    command = AsCommand(
+        "search",
+        "Talk",
+        "search src/auth/token.py --sender backend --since 2026-03-01",
+        arguments="query",
+        options="room sender type since until mode limit bodies details",
+    )
     tool = AsTool(
         "search",
         "query room sender type since until mode",

@@ -26,6 +26,9 @@ class Dismiss(Op[TaskResult], frozen=True):
     verb = "dismiss"
     access = "member"
     writes = True
+    command = AsCommand(
+        "dismiss", "Teams", "dismiss ROOM t12", arguments="room task_id", options="role", team=True
+    )
 
     room: RoomRef
     task_id: TaskId
@@ -43,6 +46,14 @@ class Reassign(Op[TaskResult], frozen=True):
     verb = "reassign"
     access = "member"
     writes = True
+    command = AsCommand(
+        "reassign",
+        "Teams",
+        "reassign ROOM t12 --agent builder-2",
+        arguments="room task_id",
+        options="agent role",
+        team=True,
+    )
 
     room: RoomRef
     task_id: TaskId
@@ -80,6 +91,7 @@ class Complete(Op[Changed], frozen=True):
     verb = "complete"
     access = "owner"
     writes = destroys = True
+    command = AsCommand("complete", "Teams", "complete ROOM", team=True, asks=True)
 
     room: RoomRef
 

@@ -225,6 +225,7 @@ class Inbox(Op[Mail], frozen=True):
     access = "reader"
     guests = True
     waits = True
+    command = AsCommand("inbox", "Talk", "inbox --as backend", arguments="", options="timeout all")
     tool = AsTool("inbox", "timeout", "reads")
 
     timeout: Timeout = 0

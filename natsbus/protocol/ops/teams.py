@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from natsbus.protocol import limits
 from natsbus.protocol.entries import AttachedFile
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.limits import WAIT_MAX
 from natsbus.protocol.ops import AllowSecret, Joining, Line, Op, Result, RoomRef, Timeout, check_body
 from natsbus.protocol.ops.files import Paths, Upload
 from natsbus.protocol.ops.talk import Key, WaitStatus
@@ -125,6 +126,14 @@ class NextTask(Op[Assignment], frozen=True):
     verb = "next_task"
     access = "joiner"
     writes = idempotent = waits = True
+    command = AsCommand(
+        "get-next-task",
+        "Teams",
+        "get-next-task ROOM --role builder",
+        options="role timeout",
+        defaults={"timeout": WAIT_MAX},
+        team=True,
+    )
 
     room: RoomRef
     role: Role
@@ -144,6 +153,14 @@ class Delegate(Op[TaskResult], frozen=True):
     verb = "delegate"
     access = "member"
     writes = keyed = True
+    command = AsCommand(
+        "delegate",
+        "Teams",
+        'delegate ROOM --role manager --next-role tester --message "Try the login" --after t2',
+        options="role next_role message after key allow_secret files:attach",
+        text="message",
+        team=True,
+    )
 
     room: RoomRef
     role: Role
@@ -166,6 +183,14 @@ class Handoff(Op[TaskResult], frozen=True):
     verb = "handoff"
     access = "member"
     writes = True
+    command = AsCommand(
+        "handoff",
+        "Teams",
+        'handoff ROOM --role builder --next-role reviewer --message "Done; see tests/test_login.py"',
+        options="role next_role message task_id allow_secret files:attach",
+        text="message",
+        team=True,
+    )
     tool = AsTool("handoff", "room role message next_role task_id allow_secret files")
 
     room: RoomRef
@@ -192,6 +217,9 @@ class SystemPrompt(Op[Prompt], frozen=True):
 
     verb = "system_prompt"
     access = "reader"
+    command = AsCommand(
+        "get-system-prompt", "Teams", "get-system-prompt ROOM --role builder", options="role", team=True
+    )
 
     room: RoomRef
     role: Role
