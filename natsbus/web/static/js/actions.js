@@ -19,7 +19,7 @@ async function agreed(warning, label) {
   const shown = await warning();
   if (!(await confirmed(...shown, label))) return false;
   if (`${await warning()}` === `${shown}`) return true;
-  throw new Refusal({ code: "conflict", message: "That changed while you were asked, so nothing was done." });
+  throw new Refusal("conflict", "That changed while you were asked, so nothing was done.");
 }
 
 /**

@@ -3,9 +3,9 @@
 const POLL_MS = 4000;
 
 export class Refusal extends Error {
-  constructor(error) {
-    super();
-    Object.assign(this, error);
+  constructor(code, message, details) {
+    super(message);
+    Object.assign(this, { code, ...details });
   }
 }
 
@@ -28,14 +28,9 @@ export async function call(verb, args = {}, files = []) {
       .catch((error) => (response.status === 413 ? { error: tooLarge } : Promise.reject(error)));
   } catch {
     const next = "Check that `natsbus web` is still running.";
-    throw new Refusal({
-      code: "unavailable",
-      cause: "console",
-      message: "The console’s server does not answer.",
-      next,
-    });
+    throw new Refusal("unavailable", "The console’s server does not answer.", { cause: "console", next });
   }
-  if (answer.error) throw new Refusal(answer.error);
+  if (answer.error) throw new Refusal(answer.error.code, answer.error.message, answer.error);
   return answer;
 }
 

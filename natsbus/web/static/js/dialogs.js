@@ -10,7 +10,7 @@ let complaint = null; // `{ element, lasts() }` of the refusal on show
 
 export function dialog(title, ...content) {
   const close = iconButton("cross", "Dismiss", () => element.close());
-  const element = h("dialog", { "aria-label": title }, h("header", h("h2", title), close), content);
+  const element = h("dialog", { "aria-label": title }, h("header.spread", h("h2", title), close), content);
   element.onclose = () => element.remove();
   document.body.append(element);
   element.showModal();
@@ -27,7 +27,7 @@ export function confirmed(title, text, label) {
 }
 
 export function toast(text) {
-  const element = h(".toast", icon("check"), h("p", text));
+  const element = h(".toast.card", icon("check"), h("p", text));
   document.querySelector("#toasts").replaceChildren(element);
   setTimeout(() => element.remove(), TOAST_MS);
 }
@@ -35,7 +35,7 @@ export function toast(text) {
 /** Show a refusal until it is dismissed, its cause has gone or the view changes. */
 export function complain(error, room) {
   const close = iconButton("cross", "Dismiss", () => element.remove());
-  const element = h(".toast.bad", icon("warning"), h("p", explained(error)), close);
+  const element = h(".toast.card.bad", icon("warning"), h("p", explained(error)), close);
   document.querySelector("#toasts").replaceChildren(element);
   complaint = { ...problem(error, room), element };
 }

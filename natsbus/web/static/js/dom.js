@@ -62,14 +62,10 @@ export const onShow = (selector) =>
  */
 export function paint(parent, ...children) {
   const kind = (node) => `${node.nodeName} ${node.dataset?.key ?? node.classList?.[0]}`;
-  const spare = Map.groupBy(parent.childNodes, kind);
   const fresh = nodes(children);
   const standing = new Set(fresh.filter((node) => node.parentNode === parent));
-  for (const [name, group] of spare)
-    spare.set(
-      name,
-      group.filter((node) => !standing.has(node)),
-    );
+  const others = [...parent.childNodes].filter((node) => !standing.has(node));
+  const spare = Map.groupBy(others, kind);
   const wanted = fresh.map((node) =>
     standing.has(node) ? node : patch(spare.get(kind(node))?.shift(), node),
   );

@@ -45,7 +45,7 @@ export function detach(id, file) {
 export async function bytesOf(file) {
   const kept = await (await shelf()).match(address(file));
   if (kept) return new File([await kept.blob()], file.name);
-  throw new Refusal({ code: "invalid", message: `The browser no longer has ${file.name}. Attach it again.` });
+  throw new Refusal("invalid", `The browser no longer has ${file.name}. Attach it again.`);
 }
 
 /** An answer that was begun in the room's own box is the draft of that question's card too. */

@@ -29,7 +29,7 @@ export function entryFiles(room, { seq, files = [] }) {
 
 /** Add files to a draft. Those past a limit are refused before they are read. */
 export async function addFiles(id, files) {
-  const refuse = (message) => complain(new Refusal({ code: "too_large", message }));
+  const refuse = (message) => complain(new Refusal("too_large", message));
   const large = files.find(({ size }) => size > FILE_BYTES);
   if (large) return refuse(`${large.name} is past the limit of ${byteSize(FILE_BYTES)} for a file.`);
   if (draftOf(id).files.length + files.length > FILES)

@@ -69,7 +69,7 @@ export const capMeter = ({ messages, hard_cap }) =>
 export const prose = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
 
 export const empty = (symbol, title, text, ...more) =>
-  h(".empty", h("span.empty-icon", icon(symbol)), h("h2", title), h("p", prose(text)), more);
+  h(".empty", h("span.need-icon.accent", icon(symbol)), h("h2", title), h("p", prose(text)), more);
 
 /** What stands in for a view until its first answer. */
 export function pending(error) {
@@ -87,7 +87,7 @@ export function pending(error) {
 export const scroll = (...content) => h(".scroll", { tabindex: -1 }, content);
 
 export const page = (title, lead, actions, ...content) =>
-  h(".page", h("header.page-head", h("div", h("h1", title), h("p", lead)), actions), content);
+  h(".page", h("header.page-head.spread", h("div", h("h1", title), h("p", lead)), actions), content);
 
 export const field = (label, control, help) =>
   h("label.field", h("span", label), control, help && h("small", help));
@@ -95,7 +95,7 @@ export const field = (label, control, help) =>
 export function filterBox(label, placeholder, current, change) {
   const oninput = ({ target }) => change(target.value);
   return h(
-    ".search-box",
+    ".search-box.card",
     icon("search"),
     h("input", { type: "search", "aria-label": label, placeholder, current, oninput }),
   );
@@ -110,19 +110,8 @@ export const select = (attributes, options) =>
   );
 
 export function table(headings, rows) {
-  const cells = (row) => row.map((cell, place) => h("td", { "data-label": headings[place] }, cell));
-  return h(
-    "table.rows.card",
-    h(
-      "thead",
-      h(
-        "tr",
-        headings.map((heading) => h("th", heading)),
-      ),
-    ),
-    h(
-      "tbody",
-      rows.map((row) => h("tr", cells(row))),
-    ),
-  );
+  const heading = (text) => h("th", text);
+  const cell = (content, place) => h("td", { "data-label": headings[place] }, content);
+  const row = (cells) => h("tr", cells.map(cell));
+  return h("table.rows.card", h("thead", h("tr", headings.map(heading))), h("tbody", rows.map(row)));
 }

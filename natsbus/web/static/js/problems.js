@@ -46,7 +46,7 @@ export function problem(error, room) {
 
 /** Call an operation for a press. In a known outage it is refused at once. */
 export async function callNow(verb, args, files) {
-  if (feed.outage) throw new Refusal({ code: "unavailable", message: "The console is cut off." });
+  if (feed.outage) throw new Refusal("unavailable", "The console is cut off.");
   return call(verb, args, files);
 }
 
@@ -56,9 +56,6 @@ export async function act(verb, args, files) {
     return await callNow(verb, args, files);
   } catch (error) {
     if (error.cause !== "console") throw error;
-    throw new Refusal({
-      code: "unconfirmed",
-      message: `It may or may not have taken effect. ${error.message}`,
-    });
+    throw new Refusal("unconfirmed", `It may or may not have taken effect. ${error.message}`);
   }
 }

@@ -13,7 +13,7 @@ const LISTED = 30;
 async function lookUp(room, id) {
   const { active } = await callNow("board", { room });
   const task = active.find((each) => each.id === id);
-  if (!task) throw new Refusal({ code: "conflict", message: `${id} has moved on, so nothing was done.` });
+  if (!task) throw new Refusal("conflict", `${id} has moved on, so nothing was done.`);
   return task;
 }
 
@@ -52,10 +52,7 @@ async function choose(room, id) {
     element.close();
     const { holder, stuck } = await lookUp(room, id);
     if (holder === task.holder && (stuck || !task.stuck)) return;
-    throw new Refusal({
-      code: "conflict",
-      message: `${holder || "Nobody"} has ${id} now, so nothing was done.`,
-    });
+    throw new Refusal("conflict", `${holder || "Nobody"} has ${id} now, so nothing was done.`);
   }
 
   const give = (label, agent, done, look) =>

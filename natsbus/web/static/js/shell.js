@@ -87,7 +87,7 @@ export function paintShell(place, room) {
     h(
       "nav.recent",
       { "aria-label": "Recent rooms" },
-      h("header", h("h2", "Recent"), feed.owner && iconButton("plus", "Open a room", openRoom)),
+      h("header.spread", h("h2", "Recent"), feed.owner && iconButton("plus", "Open a room", openRoom)),
       rooms.length
         ? rooms.map((row) => roomRow(row, room, drafts))
         : feed.ready && h("p.muted", "No rooms yet"),

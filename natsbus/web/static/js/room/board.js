@@ -49,7 +49,7 @@ function card(status, task) {
       ),
     open && stuck && h("p.problem.sentence", stuck),
     h(
-      "footer",
+      "footer.spread",
       h("p.meta", holding(status, task)),
       open && h(".buttons", movable && reassign(room, id, "quiet"), drop(room, id, "quiet")),
     ),

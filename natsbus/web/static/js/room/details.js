@@ -15,7 +15,7 @@ const EXPORTS = [
 ];
 
 const section = (title, action, ...content) =>
-  h("section", { "data-key": title }, h("header", h("h2", title), action), content);
+  h("section", { "data-key": title }, h("header.spread", h("h2", title), action), content);
 
 const softCap = (size, what) => size && h("p.muted", `Soft cap: ${count(size, what)} without you`);
 

@@ -36,7 +36,7 @@ function draw(prompts, status) {
   return [
     h("p.muted", lead),
     h(
-      ".roles",
+      ".stack",
       team.roles.map((role, place) => card(role, prompts[place].prompt, team.entry)),
     ),
   ];

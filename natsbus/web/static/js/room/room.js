@@ -43,7 +43,7 @@ function heading(now, tabs, current) {
     h("a.to-start", { href: roomLink(room, nthSeq(now, 1)) }, icon("up"), "First entry");
   return [
     h(
-      ".room-title",
+      ".room-title.spread",
       h(
         "div",
         h("h1.clip", { title: subject }, subject),

@@ -16,7 +16,7 @@ const STATUS = {
   backlog: ["In the backlog", "plain"],
 };
 
-export const isFinished = (task) => ["done", "dropped"].includes(task.status);
+const isFinished = (task) => ["done", "dropped"].includes(task.status);
 
 /** Its label and its tone. */
 export function standing(room, task) {

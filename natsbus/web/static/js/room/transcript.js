@@ -19,7 +19,7 @@ export function transcript(room, reply) {
   const note = h(".transcript-note");
   const scroller = h(".scroller", { tabindex: 0, role: "region", "aria-label": "Transcript" }, note, list);
   const corner = h(".latest");
-  const trouble = h("p.trouble.problem.card", { role: "alert" });
+  const trouble = h("p.trouble.problem.card.spread", { role: "alert" });
   const readBefore = lastRead(room);
   let entries = [];
   let nodes = new Map(); // theirs, by seq

@@ -24,7 +24,7 @@ function roomsNamed(name, rows) {
   const message = found.length
     ? `${found.length} rooms match “${name}”. Choose one.`
     : `No room is called “${name}”.`;
-  throw new Refusal({ code: "invalid", message });
+  throw new Refusal("invalid", message);
 }
 
 /** `rows` are all the rooms. A label may be both one that the console shows and a message's own type. */

@@ -16,13 +16,18 @@ import { noRooms } from "./rooms.js";
 const SHOWN = 100;
 const READ_ONLY = "Read-only here. Answer on the site’s hub, or on a machine invited with `--owner`.";
 
+/** The entry that a need is about, where that asks the person nothing. */
+function quote(need) {
+  const from = need.sender && h("p.meta", `${need.task_id ? "From" : "Last from"} ${you(need.sender)}`);
+  return h(".quote", from, bodyText(need.summary.room, need, { short: true }));
+}
+
 function card(need) {
   const { room, subject, kind } = need.summary;
   const link = need.seq ? roomLink(room, need.seq) : roomLink(room);
   const asked = ["question", "handed"].includes(need.kind);
   const answer = answers(need);
   const written = answer instanceof HTMLFormElement;
-  const text = need.body && bodyText(room, need, { short: !asked });
   return h(
     `article.need.card.${need.kind}`,
     { "data-key": need.key },
@@ -38,18 +43,7 @@ function card(need) {
       ),
       h("p.meta", h("a", { href: link, title: room }, kindIcon(kind), h("span.clip", subject)), ago(need.at)),
     ),
-    h(
-      ".need-body",
-      text &&
-        (asked
-          ? text
-          : h(
-              ".quote",
-              need.sender && h("p.meta", `${need.task_id ? "From" : "Last from"} ${you(need.sender)}`),
-              text,
-            )),
-      written && answer,
-    ),
+    h(".need-body", need.body && (asked ? bodyText(room, need) : quote(need)), written && answer),
     !written && answer,
   );
 }

@@ -23,46 +23,32 @@ function tile(symbol, tone, title, lines, href) {
   );
 }
 
+const otherSite = ({ site, machine }) =>
+  tile("network", "plain", site, [`This machine is ${machine} there`, "Show its console"], siteLink(site));
+
+function linkedSite({ site, state, rooms, their_rooms }) {
+  const tone = { up: "good", down: "bad" }[state] ?? "plain";
+  const lines = [
+    `${count(rooms.length, "room")} shared with it`,
+    state === "up" && `See its ${count(their_rooms.length, "shared room")}`,
+  ];
+  return tile("network", tone, [site, badge(`Link ${state}`, tone)], lines, state === "up" && siteLink(site));
+}
+
 function sites(health, links) {
-  const own = feed.sites.filter(({ site }) => site !== feed.site);
   const here = [count(health.rooms, "room"), `natsbus ${health.version} · NATS ${health.server_version}`];
   return [
     tile("network", "accent", [health.site, badge("Shown here", "accent")], here),
-    own.map(({ site, machine }) =>
-      tile(
-        "network",
-        "plain",
-        site,
-        [`This machine is ${machine} there`, "Show its console"],
-        siteLink(site),
-      ),
-    ),
-    links.map(({ site, state, rooms, their_rooms }) => {
-      const tone = { up: "good", down: "bad" }[state] ?? "plain";
-      const lines = [
-        `${count(rooms.length, "room")} shared with it`,
-        state === "up" && `See its ${count(their_rooms.length, "shared room")}`,
-      ];
-      return tile(
-        "network",
-        tone,
-        [site, badge(`Link ${state}`, tone)],
-        lines,
-        state === "up" && siteLink(site),
-      );
-    }),
+    feed.sites.filter(({ site }) => site !== feed.site).map(otherSite),
+    links.map(linkedSite),
   ];
 }
 
 function machine({ name, state, connected, owner, hub, members, since, token }, own) {
   const expired = token ? "Its token expired" : "Its invite expired";
   const began = { enrolled: "Added ", revoked: "Revoked " }[state] ?? (token ? "Made " : "Invited ");
-  const standing =
-    state === "enrolled"
-      ? connected
-        ? "Connected"
-        : "Not connected"
-      : { invited: "Invited", expired, revoked: "Cut off" }[state];
+  const enrolled = connected ? "Connected" : "Not connected";
+  const standing = { enrolled, invited: "Invited", expired, revoked: "Cut off" }[state];
   const title = [name, hub && badge("Hub", "accent"), owner && badge("Owner", "info")];
   const tone = state === "revoked" ? "bad" : connected ? "good" : "plain";
   return tile("machine", tone, title, [
@@ -102,6 +88,14 @@ function fleetNote(error) {
 const section = (title, content, note) =>
   h("section", h("h2", title), content, note && h("p.note", prose(note)));
 
+function agentsSection(seats) {
+  const byAgent = Map.groupBy(seats, ({ name, machine }) => `${name}\n${machine}`);
+  const rows = [...byAgent].sort(([a], [b]) => a.localeCompare(b)).map(([, own]) => agent(own));
+  const content = rows.length && table(["Agent", "Machine", "Presence", "Unread", "Rooms"], rows);
+  const note = "None is in an open room. `natsbus install` sets up the agent hosts on this machine.";
+  return section("Agents in open rooms", content, !rows.length && note);
+}
+
 export function networkView() {
   const node = scroll();
   const health = loaded(() => call("ping"), show);
@@ -112,45 +106,14 @@ export function networkView() {
     if (!health.value || !seats.value || !(fleet.value || fleet.error))
       return paint(node, pending(health.error ?? seats.error));
     const { machines = [], links = [] } = fleet.value ?? {};
-    const agents = [...Map.groupBy(seats.value, ({ name, machine }) => `${name}\n${machine}`)].sort(
-      ([a], [b]) => a.localeCompare(b),
-    );
-    const headings = ["Agent", "Machine", "Presence", "Unread", "Rooms"];
-    paint(
-      node,
-      page(
-        "Network",
-        "Sites, machines and agents",
-        null,
-        h(
-          ".sections",
-          section(
-            "Sites",
-            h(".tiles", sites(health.value, links)),
-            feed.owner && !links.length && "Link another site with `natsbus link invite SITE`.",
-          ),
-          section(
-            "Machines",
-            machines.length &&
-              h(
-                ".tiles",
-                machines.map((row) => machine(row, health.value.machine)),
-              ),
-            fleetNote(fleet.error),
-          ),
-          section(
-            "Agents in open rooms",
-            agents.length &&
-              table(
-                headings,
-                agents.map(([, rows]) => agent(rows)),
-              ),
-            !agents.length &&
-              "None is in an open room. `natsbus install` sets up the agent hosts on this machine.",
-          ),
-        ),
-      ),
-    );
+    const machineTiles = machines.map((row) => machine(row, health.value.machine));
+    const linkNote = feed.owner && !links.length && "Link another site with `natsbus link invite SITE`.";
+    const sections = [
+      section("Sites", h(".tiles", sites(health.value, links)), linkNote),
+      section("Machines", machines.length && h(".tiles", machineTiles), fleetNote(fleet.error)),
+      agentsSection(seats.value),
+    ];
+    paint(node, page("Network", "Sites, machines and agents", null, h(".sections", sections)));
   }
 
   function update(changed) {

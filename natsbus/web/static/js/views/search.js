@@ -127,7 +127,7 @@ export function searchView() {
     "form.search",
     { role: "search", onsubmit: search, oninput: () => later(search, TYPING_MS) },
     h(
-      ".search-box",
+      ".search-box.card",
       icon("search"),
       input("query", {
         type: "search",
