@@ -8,6 +8,7 @@ either may start again, and no message of an earlier run can count.
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from time import monotonic
 
@@ -57,7 +58,9 @@ class _Arguments(Struct):
     timeout: Timeout = 120
 
 
-async def ready(bus: Bus, peer: str, room: str = TOPIC, path: str = "", timeout: float = 120) -> Readiness:
+async def ready(
+    bus: Bus, peer: str, room: str = TOPIC, path: str = "", timeout: float | timedelta | str | None = 120
+) -> Readiness:
     """Sign off with a peer that does the same. A failure is a `BusError` with `cause` and `steps`."""
     asked = build(_Arguments, {"peer": peer, "room": room, "path": path, "timeout": timeout})
     peer = checked_label(asked.peer, "peer's name")

@@ -44,6 +44,8 @@ async def only_checked(bus: Bus) -> None:
     """These need a peer or a repository."""
     assert_type(await bus.ask("backend", "Does it rotate?", timeout="5m"), natsbus.Answer)
     assert_type(await natsbus.ready(bus, "grok"), natsbus.Readiness)
+    for timeout in (90, "90s", timedelta(seconds=90), None):
+        await natsbus.ready(bus, "grok", timeout=timeout)
     await natsbus.Packets(bus).send(to="agent.codex", task_id="AUTH-7", summary="Token refresh is in")
 
 
