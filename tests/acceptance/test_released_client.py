@@ -13,6 +13,7 @@ async def test_a_released_client_holds_a_conversation_and_works_in_a_team(hub, m
     where = await laptop.run("-c", "import natsbus; print(natsbus.__file__)", program=program[:3])
     assert where.out.startswith(str(tmp_path))
     old = await laptop.mcp("--as", "old", program=program)
+    old.tools = []  # so that `next` is not checked against them: it may name a tool that came later
 
     room = (await old.call("open_room", subject="plan"))["room"]
     await old.call("join_room", room=room)
