@@ -18,17 +18,15 @@ WINDOWS = ("cli", "claude-vscode")  # the entrypoints that run a wake hook in th
 class Claude(Host):
     name = "claude"
     title = "Claude Code"
+    folder_variable = "CLAUDE_CONFIG_DIR"
     page_bytes = 24_000  # it warns at 10,000 tokens
     needed_hooks = ("SessionStart", "Stop")
     conversation_variable = "CLAUDE_CODE_SESSION_ID"
     wakes_in_turn = True
 
-    def user_folder(self) -> Path:
-        return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
-
     def files(self, setup: Setup) -> list[File]:
         folder = self.folder(setup)
-        own = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
+        own = Path(os.environ.get(self.folder_variable) or Path.home()) / ".claude.json"
         wake = self.hook(setup, "wake", WAKE_SECONDS) | {
             "asyncRewake": True,
             "rewakeSummary": "Mail from natsbus",

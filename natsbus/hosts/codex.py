@@ -1,11 +1,9 @@
 """Codex."""
 
-import os
 import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from natsbus.hosts.config.merge import Added, Default, Extended, Tree
 from natsbus.hosts.forwarding import BUS_VARIABLES
@@ -28,15 +26,13 @@ EVENTS = {
 class Codex(Host):
     name = "codex"
     title = "Codex"
+    folder_variable = "CODEX_HOME"
     max_wait = 90
     after_install = (
         "Run `codex app-server daemon restart` if Codex is running, and trust the new hooks when it asks."
     )
     needed_hooks = ("SessionStart", "Stop")
     server_per_conversation = True
-
-    def user_folder(self) -> Path:
-        return Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
 
     def files(self, setup: Setup) -> list[File]:
         server = {

@@ -1,7 +1,6 @@
 """GitHub Copilot CLI. An extension wakes it."""
 
 import json
-import os
 from pathlib import Path
 
 from natsbus.hosts.config.jsonc import setting
@@ -29,15 +28,13 @@ APPROVAL = {
 class Copilot(Host):
     name = "copilot"
     title = "Copilot CLI"
+    folder_variable = "COPILOT_HOME"
     page_bytes = 16_000  # it moves a result of more than 20 KiB to a file
     experiment = "extensions"
     needed_hooks = ("sessionStart", "agentStop")
     conversation_variable = "COPILOT_AGENT_SESSION_ID"
     server_per_conversation = True
     has_prompt_command = True
-
-    def user_folder(self) -> Path:
-        return Path(os.environ.get("COPILOT_HOME") or Path.home() / ".copilot")
 
     def folder(self, setup: Setup) -> Path:
         return setup.project / ".github" if setup.project else self.user_folder()

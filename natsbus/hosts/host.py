@@ -1,6 +1,7 @@
 """What natsbus must know of a host. The defaults are the formats that most of them share."""
 
 import json
+import os
 import shlex
 import shutil
 from collections.abc import Iterator
@@ -32,10 +33,6 @@ class Setup:
     approve: bool = False
     experimental: bool = False  # a host's experimental settings may be switched on
     unlisted: bool = False
-
-    @property
-    def root(self) -> Path:
-        return self.project or Path.home()
 
     def command(self, *words: str) -> list[str]:
         return [*self.program, *words, *([f"--as={self.name}"] if self.name else [])]
@@ -79,6 +76,7 @@ class Host:
 
     name: ClassVar[str] = ""
     title: ClassVar[str] = ""
+    folder_variable: ClassVar[str] = ""  # moves the folder of the user's settings
     page_bytes: ClassVar[int] = 8192
     max_wait: ClassVar[int] = 50
     after_install: ClassVar[str] = ""
@@ -95,7 +93,7 @@ class Host:
     # Installing
 
     def user_folder(self) -> Path:
-        return Path.home() / f".{self.name}"
+        return Path(os.environ.get(self.folder_variable) or Path.home() / f".{self.name}")
 
     def files(self, setup: Setup) -> list[File]:
         """The one that registers the MCP server comes first."""
@@ -154,7 +152,7 @@ class Host:
         return f"{prelude}\n{(folder / source).read_text('utf-8')}"
 
     def skill(self, setup: Setup, folder: Path | None = None) -> File:
-        path = (folder or setup.root / ".agents") / "skills" / "natsbus" / "SKILL.md"
+        path = (folder or (setup.project or Path.home()) / ".agents") / "skills" / "natsbus" / "SKILL.md"
         return File(path, "skill", Path(__file__).with_name("SKILL.md").read_text("utf-8"))
 
     # Running

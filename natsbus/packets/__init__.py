@@ -8,9 +8,9 @@ from typing import Any, TypedDict, Unpack
 from msgspec.structs import replace
 
 from natsbus.client.bus import Bus
+from natsbus.client.names import repository
 from natsbus.packets.importing import read_file, strays
 from natsbus.packets.mirror import Mirror
-from natsbus.packets.repository import root_of
 from natsbus.packets.results import Audit, Imported, Refused, Synced
 from natsbus.packets.sessions import SenderSession
 from natsbus.packets.surfaces import Surfaces, file_errors
@@ -45,7 +45,9 @@ class Packets:
 
     def __init__(self, bus: Bus, room: str = "", repo_root: Path | str = "") -> None:
         with file_errors():
-            root = root_of(repo_root)
+            root = Path(repo_root).expanduser().resolve() if repo_root else repository(Path.cwd().resolve())
+            if not root.is_dir():
+                raise BusError("invalid", f"{root} is not a folder.", "Give the repository's root.")
         self._bus, self._room, self._surfaces = bus, room, Surfaces(root)
         self._given = {"room": room, "repo_root": str(root) if repo_root else "", "as": bus.name}
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
 
@@ -33,11 +32,12 @@ def fingerprint(surface: Surface, text: str) -> str:
     return blake2b(text.encode(errors="replace"), digest_size=8, person=surface.encode()).hexdigest()
 
 
-@dataclass(frozen=True)
 class Bookmarks:
     """Two files: the bookmark, and a line with the trace of each packet before it."""
 
-    stem: Path
+    def __init__(self, stem: Path) -> None:
+        self._bookmark = stem.with_suffix(".json")
+        self._traces = stem.with_suffix(".jsonl")
 
     def load(self) -> Bookmark:
         try:
@@ -63,11 +63,3 @@ class Bookmarks:
                 with self._traces.open("ab") as file:
                     file.write(lines)
             write_private(self._bookmark, json.encode(bookmark))
-
-    @property
-    def _bookmark(self) -> Path:
-        return self.stem.with_suffix(".json")
-
-    @property
-    def _traces(self) -> Path:
-        return self.stem.with_suffix(".jsonl")

@@ -44,10 +44,8 @@ class SenderSession:
 
     def signed(self, packet: Packet) -> Packet:
         """What a packet gives itself takes the place of what is kept."""
-        session_id, codename = (
-            packet.session_id or self.state.session_id,
-            packet.codename or self.state.codename,
-        )
+        session_id = packet.session_id or self.state.session_id
+        codename = packet.codename or self.state.codename
         return replace(packet, session_id=session_id, codename=codename)
 
     def save(self, sent: Packet) -> None:

@@ -16,7 +16,7 @@ from natsbus.protocol.ops.files import Fetch
 from natsbus.protocol.ops.overview import RoomStatus, Status
 from natsbus.protocol.ops.rooms import Signal, Vote
 from natsbus.protocol.ops.talk import Ack, Inbox, Send, Wait
-from natsbus.protocol.ops.teams import ANY_ROLE, Assignment, Handoff, NextTask
+from natsbus.protocol.ops.teams import ANY_ROLE, Assignment, Handoff, NextTask, TaskView
 from natsbus.protocol.text import quoted
 from natsbus.runners.program import Failed, output_of
 from natsbus.workflows.export import pages
@@ -27,6 +27,7 @@ KEY = "run-"  # with the seq that it answers, the key of a reply
 ATTEND_SECONDS = 300
 
 Ending = Literal["budget_spent", "cap_reached", "closed", "archived", "superseded", "stopped"]
+Post = Callable[[str, bool], Awaitable[None]]  # stores a text, given whether it reports a failure
 R = TypeVar("R", bound=Result)
 
 
@@ -138,7 +139,7 @@ class Runner:
                 Send(self.room, text, to=to, type=label, reply_to=entry.seq, key=key, guard=False)
             )
 
-        await self._respond(entry.kind, entry.seq, entry.sender, entry.body, bool(entry.files), post)
+        await self._respond(entry.kind, entry, post)
 
     async def _hand_off(self, assignment: Assignment) -> None:
         task = assignment.task
@@ -149,35 +150,21 @@ class Runner:
             target = PERSON if assignment.surface_to_user else self.next_role
             if task.part and target == PERSON:  # a part's result is for whoever delegated it
                 target = ANY_ROLE
-            await self._call(
-                Handoff(
-                    self.room,
-                    self.role,
-                    text or "Done, with no output.",
-                    PERSON if failed else target,
-                    task.id,
-                )
-            )
+            message = text or "Done, with no output."
+            await self._call(Handoff(self.room, self.role, message, PERSON if failed else target, task.id))
 
-        await self._respond("task", task.seq, task.sender, task.body, bool(task.files), post)
+        await self._respond("task", task, post)
 
-    async def _respond(
-        self,
-        kind: str,
-        seq: int,
-        sender: str,
-        body: str,
-        has_files: bool,
-        post: Callable[[str, bool], Awaitable[None]],
-    ) -> None:
-        facts = {"ROOM": self.room, "KIND": kind, "SEQ": str(seq), "SENDER": sender}
+    async def _respond(self, kind: str, asked: Entry | TaskView, post: Post) -> None:
+        facts = {"ROOM": self.room, "KIND": kind, "SEQ": str(asked.seq), "SENDER": asked.sender}
         environment = os.environ | {f"NATSBUS_RUN_{name}": value for name, value in facts.items()}
         # An agent inside the command must not take this member's mail, or be held by a hook for its own.
         environment |= {"NATSBUS_AS": "", "NATSBUS_HOOK_WAIT": "0"}
-        subject = f"task t{seq}" if kind == "task" else f"{kind} {seq}"
+        subject = f"task t{asked.seq}" if kind == "task" else f"{kind} {asked.seq}"
         try:
-            environment["NATSBUS_RUN_FILES"] = await self._fetch(seq) if has_files else ""
-            await self._store(post, await output_of(self.command, body, environment, self.seconds), False)
+            environment["NATSBUS_RUN_FILES"] = await self._fetch(asked.seq) if asked.files else ""
+            reply = await output_of(self.command, asked.body, environment, self.seconds)
+            await self._store(post, reply, False)
             self.tell(f"Answered {subject}.")
         except Failed as failure:
             report = f"The command {failure}, so {subject} has no answer."
@@ -194,7 +181,7 @@ class Runner:
             self.tell(error.message)
             raise Failed("could not be given the attached files") from None
 
-    async def _store(self, post: Callable[[str, bool], Awaitable[None]], text: str, failed: bool) -> None:
+    async def _store(self, post: Post, text: str, failed: bool) -> None:
         while True:
             try:
                 return await post(text, failed)

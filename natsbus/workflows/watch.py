@@ -55,29 +55,25 @@ async def onlooker(settings: Settings) -> Bus:
     return bus.named("")
 
 
-class Watch:
-    """One room, or all rooms of every site that `needs` lists.
+async def events(bus: Bus, room: str = "", last: int = 0) -> AsyncIterator[Event]:
+    """Follow one room, or all rooms of every site that `needs` lists.
 
     `last` is how many earlier entries to show from each room that exists at the start.
     """
-
-    def __init__(self, bus: Bus, room: str = "", last: int = 0) -> None:
-        others = [] if room else list(known_sites(bus.settings).values())[1:]
-        sites = ["", *(site.name for site in others if not site.guest)]
-        self._watches = [_SiteWatch(bus, site, room, last) for site in sites]
-
-    async def __aiter__(self) -> AsyncIterator[Event]:
-        coming = {asyncio.ensure_future(anext(events)): events for events in map(aiter, self._watches)}
-        try:
-            while True:
-                done, _ = await asyncio.wait(coming, return_when=asyncio.FIRST_COMPLETED)
-                for task in done:
-                    events = coming.pop(task)
-                    yield task.result()
-                    coming[asyncio.ensure_future(anext(events))] = events
-        finally:
-            for task in coming:
-                task.cancel()
+    others = [] if room else list(known_sites(bus.settings).values())[1:]
+    sites = ["", *(site.name for site in others if not site.guest)]
+    watches = [aiter(_SiteWatch(bus, site, room, last)) for site in sites]
+    coming = {asyncio.ensure_future(anext(watch)): watch for watch in watches}
+    try:
+        while True:
+            done, _ = await asyncio.wait(coming, return_when=asyncio.FIRST_COMPLETED)
+            for task in done:
+                watch = coming.pop(task)
+                yield task.result()
+                coming[asyncio.ensure_future(anext(watch))] = watch
+    finally:
+        for task in coming:
+            task.cancel()
 
 
 class _SiteWatch:

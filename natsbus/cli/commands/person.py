@@ -90,13 +90,13 @@ async def watch(
     ] = None,
 ) -> None:
     """Follow one room or all, with what needs you marked. It moves no cursor."""
-    from natsbus.workflows.watch import Watch, onlooker
+    from natsbus.workflows.watch import events, onlooker
 
     default = 10 if room else 0
     shown = default if last is None else last
     async with await onlooker(session.settings) as bus:
         heading = ""
-        async for event in Watch(bus, room, shown):
+        async for event in events(bus, room, shown):
             if session.as_json:
                 output.say([json.encode(event).decode()])
                 continue

@@ -17,16 +17,12 @@ _OUR_TABLE = re.compile(  # its header, the blank line above, and the lines up t
 _OPENING_COMMENTS = re.compile(r"(?:#:.*\n)*")  # directives, such as `#:schema`, which must stay first
 
 
-def parse(text: str) -> Tree:
-    return tomllib.loads(text)
-
-
 def rewrite(text: str, wanted: Tree) -> str:
     """tomlkit takes the comments above a table for the end of the one before, and moves or drops them
     with it. So a whole table is appended or cut as text, where that gives the right settings."""
     newline = "\r\n" if "\r\n" in text else "\n"
     text = _with_plain_keys(text, wanted, newline)
-    if parse(text) == wanted:
+    if tomllib.loads(text) == wanted:
         return text
     if ours := wanted.get("mcp_servers", {}).get("natsbus"):
         gap = "\n" if text else ""
@@ -35,16 +31,16 @@ def rewrite(text: str, wanted: Tree) -> str:
     else:
         edited = _OUR_TABLE.sub(lambda table: _comments(table[1]), text)
     with suppress(ValueError):
-        if parse(edited) == wanted:
+        if tomllib.loads(edited) == wanted:
             return edited
     document = tomlkit.parse(text)
-    _patch(document, parse(text), wanted)
+    _patch(document, tomllib.loads(text), wanted)
     return re.sub(r"\r?\n", newline, document.as_string())
 
 
 def _with_plain_keys(text: str, wanted: Tree, newline: str) -> str:
     """Add or cut the numbers that belong to no table. Those must come before the first one."""
-    present = parse(text)
+    present = tomllib.loads(text)
     for key in wanted.keys() - present.keys():
         if isinstance(wanted[key], int):
             comments = _OPENING_COMMENTS.match(text)

@@ -3,13 +3,13 @@
 import os
 import shutil
 import sys
+import tomllib
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from json import JSONDecodeError
 from pathlib import Path
-from tomllib import TOMLDecodeError
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -49,7 +49,7 @@ def read(file: File) -> str | None:
 
 
 def settings_in(file: File, text: str | None) -> Tree:
-    parse = toml.parse if file.path.suffix == ".toml" else jsonc.parse
+    parse = tomllib.loads if file.path.suffix == ".toml" else jsonc.parse
     return parse((text or "").removeprefix(BOM))
 
 
@@ -63,7 +63,7 @@ def holds_ours(file: File, text: str | None) -> bool:
 def reason(fault: Exception) -> str:
     if isinstance(fault, UnicodeError):
         return "it is not UTF-8 text"
-    if isinstance(fault, JSONDecodeError | TOMLDecodeError):
+    if isinstance(fault, JSONDecodeError | tomllib.TOMLDecodeError):
         return f"it is not valid {'JSON' if isinstance(fault, JSONDecodeError) else 'TOML'}. {fault}"
     return str(getattr(fault, "strerror", None) or fault)
 

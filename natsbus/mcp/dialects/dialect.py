@@ -56,27 +56,22 @@ class ToolRun:
         self.unproved = await self.receipts.settle(self.use, self.name, room, replies=replies)
 
 
+@dataclass
 class Dialect:
     """A set of tools with its own form of results and errors.
 
     A process serves one host, so a dialect's module holds that host's state.
     """
 
-    def __init__(
-        self,
-        instructions: str,
-        answer: Callable[[Any], Document],
-        refuse: Callable[[BusError], Document],
-        reread: str,
-        output_schemas: Mapping[str, Document] | None = None,
-    ) -> None:
-        """`reread` says how to read entries again, with `{before}` for the seq before the first."""
-        self._reread = reread
-        self._answer = answer
-        self._refuse = refuse
-        self._output_schemas = output_schemas or {}
+    instructions: str
+    answer: Callable[[Any], Document]
+    refuse: Callable[[BusError], Document]
+    reread: str  # how to read entries again, with `{before}` for the seq before the first
+    output_schemas: Mapping[str, Document] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
         self._receipts = Receipts()
-        self.toolset = Toolset(instructions, [], self._receipts.close)
+        self.toolset = Toolset(self.instructions, [], self._receipts.close)
 
     def tool(self, effect: Effect = "adds", *, slow: bool = False, **schemas: Document) -> Callable[[F], F]:
         """Offer a function of a ToolRun and typed arguments. `schemas` adds to those arguments' schemas.
@@ -97,10 +92,10 @@ class Dialect:
                     document = await function(run, **given)
                 except BusError as error:
                     error.next = for_mcp(error.next)
-                    return self._refuse(error)
+                    return self.refuse(error)
                 if run.unproved:
                     document["earlier"] = self._reminder(run.unproved)
-                result = self._answer(document)
+                result = self.answer(document)
                 if run.receipt:
                     await self._receipts.after_reply(use, run.name, run.receipt, result["content"][0]["text"])
                 return result
@@ -113,7 +108,7 @@ class Dialect:
                     run=serve,
                     effect=effect,
                     slow=slow,
-                    output_schema=self._output_schemas.get(function.__name__),
+                    output_schema=self.output_schemas.get(function.__name__),
                 )
             )
             return function
@@ -122,5 +117,5 @@ class Dialect:
 
     def _reminder(self, entries: range) -> str:
         which = f"seq {entries[0]}" if len(entries) == 1 else f"seqs {entries[0]} to {entries[-1]}"
-        step = self._reread.format(before=entries[0] - 1)
+        step = self.reread.format(before=entries[0] - 1)
         return f"You were given {which} before. If an interrupted call hid any from you, {step}."

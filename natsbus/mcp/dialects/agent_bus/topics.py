@@ -8,14 +8,14 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from natsbus import __version__
-from natsbus.mcp.dialects.agent_bus import formats, lookup
+from natsbus.mcp.dialects.agent_bus import formats
 from natsbus.mcp.dialects.agent_bus.session import Positive, dialect, enter, names, tokens
 from natsbus.mcp.dialects.dialect import Document, ToolRun
 from natsbus.protocol.durations import IN_SECONDS
 from natsbus.protocol.errors import BusError
-from natsbus.protocol.limits import PAGE_MIN
+from natsbus.protocol.limits import PAGE_MAX, PAGE_MIN
 from natsbus.protocol.ops.compat_agent_bus import Marks
-from natsbus.protocol.ops.overview import Ping, Status
+from natsbus.protocol.ops.overview import Ping, Rooms, RoomSummary, Status
 from natsbus.protocol.ops.rooms import Join, Leave, Open, Vote
 from natsbus.protocol.wire import split_room
 
@@ -49,7 +49,7 @@ async def topic_list(run: ToolRun, status: Literal["open", "closed", "all"] = "o
     topics = [
         formats.topic(room.room, room.subject, room.state)
         | {"created_at": room.opened_at.timestamp(), **formats.closing(room), "metadata": room.metadata}
-        for room in await lookup.rooms(run)
+        for room in await _rooms(run)
         if room.kind == "topic" and status in ("all", formats.status(room.state))
     ]
     return {"topics": topics}
@@ -58,7 +58,7 @@ async def topic_list(run: ToolRun, status: Literal["open", "closed", "all"] = "o
 @dialect.tool("reads")
 async def topic_resolve(run: ToolRun, name: Text, allow_closed: bool = False) -> Document:
     """Find the newest open topic of this name, or with allow_closed and none open, the newest closed one."""
-    room = await lookup.topic_named(run, name, allow_closed)
+    room = await _topic_named(run, name, allow_closed)
     return formats.topic(room.room, room.subject, room.state)
 
 
@@ -82,7 +82,7 @@ async def topic_join(
     if reclaim_token is not None and not reclaim_token.strip():
         raise BusError("invalid", "`reclaim_token` is blank.", "Give the token, or leave it out.")
     run.name = ""  # looking under the wanted name would be a sign of life from whoever holds it
-    room = await run.call(Status(topic_id or (await lookup.topic_named(run, name, allow_closed)).room))
+    room = await run.call(Status(topic_id or (await _topic_named(run, name, allow_closed)).room))
     run.name = wanted
     token = tokens.get((room.room, wanted), (reclaim_token or "").strip())
     # natsbus lets a machine resume its names freely, but here only a refusal tells two agents apart.
@@ -137,7 +137,7 @@ async def topic_close(run: ToolRun, topic_id: str, reason: str = "") -> Document
             warnings.append({"code": "CLOSE_PROPOSED", "context": count})
     else:
         await _vote_as_visitor(run, vote)
-    namesakes = await lookup.rooms(run, before.subject, split_room(before.room)[1])
+    namesakes = await _rooms(run, before.subject, split_room(before.room)[1])
     for room in namesakes:
         if room.room == before.room:
             result = {"topic_id": room.room, "status": formats.status(room.state), **formats.closing(room)}
@@ -153,3 +153,23 @@ async def _vote_as_visitor(run: ToolRun, vote: Vote) -> None:
     finally:
         if not joined.resumed:
             await run.call(Leave(vote.room))
+
+
+async def _rooms(run: ToolRun, subject: str = "", site: str = "") -> list[RoomSummary]:
+    """The newest first. Activity reorders the pages, so they overlap and are merged."""
+    found: dict[str, RoomSummary] = {}
+    skip, more = 0, True
+    while more:
+        listed = await run.call(Rooms(all=True, subject=subject, skip=skip), site, page=PAGE_MAX)
+        found |= {room.room: room for room in listed.rooms}
+        skip, more = skip + max(1, len(listed.rooms) * 9 // 10), listed.more
+    return sorted(found.values(), key=lambda room: room.opened_at, reverse=True)
+
+
+async def _topic_named(run: ToolRun, name: str, allow_closed: bool) -> RoomSummary:
+    subject, site = split_room(unicodedata.normalize("NFC", name))
+    topics = [room for room in await _rooms(run, subject, site) if room.kind == "topic"] if subject else []
+    for room in sorted(topics, key=lambda room: bool(room.closed_at)):
+        if allow_closed or not room.closed_at:
+            return room
+    raise BusError("room_not_found", f"No {'' if allow_closed else 'open '}topic is called {name!r}.", "")

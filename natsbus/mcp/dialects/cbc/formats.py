@@ -74,10 +74,8 @@ def news_of(name: str, entry: Entry, room: RoomStatus) -> Document | None:
     """cbc reports a vote or a state only while it holds, and after the messages that are unread."""
     if entry.kind == "vote":
         return {"status": f"{entry.type}_proposed"} if _awaits(name, entry, room) else None
-    if (entry.kind == "notice" and entry.type != "extended") or (entry.kind, entry.type) == (
-        "signal",
-        "withdraw",
-    ):
+    is_withdrawal = (entry.kind, entry.type) == ("signal", "withdraw")
+    if is_withdrawal or (entry.kind == "notice" and entry.type != "extended"):
         return None
     news: Document = {"message": message(entry)}
     if entry.severity in RETRY_AFTER:
