@@ -3,6 +3,7 @@ import re
 import typer
 
 from natsbus.cli.app import application
+from natsbus.cli.declare import ACTIONS, COMMANDS
 from natsbus.cli.overview import SUMMARIES
 
 
@@ -20,3 +21,8 @@ async def test_help_fits_a_screen_and_names_every_command_and_option(machine):
     )
     assert all(flag in shown for option in root.params for flag in option.opts)
     assert (await machine.run()).out == (await machine.run("help")).out == shown
+
+
+def test_each_action_names_a_command():
+    """One under a misspelt name would never run, and its command would not ask before it destroys."""
+    assert set(ACTIONS) <= {" ".join(command.words) for command in COMMANDS}
