@@ -59,11 +59,9 @@ def save_site(home: Path, site: Site, *, default: bool = False) -> None:
 
 def save_enrolment(home: Path, site: Site, creds: str, ca: str, *, default: bool = False) -> None:
     folder = site_folder(home, site.name)
-    files = {
-        "creds": write_private(folder / "machine.creds", creds),
-        "ca": write_private(folder / "ca.pem", ca),
-    }
-    save_site(home, msgspec.structs.replace(site, **files), default=default)
+    write_private(folder / "machine.creds", creds)
+    write_private(folder / "ca.pem", ca)
+    save_site(home, msgspec.structs.replace(site, creds="machine.creds", ca="ca.pem"), default=default)
 
 
 def enrolled_sites(home: Path) -> dict[str, Site]:

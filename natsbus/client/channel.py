@@ -17,10 +17,10 @@ from natsbus.protocol.ops import Op, R
 from natsbus.protocol.ops.machines import Nodes, Renew
 from natsbus.protocol.wire import HEARTBEAT, Request, command_subject, inbox_prefix
 from natsbus.sites import Site, with_nodes
-from natsbus.transport.connect import dial_any, hang_up
+from natsbus.transport.connect import dial_any
 from natsbus.transport.creds import lacks_websocket, replace_jwt
 from natsbus.transport.liveness import probe
-from natsbus.transport.nats_patches import is_clustered
+from natsbus.transport.nats_patches import abort_socket, is_clustered
 
 SILENCE = 2 * HEARTBEAT + 0.5  # with neither an answer nor a heartbeat for this long, a try is lost
 
@@ -160,7 +160,7 @@ class Channel:
         if link == "dead":
             if connection is self._connection:
                 self._connection = None
-            hang_up(connection)
+            abort_socket(connection)
         silent.fail(Lost("silence", arrived=True))
 
     async def close(self) -> None:
@@ -171,7 +171,7 @@ class Channel:
             with suppress(errors.Error, OSError):
                 async with asyncio.timeout(0.2):
                     await connection.close()
-            hang_up(connection)
+            abort_socket(connection)
 
     async def _dial(self) -> None:
         site = self.site

@@ -3,7 +3,6 @@
 import errno
 import os
 import socket
-from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
 
@@ -63,39 +62,16 @@ class HubIdentity(Struct, frozen=True, kw_only=True):
         return (self.url, *(url_of(*node) for rank, node in enumerate(self.nodes) if rank != self.node))
 
 
-@dataclass(frozen=True)
 class Hub:
-    home: Path
-
-    @property
-    def folder(self) -> Path:
-        return self.home / "hub"
-
-    @property
-    def keys(self) -> Path:
-        return self.folder / "keys"
-
-    @property
-    def store(self) -> Path:
-        return self.folder / "store"
-
-    @property
-    def run(self) -> Path:
-        return self.folder / "run"
-
-    @property
-    def report(self) -> Path:
-        """What the supervisor says of its start."""
-        return self.run / "report.json"
-
-    @property
-    def progress(self) -> Path:
-        """What the supervisor says while a long start goes on."""
-        return self.run / "progress"
-
-    @property
-    def logs(self) -> Path:
-        return self.home / "logs"
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.logs = home / "logs"
+        self.folder = home / "hub"
+        self.keys = self.folder / "keys"
+        self.store = self.folder / "store"
+        self.run = self.folder / "run"
+        self.report = self.run / "report.json"  # what the supervisor says of its start
+        self.progress = self.run / "progress"  # what it says while a long start goes on
 
     def identity(self) -> HubIdentity | None:
         file = self.folder / "hub.json"

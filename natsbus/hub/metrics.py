@@ -11,7 +11,8 @@ from prometheus_client import CollectorRegistry, generate_latest, start_http_ser
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from natsbus import __version__
-from natsbus.coordinator.gate.access import HANDLERS, Call, now, serve
+from natsbus.coordinator.gate.access import HANDLERS, Call, now
+from natsbus.coordinator.replies.needs import room_needs
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.service.micro import LATENCY_BOUNDS, REQUESTS
 from natsbus.coordinator.storage.jetstream import STREAM
@@ -19,7 +20,7 @@ from natsbus.hub.auth.roster import RosterStore
 from natsbus.hub.handlers.metrics import SERVING
 from natsbus.hub.layout import Hub, split_address
 from natsbus.hub.links.status import link_statuses
-from natsbus.protocol.ops.person import NeedList, Needs
+from natsbus.protocol.ops.person import Needs
 from natsbus.protocol.wire import Request
 
 SCRAPE_SECONDS = 10
@@ -119,20 +120,13 @@ def _rooms(rooms: RoomRegistry) -> Iterator[Metric]:
 async def _backlog(call: Call) -> list[Metric]:
     """How long mail has waited, and what waits for the person."""
     oldest = 0.0
-    for access in call.visible_rooms():
+    for access in call.unended_rooms():
         behind = [name for name, seat in access.seats.items() if seat.cursor.unread]
-        if behind and not access.room.ended:
+        if behind:
             slowest = min(behind, key=lambda name: access.seats[name].cursor.seq)
             if entry := await access.first_unread(slowest):
                 oldest = max(oldest, (now() - entry.at).total_seconds())
-    needs = 0
-    more = True
-    while more:
-        asking = Call(call.rooms, call.request, Needs(skip=needs), call.origin, call.machine)
-        page = await serve(asking, has_owner_right=False)
-        assert isinstance(page, NeedList)
-        needs += len(page.needs)
-        more = page.more
+    needs = sum([len(await room_needs(access, now())) for access in call.unended_rooms()])
     return [
         GaugeMetricFamily("natsbus_oldest_unread_seconds", "Age of the oldest unconfirmed entry.", oldest),
         GaugeMetricFamily("natsbus_needs", "Things that wait for the person.", needs),
@@ -141,15 +135,13 @@ async def _backlog(call: Call) -> list[Metric]:
 
 async def _stored(rooms: RoomRegistry) -> list[Metric]:
     state = (await rooms.store.api(f"STREAM.INFO.{STREAM}"))["state"]
+    failing = len(rooms.health.failing_jobs())
     families: list[Metric] = [
         GaugeMetricFamily("natsbus_log_bytes", "Size of the rooms' logs.", state["bytes"]),
         GaugeMetricFamily("natsbus_consumers", "JetStream consumers.", state["consumer_count"]),
+        GaugeMetricFamily("natsbus_failing_jobs", "Background jobs that keep failing.", failing),
+        GaugeMetricFamily("natsbus_damaged", "Damage found in the store.", len(rooms.health.damage)),
     ]
-    failing = len(rooms.health.failing_jobs())
-    families.append(GaugeMetricFamily("natsbus_failing_jobs", "Background jobs that keep failing.", failing))
-    families.append(
-        GaugeMetricFamily("natsbus_damaged", "Damage found in the store.", len(rooms.health.damage))
-    )
     if rooms.disk:
         free = shutil.disk_usage(rooms.disk).free
         families.append(GaugeMetricFamily("natsbus_disk_free_bytes", "Free space for the store.", free))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import NamedTuple
 
 from natsbus.protocol.text import escape_controls
@@ -70,24 +71,20 @@ def indexed(text: str) -> str:
     return _SPACED.apply(fold(text))
 
 
-class _Joins(dict[str, bool]):
+@cache
+def _joins(character: str) -> bool:
     """Whether a character is part of the same word as a letter beside it."""
-
-    def __missing__(self, character: str) -> bool:
-        return self.setdefault(character, character.isalnum() and _SPACED.apply(character) == character)
-
-
-_JOINS = _Joins()
+    return character.isalnum() and _SPACED.apply(character) == character
 
 
 def _starts(folded: str, needle: str, most: int) -> list[int]:
     """Where it occurs other than inside a longer word."""
     starts: list[int] = []
-    open_start, open_end, size = _JOINS[needle[0]], _JOINS[needle[-1]], len(needle)
+    open_start, open_end, size = _joins(needle[0]), _joins(needle[-1]), len(needle)
     start = folded.find(needle)
     while start >= 0 and len(starts) < most:
         end = start + size
-        if (open_start and _JOINS[folded[start - 1 : start]]) or (open_end and _JOINS[folded[end : end + 1]]):
+        if (open_start and _joins(folded[start - 1 : start])) or (open_end and _joins(folded[end : end + 1])):
             end = start + 1
         else:
             starts.append(start)
@@ -181,4 +178,4 @@ def parse(text: str) -> Query:
 
 def _loosened(term: str, words: list[str]) -> list[str]:
     """The characters of a Chinese word stay together."""
-    return [term] if "".join(words) == term and not any(_JOINS[character] for character in term) else words
+    return [term] if "".join(words) == term and not any(map(_joins, term)) else words

@@ -81,10 +81,10 @@ async def _dial_once(site: Site, url: str, **options: Any) -> Client:
                 error_cb=on_error,
             )
     except (OSError, ValueError, errors.Error) as fault:
-        hang_up(connection)
+        abort_socket(connection)
         raise unreachable(site, url, faults[0] if faults else fault) from None
     except asyncio.CancelledError:
-        hang_up(connection)
+        abort_socket(connection)
         raise
     return connection
 
@@ -116,7 +116,7 @@ async def dial_any(site: Site, urls: Sequence[str], **options: Any) -> tuple[str
     finally:
         for task in attempts:
             if task is not winner and not task.cancel() and not task.exception():
-                hang_up(task.result())
+                abort_socket(task.result())
     winner = winner or min(attempts, key=lambda task: _rank(task.exception()))
     return attempts[winner], winner.result()
 
@@ -139,11 +139,6 @@ def server_version(connection: Client) -> tuple[int, int, int]:
     return version.major, version.minor, version.patch
 
 
-def hang_up(connection: Client) -> None:
-    """End a connection at once, without sending what is pending."""
-    abort_socket(connection)
-
-
 @asynccontextmanager
 async def closing(connection: Client) -> AsyncIterator[Client]:
     """Close the connection on exit, promptly even where the link is dead."""
@@ -152,7 +147,7 @@ async def closing(connection: Client) -> AsyncIterator[Client]:
     finally:
         with suppress(errors.Error, OSError):
             await connection.flush(0.2)  # type: ignore[arg-type]
-        hang_up(connection)
+        abort_socket(connection)
         with suppress(errors.Error, OSError):
             await connection.close()
 

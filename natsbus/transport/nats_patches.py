@@ -58,7 +58,10 @@ class PatchedClient(Client):
 
 
 def abort_socket(connection: Client) -> None:
-    """Drop the socket at once. nats-py leaves it open after a failed connect, and waits on a dead link."""
+    """Drop the socket at once, without sending what is pending.
+
+    nats-py leaves it open after a failed connect, and waits on a dead link.
+    """
     with suppress(AttributeError):  # Debian's Python 3.11.2 cannot abort a TLS transport that has closed
         if websocket := getattr(connection, "websocket", None):
             websocket.socket.transport.abort()

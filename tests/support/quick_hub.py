@@ -12,7 +12,8 @@ from natsbus.hub.process.daemons import endpoints_of
 from natsbus.hub.provision import configure, provision
 from natsbus.protocol.errors import BusError
 from natsbus.sites import Site, save_enrolment
-from natsbus.transport.connect import dial, hang_up
+from natsbus.transport.connect import dial
+from natsbus.transport.nats_patches import abort_socket
 from tests.support.machine import Machine
 from tests.support.waiting import until
 
@@ -77,6 +78,6 @@ class QuickHub(Machine):
 
 
 async def _close(connection):
-    hang_up(connection)
+    abort_socket(connection)
     with suppress(Exception):
         await connection.close()

@@ -48,10 +48,9 @@ def account_jwts(authority: Authority, site: str, roster: Roster) -> dict[str, s
     for other, remote in roster.remotes.items():
         crossings.append((bridge_key(authority, remote.invite), link_rights(site, other)))
     jwts = {authority.system.public: authority.account_jwt("SYS", authority.system, 1)}
-    for key in (
-        find(authority, invite) for invite in roster.unlinked for find in (invite_account_key, bridge_key)
-    ):
-        jwts[key.public] = authority.account_jwt("UNLINKED", key, issued, revocations={"*": FOREVER})
+    for invite in roster.unlinked:
+        for key in (invite_account_key(authority, invite), bridge_key(authority, invite)):
+            jwts[key.public] = authority.account_jwt("UNLINKED", key, issued, revocations={"*": FOREVER})
     for key, rights in crossings:
         exports = _streams(rights.publish)
         imports = _streams(rights.subscribe, account=bus.public)

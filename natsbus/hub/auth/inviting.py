@@ -98,7 +98,6 @@ class Issuer:
 
     def invited(self, kind: Kind, name: str, grant: Grant, urls: list[str], step: str) -> Invited:
         """The result that carries an invite's line."""
-        assert grant.expires_at
         site = self.identity.site
         rights = invite_rights(site, grant.invite)
         account = self.authority.bus
@@ -111,7 +110,7 @@ class Issuer:
             site=site,
             name=name,
             urls=urls,
-            expires_at=grant.expires_at,
+            expires_at=invitation.expires_at,
             next=step,
         )
 
