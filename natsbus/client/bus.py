@@ -1,6 +1,5 @@
 """Every operation as a typed method."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
@@ -22,9 +21,6 @@ R = TypeVar("R", bound=Result)
 
 class Bus(Caller, metaclass=HidesPlumbing):
     """`async with natsbus.connect(name="codex") as bus:`. Every failure is a `BusError`."""
-
-    folder = Path()  # where the agent works: claims start there, and a confined caller attaches from it
-    on_progress: Callable[[str, int, int], None] | None = None  # told a file's name, bytes done and size
 
     async def call(self, op: Op[R], site: str = "") -> R:
         """Call any operation, and do its part on this machine's disk: files, and the paths of claims."""

@@ -1,7 +1,9 @@
 """Calling any operation."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Self, TypeVar, cast
 
 from natsbus.client.fanout import Fanout
@@ -29,6 +31,9 @@ R = TypeVar("R", bound=Result)
 
 class Caller:
     """It connects on first use. `patience` is how long past its timeout a call keeps trying."""
+
+    folder = Path()  # where the agent works: claims start there, and a confined caller attaches from it
+    on_progress: Callable[[str, int, int], None] | None = None  # told a file's name, bytes done and size
 
     def __init__(
         self,

@@ -1,17 +1,27 @@
 """Running background jobs, so that a fault in one stops neither the others nor the site."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
 from nats import errors
 
-from natsbus.coordinator.gate.access import Service
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.coordinator.storage.records import NewerFormat
 
 LONGEST_PAUSE = 10  # seconds before a service that has failed is started again
 CLEANUP_SECONDS = 1  # that cancelled work has before it is cancelled again
+
+Service = Callable[[RoomRegistry], Coroutine[Any, Any, None]]
+
+SERVICES: list[Service] = []
+
+
+def service(function: Service) -> Service:
+    """Run this for as long as the coordinator serves. See `keep_running` for what a fault does."""
+    SERVICES.append(function)
+    return function
 
 
 async def cancellable(work: Awaitable[None]) -> None:

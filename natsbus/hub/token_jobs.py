@@ -10,9 +10,10 @@ from functools import partial
 from time import monotonic
 from weakref import WeakKeyDictionary
 
-from natsbus.coordinator.gate.access import Call, caller_check, now, service
+from natsbus.coordinator.gate.access import Call, caller_check, now
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
+from natsbus.coordinator.supervision import service
 from natsbus.hub.auth import accounts
 from natsbus.hub.layout import Hub
 from natsbus.jobs import connection_name, is_job, job_machine

@@ -4,8 +4,8 @@ import asyncio
 from contextlib import suppress
 
 from natsbus.coordinator import supervision
-from natsbus.coordinator.gate.access import SERVICES
 from natsbus.coordinator.storage.jetstream import StoreError
+from natsbus.coordinator.supervision import SERVICES
 
 
 async def replaces_it_with_a_fault():

@@ -5,12 +5,11 @@ import shutil
 import pytest
 
 from natsbus.coordinator import checks, supervision
-from natsbus.coordinator.gate.access import SERVICES
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.service import background
 from natsbus.coordinator.service.leader import SUBJECT as LEASE_SUBJECT
-from natsbus.coordinator.storage import consumer_read
 from natsbus.coordinator.storage.entry_cache import EntryCache
+from natsbus.coordinator.storage.erase import erase_all
 from natsbus.coordinator.storage.jetstream import (
     BUCKETS,
     FACTS,
@@ -22,6 +21,7 @@ from natsbus.coordinator.storage.jetstream import (
     room_subject,
 )
 from natsbus.coordinator.storage.layout import SITE_SUBJECT, STREAM
+from natsbus.coordinator.supervision import SERVICES
 from natsbus.protocol.ops.checkup import Checkup
 from natsbus.protocol.ops.packets import Packet
 from tests.support.rooms import bodies, gather_in, member, refused
@@ -252,14 +252,14 @@ async def test_a_checkup_finds_history_that_cannot_be_read_and_a_search_that_fai
     async def refuse(*_):
         raise StoreError("planted")
 
-    monkeypatch.setattr(consumer_read, "create_reader", refuse)
+    monkeypatch.setattr(Store, "create_reader", refuse)
     (hub.home / "search").write_text("a file where its folder should be")
     assert (await failed_checks(a)).keys() == {"history_unreadable", "search_failing"}
 
 
 async def test_a_site_that_has_lost_its_floor_takes_a_new_one(hub):
     room, a, _ = await three_messages(hub)
-    await hub.store.erase_all(STREAM, SITE_SUBJECT)
+    await erase_all(hub.store, STREAM, SITE_SUBJECT)
     await hub.restart_coordinator()
     assert (await a.send(room, "fourth")).seq > 10**12
 

@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from natsbus.coordinator.storage.erase import SMALL_BLOCKS
+from natsbus.coordinator.storage.erase import erase_all
 from natsbus.coordinator.storage.jetstream import Store
+from natsbus.coordinator.storage.layout import SMALL_BLOCKS
 from natsbus.coordinator.storage.objects import FILES_STREAM
 from natsbus.protocol.ops.files import CHUNK_BYTES
 from tests.support.rooms import bodies, gather_in
@@ -32,7 +33,7 @@ async def test_a_subject_is_erased_from_small_blocks_whatever_else_they_hold(hub
             await store.erase("test", kept.pop(1))
     kept.append(await store.write("test.doomed", b"the last"))
     assert largest_block(hub, "test") <= 32_000
-    await store.erase_all("test", "test.doomed", before=kept[-1])
+    await erase_all(store, "test", "test.doomed", before=kept[-1])
     assert not holders(hub.hub.store, "planted-text")
     assert [message.position async for message in store.read("test", "test.*")] == kept
 

@@ -24,7 +24,7 @@ from tests.support.waiting import until
 COUNTING_COORDINATOR = """
 import asyncio
 from natsbus import settings
-from natsbus.coordinator.gate.access import service
+from natsbus.coordinator.supervision import service
 from natsbus.files import write_private
 from natsbus.hub.process.daemons import run_coordinator
 

@@ -8,9 +8,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from itertools import count, product
 from pathlib import Path
-from typing import TYPE_CHECKING
 from unicodedata import category
 
+from natsbus.client.caller import Caller
 from natsbus.client.files.transfer import pipelined
 from natsbus.files import drafting, file_error, private_folder
 from natsbus.protocol.errors import BusError
@@ -19,13 +19,10 @@ from natsbus.protocol.ops.erasing import Redacted
 from natsbus.protocol.ops.files import Fetched, FetchedFile, GetChunk, chunks_in
 from natsbus.protocol.ops.rooms import Deleted
 
-if TYPE_CHECKING:
-    from natsbus.client.bus import Bus
-
 NAME_BYTES = 200  # file systems allow 255, and a number may be added
 
 
-async def save_files(bus: "Bus", listed: Fetched, into: str) -> Fetched:
+async def save_files(bus: Caller, listed: Fetched, into: str) -> Fetched:
     """Save each listed file, and fill in its path."""
     default = _room_folder(bus, listed.room) / str(listed.seq)
     try:
@@ -37,7 +34,7 @@ async def save_files(bus: "Bus", listed: Fetched, into: str) -> Fetched:
     return listed
 
 
-async def remove_fetched(bus: "Bus", erased: Deleted | Redacted) -> None:
+async def remove_fetched(bus: Caller, erased: Deleted | Redacted) -> None:
     """Remove this machine's copies of erased files from the natsbus home, under both names of their room."""
     rooms = [erased.room]
     if not FullName.parse(erased.room).site:
@@ -47,11 +44,11 @@ async def remove_fetched(bus: "Bus", erased: Deleted | Redacted) -> None:
         await asyncio.to_thread(shutil.rmtree, _room_folder(bus, room) / seq, ignore_errors=True)
 
 
-def _room_folder(bus: "Bus", room: str) -> Path:
+def _room_folder(bus: Caller, room: str) -> Path:
     return bus.settings.home / "files" / safe_name(room)
 
 
-async def read_file(bus: "Bus", listed: Fetched, number: int) -> AsyncGenerator[bytes]:
+async def read_file(bus: Caller, listed: Fetched, number: int) -> AsyncGenerator[bytes]:
     """The bytes of one listed file. It fails at the end if they do not match the entry's hash."""
     file = listed.files[number]
     gets = (bus.call(GetChunk(listed.room, listed.seq, number, n)) for n in range(chunks_in(file.size)))
@@ -76,7 +73,7 @@ def safe_name(name: str) -> str:
     return plain.encode()[-NAME_BYTES:].decode(errors="ignore").lstrip(".- ") or "file"
 
 
-async def _save(bus: "Bus", listed: Fetched, number: int, folder: Path) -> Path:
+async def _save(bus: Caller, listed: Fetched, number: int, folder: Path) -> Path:
     """Write under a free name. A file that is there with the same bytes is this one, fetched before."""
     file = listed.files[number]
     wanted = Path(safe_name(file.name))
@@ -89,7 +86,7 @@ async def _save(bus: "Bus", listed: Fetched, number: int, folder: Path) -> Path:
     return path
 
 
-async def _write(bus: "Bus", listed: Fetched, number: int, path: Path) -> bool:
+async def _write(bus: Caller, listed: Fetched, number: int, path: Path) -> bool:
     """Download beside the path, and move it there once it is whole. Says whether the path was still free."""
     try:
         with drafting(path, mode=0o666, overwrite=False) as file:

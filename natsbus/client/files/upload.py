@@ -3,10 +3,11 @@
 import os
 from contextlib import ExitStack, aclosing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
+from natsbus.client.caller import Caller
 from natsbus.client.files.confinement import confined
 from natsbus.client.files.reading import SourceFile
 from natsbus.client.files.transfer import pipelined
@@ -16,13 +17,10 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import FILES
 from natsbus.protocol.ops.files import CHUNK_BYTES, EndUpload, PutChunk, StartUpload, Upload
 
-if TYPE_CHECKING:
-    from natsbus.client.bus import Bus
-
 TRIES = 3  # an upload starts over when the coordinator has restarted under it
 
 
-async def call_with_files(bus: "Bus", op: Any, site: str) -> Any:
+async def call_with_files(bus: Caller, op: Any, site: str) -> Any:
     if len(op.files) > FILES:
         raise BusError("too_large", f"An entry holds at most {FILES} files.", "Attach an archive of them.")
     try:
@@ -41,14 +39,14 @@ async def call_with_files(bus: "Bus", op: Any, site: str) -> Any:
         raise file_error(fault) from None
 
 
-def _open(bus: "Bus", written: str, *, screened: bool) -> SourceFile:
+def _open(bus: Caller, written: str, *, screened: bool) -> SourceFile:
     if "\0" in written:
         raise BusError("invalid", "A path holds a control character.", "Correct it.")
     path = confined(written, bus.folder, bus.settings.home) if bus.traits.confined else Path(written)
     return SourceFile(path, Path(written).name or path.resolve().name, screened=screened)
 
 
-async def _upload_and_call(bus: "Bus", op: Any, site: str, sources: list[SourceFile]) -> Any:
+async def _upload_and_call(bus: Caller, op: Any, site: str, sources: list[SourceFile]) -> Any:
     upload_id = os.urandom(16).hex()
     sizes = [source.size for source in sources]
     to = op.to if op.verb == "ask" else ""
@@ -63,7 +61,7 @@ async def _upload_and_call(bus: "Bus", op: Any, site: str, sources: list[SourceF
         raise
 
 
-async def _upload(bus: "Bus", site: str, upload_id: str, number: int, source: SourceFile) -> None:
+async def _upload(bus: Caller, site: str, upload_id: str, number: int, source: SourceFile) -> None:
     puts = (
         _prepare(bus, PutChunk(upload_id, number, index, data), site)
         for index, data in enumerate(source.chunks())
@@ -76,7 +74,7 @@ async def _upload(bus: "Bus", site: str, upload_id: str, number: int, source: So
                 bus.on_progress(source.name, done, source.size)
 
 
-async def _prepare(bus: "Bus", step: StartUpload | PutChunk, site: str) -> None:
+async def _prepare(bus: Caller, step: StartUpload | PutChunk, site: str) -> None:
     """Take a step of an upload. Whether or not a failed one landed, the entry has surely not been posted."""
     try:
         await bus.call(step, site)
@@ -87,7 +85,7 @@ async def _prepare(bus: "Bus", step: StartUpload | PutChunk, site: str) -> None:
         raise BusError("unavailable", problem, error.next, **error.details) from None
 
 
-async def _end(bus: "Bus", site: str, upload_id: str) -> None:
+async def _end(bus: Caller, site: str, upload_id: str) -> None:
     """Have the hub erase what no entry has. If it cannot be told, it does so when the upload has idled."""
     impatient = bus.with_traits()
     impatient.patience = BRIEF

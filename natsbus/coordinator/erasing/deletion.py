@@ -4,6 +4,7 @@ from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.search import indexing
+from natsbus.coordinator.storage.erase import erase_all
 from natsbus.coordinator.storage.layout import DELETING, STREAM, copy_subject, room_subject
 from natsbus.coordinator.storage.log_reader import read_records
 from natsbus.rules import redaction
@@ -24,7 +25,7 @@ async def erase_room(rooms: RoomRegistry, live: LiveRoom) -> None:
     await indexing.purge(rooms)
     if not live.room.unerased:
         await rooms.retire_ids()
-        await rooms.store.erase_all(STREAM, room_subject(live.id))
+        await erase_all(rooms.store, STREAM, room_subject(live.id))
         rooms.forget(live)
 
 
@@ -38,10 +39,10 @@ async def _erase_contents(rooms: RoomRegistry, live: LiveRoom) -> None:
     await live.log.facts.purge()
     await live.save_seats()
     await live.move_consumers()
-    await store.erase_all(STREAM, room_subject(live.id), before=live.log.end.position)
+    await erase_all(store, STREAM, room_subject(live.id), before=live.log.end.position)
     await rooms.services[FileStore].erase_room(live.id)
     for position in sorted(rooms.copies[live.id], reverse=True):
-        await store.erase_all(STREAM, copy_subject(live.id, position))
+        await erase_all(store, STREAM, copy_subject(live.id, position))
     del rooms.copies[live.id]
 
 

@@ -6,13 +6,12 @@ from contextlib import suppress
 
 from natsbus import disk
 from natsbus.coordinator.erasing import deletion, redacting
-from natsbus.coordinator.gate.access import service
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.search import indexing
 from natsbus.coordinator.storage.consumers import names_by_room
 from natsbus.coordinator.storage.layout import STREAM, room_subject
-from natsbus.coordinator.supervision import attempt
+from natsbus.coordinator.supervision import attempt, service
 from natsbus.protocol.errors import BusError
 
 RETRY_SECONDS = 1

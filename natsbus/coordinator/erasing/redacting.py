@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
+from natsbus.coordinator.storage.erase import erase_all
 from natsbus.coordinator.storage.layout import STREAM, copy_subject
 from natsbus.coordinator.storage.log_reader import copy_of, original_at, read_records
 from natsbus.coordinator.storage.records import Record
@@ -160,4 +161,4 @@ async def _erase_replaced(rooms: RoomRegistry, live: LiveRoom, position: int) ->
     if latest := await store.last(STREAM, subject):
         if await original_at(store, live.id, position):
             await store.erase(STREAM, position)
-        await store.erase_all(STREAM, subject, before=latest.position)
+        await erase_all(store, STREAM, subject, before=latest.position)

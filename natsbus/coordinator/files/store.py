@@ -6,13 +6,13 @@ log, and keeps or erases it. Each term first settles what the last one left, so 
 
 import asyncio
 from time import monotonic
-from typing import TYPE_CHECKING
 
 import structlog
 from msgspec.structs import replace
 
 from natsbus import disk
 from natsbus.coordinator.files.uploads import IncomingUpload, upload_lost
+from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import now
 from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.coordinator.storage.objects import Objects, ObjectState, object_name, upload_id
@@ -21,9 +21,6 @@ from natsbus.protocol.limits import FILES, UPLOADS_PER_MACHINE
 from natsbus.protocol.ops.files import PutChunk, StartUpload, Upload
 from natsbus.rules import attachments
 
-if TYPE_CHECKING:
-    from natsbus.coordinator.rooms.registry import RoomRegistry
-
 IDLE_SECONDS = 120.0  # after which an upload counts as abandoned
 STALLED_SECONDS = 5.0  # the same, where it is in the way of another one of its sender
 
@@ -31,7 +28,7 @@ log = structlog.get_logger()
 
 
 class FileStore:
-    def __init__(self, rooms: "RoomRegistry") -> None:
+    def __init__(self, rooms: RoomRegistry) -> None:
         self._rooms = rooms
         self._objects = Objects(rooms.store)
         self._incoming: dict[str, IncomingUpload] = {}
@@ -213,8 +210,7 @@ class FileStore:
             return False
         fact = attachments.entry_of(upload)
         if not (live.log.room and await live.log.facts.get(fact)):
-            live.log.append_unanswered = True  # so that a commit which may still land is shut out
-            await live.log.settle()
+            await live.log.settle(fence=True)  # so that a commit which may still land is shut out
         return bool(live.log.room and not live.room.deleted and await live.log.facts.get(fact))
 
     # In the background

@@ -1,20 +1,18 @@
 """The gate: every request passes here, and reaches its handler only with the access that it declares."""
 
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.gate.lookup import find_room
 from natsbus.coordinator.gate.roles import require_role
 from natsbus.coordinator.gate.room_access import RoomAccess
-from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import now
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op, Result
 
 __all__ = [
     "HANDLERS",
-    "SERVICES",
     "Call",
     "RoomAccess",
     "caller_check",
@@ -22,12 +20,10 @@ __all__ = [
     "if_gone",
     "now",
     "serve",
-    "service",
 ]
 
 H = TypeVar("H", bound=Callable[[Any, Any], Awaitable[Result]])
 G = TypeVar("G", bound=Callable[[Call, Any], Result | Awaitable[Result]])
-Service = Callable[[RoomRegistry], Coroutine[Any, Any, None]]
 CallerCheck = Callable[[Call], Awaitable[None]]
 
 
@@ -38,7 +34,6 @@ class Handler(NamedTuple):
 
 
 HANDLERS: dict[str, Handler] = {}
-SERVICES: list[Service] = []
 _CALLER_CHECKS: list[CallerCheck] = []
 _IF_GONE: dict[str, Callable[[Call, Any], Result | Awaitable[Result]]] = {}
 
@@ -57,12 +52,6 @@ def handler(function: H) -> H:
 def if_gone(function: G) -> G:
     """Answer a retry whose first try may have removed the very room or member that the gate looks for."""
     _IF_GONE[get_type_hints(function)["op"].verb] = function
-    return function
-
-
-def service(function: Service) -> Service:
-    """Run this for as long as the coordinator serves. If it fails, the term ends and another begins."""
-    SERVICES.append(function)
     return function
 
 

@@ -25,6 +25,8 @@ from natsbus.protocol.wire import Request
 from natsbus.rules.decision import Actor
 from natsbus.rules.names import member_name
 
+ENVELOPE = 640  # bytes kept for a result's other fields
+
 
 class Call:
     def __init__(self, rooms: RoomRegistry, request: Request, op: Op[Any], origin: str, machine: str) -> None:
@@ -146,6 +148,11 @@ class Call:
     def hint(self) -> Hints:
         """Spells next steps that concern no room."""
         return Hints(self.request.view)
+
+    @property
+    def budget(self) -> int:
+        """The bytes that a result has for its rows or its text."""
+        return self.request.page - ENVELOPE - len(self.name.encode())
 
     def shown(self, name: str) -> str:
         """A linked site sees this site's members and machines with their site."""

@@ -12,7 +12,6 @@ import msgspec
 from msgspec.structs import replace
 
 from natsbus.coordinator.directory import Program
-from natsbus.coordinator.replies import paging
 from natsbus.coordinator.rooms.cursors import MemberCursor
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.rooms.seats import Seat, WaitKind
@@ -23,6 +22,7 @@ from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.files import Upload
 from natsbus.protocol.ops.steering import RoleOp
+from natsbus.protocol.seqs import before_last
 from natsbus.rules import aliases, members
 from natsbus.rules.decision import Actor, Attendance, Decision, member_of, require_own_name
 from natsbus.rules.events import RoomOpened
@@ -32,6 +32,8 @@ from natsbus.rules.state import Room
 
 if TYPE_CHECKING:
     from natsbus.coordinator.gate.call import Call
+
+LATEST = 20  # the most entries that a joiner is shown from a room's end
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -211,6 +213,11 @@ class RoomAccess:
 
     # Reading
 
+    @property
+    def budget(self) -> int:
+        """The bytes for a page's entries. `next` may name the room five times, and seqs may be long."""
+        return self.call.budget - 5 * len(self.ref) - 8 * (len(str(self.room.head)) - 1)
+
     async def read(self, after: int, through: int | None = None) -> AsyncIterator[Entry]:
         """The entries after a seq, as the caller is shown them."""
         async for entry in self._live.entries(after, through):
@@ -339,4 +346,10 @@ class RoomAccess:
             return None
         if start == "first" or self.room.kind.read_whole:
             return 0
-        return await paging.latest_start(self)
+        head, gaps, bytes_left = self.room.head, self.room.gaps, self.budget
+        earliest = before_last(LATEST, head, gaps)
+        for entry in reversed([entry async for entry in self.read(earliest, head)]):
+            bytes_left -= len(msgspec.json.encode(entry)) + 1
+            if bytes_left < 0:
+                return min(entry.seq, before_last(1, head, gaps))
+        return earliest

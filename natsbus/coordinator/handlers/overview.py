@@ -70,7 +70,7 @@ async def status(access: RoomAccess, op: ops.Status) -> ops.RoomStatus:
         subject=room.subject,
         kind=room.kind.name,
         state=room.state,
-        reason=paging.excerpt(access.call, room.reason, paging.budget(access.call) // 4),
+        reason=paging.excerpt(access.call, room.reason, access.call.budget // 4),
         messages=room.messages,
         hard_cap=room.hard_cap,
         soft_cap=room.kind.soft_cap,
@@ -102,7 +102,7 @@ def summary(access: RoomAccess) -> ops.RoomSummary:
         opened_at=room.opened_at,
         active_at=room.active_at,
         closed_at=room.closed_at,
-        reason=paging.excerpt(access.call, room.reason, paging.budget(access.call) // 4),
+        reason=paging.excerpt(access.call, room.reason, access.call.budget // 4),
         metadata=room.metadata,
         redactions=access.redactions,
     )

@@ -120,7 +120,7 @@ async def system_prompt(access: RoomAccess, op: ops.SystemPrompt) -> ops.Prompt:
     text = (await view(access, task, LONG_EXCERPT)).body if task else ""
     hint = Hints(call.request.view, access.ref, access.own_name if is_personal else "")
     prompt = prompts.for_role(access.room, name, role, text, hint, now())
-    shown = paging.excerpt(call, prompt, paging.budget(call))
+    shown = paging.excerpt(call, prompt, call.budget)
     step = f"Now {hint('get-next-task', role=role)}."
     if shown != prompt:  # the task and the claims come last, so they are what is cut
         whole = Hints("cli", hint.room, hint.name)("get-system-prompt", role=role)

@@ -6,13 +6,14 @@ from time import monotonic
 import structlog
 from msgspec import DecodeError, json
 
-from natsbus.coordinator.gate.access import Call, now, service
+from natsbus.coordinator.gate.access import Call, now
 from natsbus.coordinator.notify.note import RoomNeed, note_for
 from natsbus.coordinator.notify.sender import Sender, service_name, urls_in
 from natsbus.coordinator.replies.needs import room_needs
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.storage.jetstream import StoreError, bucket
 from natsbus.coordinator.storage.layout import NOTIFIED
+from natsbus.coordinator.supervision import service
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.person import Needs
 from natsbus.rules.needs import STALLED_AFTER

@@ -25,7 +25,7 @@ async def with_task(access: RoomAccess, task: Task) -> ops.Assignment:
 
     Results that come with the task get up to three quarters of the page first.
     """
-    bytes_left = paging.budget(access.call) - STEP_BYTES
+    bytes_left = access.call.budget - STEP_BYTES
     sliced = access.call.sliced
     earlier = [await outcome(access, part, BRIEF) for part in task.parts[: task.earlier_parts]]
     chains = [*task.after, *task.parts[task.earlier_parts :]]

@@ -1,20 +1,15 @@
 """Fitting entries, rows and text into the page that a caller asked for."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import json
 from msgspec.structs import replace
 
+from natsbus.coordinator.gate.call import Call
+from natsbus.coordinator.gate.room_access import RoomAccess
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.seqs import before_last
-
-if TYPE_CHECKING:
-    from natsbus.coordinator.gate.call import Call
-    from natsbus.coordinator.gate.room_access import RoomAccess
-
-ENVELOPE = 640  # bytes kept for a result's other fields
-LATEST = 20  # the most entries that a joiner is shown from a room's end
 
 T = TypeVar("T")
 
@@ -25,22 +20,13 @@ class Page(NamedTuple):
     more: bool
 
 
-def budget(call: "Call") -> int:
-    return call.request.page - ENVELOPE - len(call.name.encode())
-
-
-def _budget_for_entries(access: "RoomAccess") -> int:
-    """Beside them, `next` may name the room five times. After a restore, the result's seqs are long too."""
-    return budget(access.call) - 5 * len(access.ref) - 8 * (len(str(access.room.head)) - 1)
-
-
 class Rows(Generic[T]):
     """A result's rows, for as long as they fit. The first always does."""
 
-    def __init__(self, call: "Call") -> None:
+    def __init__(self, call: Call) -> None:
         self.taken: list[T] = []
         self.more = False
-        self._bytes_left = budget(call)
+        self._bytes_left = call.budget
 
     def take(self, row: T) -> bool:
         self._bytes_left -= len(json.encode(row)) + 1
@@ -50,7 +36,7 @@ class Rows(Generic[T]):
         return not self.more
 
 
-def fitting(call: "Call", rows: Iterable[T]) -> tuple[list[T], bool]:
+def fitting(call: Call, rows: Iterable[T]) -> tuple[list[T], bool]:
     """The rows that fit in a result, and whether there are more."""
     page = Rows[T](call)
     for row in rows:
@@ -67,18 +53,18 @@ def cut(text: str, size: int) -> str:
     return text
 
 
-def excerpt(call: "Call", text: str, size: int) -> str:
+def excerpt(call: Call, text: str, size: int) -> str:
     """The start of a text that must fit beside a result's other fields, for a caller that takes slices."""
     start = cut(text, size) if call.sliced else text
     return text if start == text else f"{start} […]"
 
 
 async def read(
-    access: "RoomAccess", after: int, select: Callable[[Entry], Entry | None], limit: int = 0
+    access: RoomAccess, after: int, select: Callable[[Entry], Entry | None], limit: int = 0
 ) -> Page:
     """As many entries as fit, of those that `select` gives back. One that is too long may be sliced."""
     head = access.room.head
-    bytes_left = _budget_for_entries(access)
+    bytes_left = access.budget
     entries: list[Entry] = []
     async for stored in access.read(after, head):
         if not (entry := select(stored)):
@@ -93,7 +79,7 @@ async def read(
     return Page(entries, head, more=False)
 
 
-async def deliver(access: "RoomAccess", after: int, limit: int = 0) -> Page:
+async def deliver(access: RoomAccess, after: int, limit: int = 0) -> Page:
     """The member's next page. It comes again, marked as a repeat, until it is proved."""
     name, cursor = access.name, access.cursor
     shown = max(cursor.state.shown, cursor.seq)
@@ -106,18 +92,6 @@ async def deliver(access: "RoomAccess", after: int, limit: int = 0) -> Page:
     page = await read(access, cursor.skip_others(after), select, limit)
     cursor.note_delivery(page.seen)
     return page
-
-
-async def latest_start(access: "RoomAccess") -> int:
-    """The seq after which the room's last page begins."""
-    head, gaps = access.room.head, access.room.gaps
-    earliest = before_last(LATEST, head, gaps)
-    bytes_left = _budget_for_entries(access)
-    for entry in reversed([entry async for entry in access.read(earliest, head)]):
-        bytes_left -= len(json.encode(entry)) + 1
-        if bytes_left < 0:
-            return min(entry.seq, before_last(1, head, gaps))
-    return earliest
 
 
 def _sliced(entry: Entry, size: int) -> Entry:

@@ -1,14 +1,10 @@
 """An index from an agent to its members in current rooms, so that no request's cost grows with history."""
 
-from typing import TYPE_CHECKING
-
+from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.rules.state import Member
 
-if TYPE_CHECKING:
-    from natsbus.coordinator.rooms.room import LiveRoom
-
 Key = tuple[str, str]  # a machine, and a name on it
-Membership = tuple["LiveRoom", str]  # a room, and a member's name there
+Membership = tuple[LiveRoom, str]  # a room, and a member's name there
 
 
 class Memberships:
@@ -30,7 +26,7 @@ class Memberships:
         found = self._by_key.get((machine, name), ())
         return sorted(found, key=lambda each: (each[0].room.active_at, each[0].id, each[1]))
 
-    def add(self, live: "LiveRoom", member: Member) -> set[Key]:
+    def add(self, live: LiveRoom, member: Member) -> set[Key]:
         """Index a member as it is now, and give the keys that find it."""
         membership = live, member.name
         keys = {(member.machine, member.name), (member.machine, member.agent or member.name)}
@@ -41,7 +37,7 @@ class Memberships:
                 self._by_key.setdefault(key, set()).add(membership)
         return keys
 
-    def remove(self, live: "LiveRoom", name: str) -> None:
+    def remove(self, live: LiveRoom, name: str) -> None:
         for key in self._keys.pop((live, name), ()):
             self._by_key[key].remove((live, name))
             if not self._by_key[key]:

@@ -8,28 +8,26 @@ import asyncio
 from collections.abc import Callable
 from math import inf
 from time import monotonic
-from typing import TYPE_CHECKING
 
 from natsbus.coordinator.directory import FORGET_AFTER, ListedAgent
+from natsbus.coordinator.rooms.memberships import Memberships
+from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.rooms.seats import Seat
 from natsbus.protocol.entries import Presence
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.agents import AgentState
 from natsbus.rules import questions, tasks
 from natsbus.rules.decision import Standing
-
-if TYPE_CHECKING:
-    from natsbus.coordinator.rooms.registry import RoomRegistry
-    from natsbus.coordinator.rooms.room import LiveRoom
+from natsbus.settings import Settings
 
 
 class Judge:
     """Weighs the roster, the links, the seats and the listings. The hub tells it of the first two."""
 
-    def __init__(self, rooms: "RoomRegistry") -> None:
+    def __init__(self, memberships: Memberships, settings: Settings) -> None:
         self.changed = asyncio.Event()  # the timekeeper should save and show a change without delay
-        self._rooms = rooms
-        self._settings = rooms.settings
+        self._memberships = memberships
+        self._settings = settings
         self.is_shut_out: Callable[[str], bool] = lambda machine: False
         self._links_down: dict[str, tuple[float, float]] = {}  # by site, its first and latest failed probe
 
@@ -62,7 +60,7 @@ class Judge:
             patience = max(patience, self._settings.task_lease)
         return monotonic() - agent.last_command < patience or any(seat.is_attended for _, seat in seats)
 
-    def standing(self, live: "LiveRoom", name: str) -> Standing:
+    def standing(self, live: LiveRoom, name: str) -> Standing:
         seat = live.seats.get(name)
         if not seat:  # it joins in the record that is being decided
             return Standing("live")
@@ -86,8 +84,8 @@ class Judge:
             return "waiting"
         return agent.reported if agent.running else "unreachable"
 
-    def _seats_of(self, agent: ListedAgent) -> list[tuple["LiveRoom", Seat]]:
-        rooms = self._rooms.memberships.of(agent.listing.machine, agent.name)
+    def _seats_of(self, agent: ListedAgent) -> list[tuple[LiveRoom, Seat]]:
+        rooms = self._memberships.of(agent.listing.machine, agent.name)
         return [(live, live.seats[name]) for live, name in rooms]
 
     # Taking in evidence

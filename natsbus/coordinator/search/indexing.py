@@ -4,11 +4,12 @@ import asyncio
 from contextlib import suppress
 from time import monotonic
 
-from natsbus.coordinator.gate.access import Call, service
+from natsbus.coordinator.gate.access import Call
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.search.index_messages import IndexRequest
 from natsbus.coordinator.search.index_process import IndexProcess
 from natsbus.coordinator.storage.jetstream import STREAM, StoreError
+from natsbus.coordinator.supervision import service
 from natsbus.coordinator.waits import ANYTHING, Waiter
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.search import Found, Search

@@ -4,14 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from natsbus.coordinator.files.store import FileStore
-from natsbus.coordinator.gate.access import service
 from natsbus.coordinator.rooms.registry import DirtyRooms, RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.service.timekeeping import Timekeeper
 from natsbus.coordinator.storage.consumers import names_by_room
 from natsbus.coordinator.storage.jetstream import BUCKETS, StoreError
 from natsbus.coordinator.storage.layout import AGENTS
-from natsbus.coordinator.supervision import attempt
+from natsbus.coordinator.supervision import attempt, service
 
 SAVE_EVERY = 0.5  # seconds
 MOVE_EVERY = 1.0

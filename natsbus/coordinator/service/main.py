@@ -13,7 +13,6 @@ from pathlib import Path
 import structlog
 from nats import errors
 
-from natsbus.coordinator.gate.access import SERVICES
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.search import indexing
 from natsbus.coordinator.service import background
@@ -22,7 +21,7 @@ from natsbus.coordinator.service.leader import LeaderLease, Sighting
 from natsbus.coordinator.service.migrating import migrate_if_due
 from natsbus.coordinator.storage.jetstream import Store, StoreError
 from natsbus.coordinator.storage.records import NewerFormat
-from natsbus.coordinator.supervision import cancellable, end, keep_running
+from natsbus.coordinator.supervision import SERVICES, cancellable, end, keep_running
 from natsbus.importing import import_all
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import OLDEST_SERVER

@@ -10,6 +10,7 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
+from natsbus.coordinator.storage.erase import erase_all
 from natsbus.coordinator.storage.jetstream import Conflict, Store, bucket
 from natsbus.coordinator.storage.layout import AGENTS
 from natsbus.coordinator.storage.records import Stored, decode_unless_damaged
@@ -84,7 +85,7 @@ async def save(store: Store, listing: Listing, before: Listing | None) -> None:
 
 async def delete(store: Store, name: str) -> None:
     key = digest(name)
-    await store.erase_all(*bucket(AGENTS, key))
+    await erase_all(store, *bucket(AGENTS, key))
     await store.purge(*bucket(AGENTS, f"{key}.state"))
 
 
@@ -92,4 +93,4 @@ async def _erase_replaced(store: Store, keys: str) -> None:
     stream, pattern = bucket(AGENTS, keys)
     for subject, count in (await store.subjects(stream, pattern)).items():
         if count > 1 and (latest := await store.last(stream, subject)):
-            await store.erase_all(stream, subject, before=latest.position)
+            await erase_all(store, stream, subject, before=latest.position)

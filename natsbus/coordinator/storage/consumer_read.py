@@ -2,52 +2,31 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import suppress
-from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from contextlib import AbstractAsyncContextManager, suppress
 
 from msgspec import json
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from natsbus.coordinator.storage.errors import TOO_MANY_CONSUMERS, StoreError, translated
-from natsbus.coordinator.storage.layout import SECOND, TIMEOUT, Message
-
-if TYPE_CHECKING:
-    from natsbus.coordinator.storage.jetstream import Store
+from natsbus.coordinator.storage.errors import StoreError, translated
+from natsbus.coordinator.storage.layout import TIMEOUT, Message
 
 MOST_EMPTY_PULLS = 50
 
 
-async def create_reader(
-    store: "Store", stream: str, subject: str, start: int | datetime, *, headers_only: bool = False
-) -> str | None:
-    """Make a temporary consumer and give its name, or None where the stream may have no more."""
-    config: dict[str, Any] = {
-        "description": "natsbus: a read in progress",
-        "filter_subject": subject,
-        "ack_policy": "none",
-        "headers_only": headers_only,
-        "mem_storage": True,
-        "num_replicas": 1,
-        "inactive_threshold": 60 * SECOND,
-    }
-    if isinstance(start, datetime):
-        config |= {"deliver_policy": "by_start_time", "opt_start_time": start}
-    else:
-        config |= {"deliver_policy": "by_start_sequence", "opt_start_seq": start}
-    request = {"stream_name": stream, "config": config}
-    created = await store.api_unless(TOO_MANY_CONSUMERS, f"CONSUMER.CREATE.{stream}", request)
-    return str(created["name"]) if created else None
-
-
-async def consume(store: "Store", stream: str, reader: str, last: int, batch: int) -> AsyncGenerator[Message]:
-    """Give a reader's messages up to the position `last`, and then delete it."""
-    connection = store.connection
+async def consume(
+    connection: Client,
+    turn: AbstractAsyncContextManager[None],
+    stream: str,
+    reader: str,
+    last: int,
+    batch: int,
+) -> AsyncGenerator[Message]:
+    """Give a reader's messages up to the position `last`, and then delete it. Each pull holds `turn`."""
     position = count = empty_pulls = 0
     try:
         while position < last:
-            async with store.reading(stream):
+            async with turn:
                 pulled = await pull(connection, stream, reader, batch)
             for message in pulled:
                 sequence = message.metadata.sequence

@@ -8,21 +8,11 @@ some earlier deletion was noted there.
 import asyncio
 from contextlib import aclosing
 from time import monotonic
-from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from natsbus.coordinator.storage import consumer_read
+from natsbus.coordinator.storage.jetstream import Store
 from natsbus.coordinator.storage.layout import STREAM
-
-if TYPE_CHECKING:
-    from natsbus.coordinator.storage.jetstream import Store
-
-# Part of the configuration of a stream that is erased from. nats-server 2.15 rewrites a whole block for each
-# erased message, and a block has 8 MB unless the stream's limits suggest a tiny stream: then it has 32 KB.
-# The server takes the size to be `max_msgs * (max_msg_size + 290)` in 64 bits, which these two make wrap to
-# zero, while neither can be reached. The 290 holds where each of the stream's subjects has a wildcard.
-# A server that reckons otherwise uses its large blocks, and erases as surely but more slowly.
-SMALL_BLOCKS = {"max_msgs": 2**62, "max_msg_size": 2**26 + 2}
 
 # While rooms are written to, erasing rests this many times as long as it has worked.
 LOG_REST = 4  # an erasure in the log holds the lock that every send needs
@@ -39,7 +29,7 @@ class Pacer:
         self._log_end = 0
         self._looked_at = self._written_at = self._rested_at = 0.0
 
-    async def erase(self, store: "Store", stream: str, position: int) -> None:
+    async def erase(self, store: Store, stream: str, position: int) -> None:
         async with self._turn:
             if self._rested_at > monotonic() and await self._is_busy(store):
                 await asyncio.sleep(self._rested_at - monotonic())
@@ -48,7 +38,7 @@ class Pacer:
             rest = LOG_REST if stream == STREAM else OTHER_REST
             self._rested_at = monotonic() + rest * (monotonic() - started)
 
-    async def _is_busy(self, store: "Store") -> bool:
+    async def _is_busy(self, store: Store) -> bool:
         """Whether the log has grown lately. Growth since a look that was long ago does not count."""
         now = monotonic()
         if now > self._looked_at + LOOK_EVERY:
@@ -59,10 +49,10 @@ class Pacer:
         return now < self._written_at + BUSY_SECONDS
 
 
-_pacers: "WeakKeyDictionary[Store, Pacer]" = WeakKeyDictionary()
+_pacers: WeakKeyDictionary[Store, Pacer] = WeakKeyDictionary()
 
 
-async def erase_subject(store: "Store", stream: str, subject: str, before: int | None = None) -> None:
+async def erase_all(store: Store, stream: str, subject: str, before: int | None = None) -> None:
     """Erase a subject's messages, or those before a position, the oldest first."""
     pacer = _pacers.setdefault(store, Pacer())
     for position in await _positions(store, stream, subject):
@@ -70,11 +60,13 @@ async def erase_subject(store: "Store", stream: str, subject: str, before: int |
             await pacer.erase(store, stream, position)
 
 
-async def _positions(store: "Store", stream: str, subject: str) -> list[int]:
+async def _positions(store: Store, stream: str, subject: str) -> list[int]:
     """Where a subject's messages are. A single server can tell that without sending their data."""
     last = await store.last(stream, subject) if store.replicas == 1 else None
-    if last and (reader := await consumer_read.create_reader(store, stream, subject, 1, headers_only=True)):
-        messages = consumer_read.consume(store, stream, reader, last.position, batch=256)
+    if last and (reader := await store.create_reader(stream, subject, 1, headers_only=True)):
+        messages = consumer_read.consume(
+            store.connection, store.reading(stream), stream, reader, last.position, 256
+        )
     else:
         messages = store.read(stream, subject)
     async with aclosing(messages):

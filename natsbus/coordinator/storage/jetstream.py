@@ -11,10 +11,10 @@ from msgspec import convert, json
 from nats.aio.client import Client
 
 from natsbus.coordinator.storage import cluster_read, consumer_read
-from natsbus.coordinator.storage.erase import SMALL_BLOCKS, erase_subject
 from natsbus.coordinator.storage.errors import (
     NO_MESSAGE,
     NO_STREAM,
+    TOO_MANY_CONSUMERS,
     WRONG_SEQUENCE,
     Conflict,
     StoreError,
@@ -28,7 +28,9 @@ from natsbus.coordinator.storage.layout import (
     LEASE,
     PRESENCE,
     ROOMS,
+    SECOND,
     SITE_SUBJECT,
+    SMALL_BLOCKS,
     STREAM,
     TIMEOUT,
     Message,
@@ -198,10 +200,6 @@ class Store:
         """Remove a message and overwrite its bytes. Any other way of removing one leaves them on disk."""
         await self.api(f"STREAM.MSG.DELETE.{stream}", {"seq": position})
 
-    async def erase_all(self, stream: str, subject: str, before: int | None = None) -> None:
-        """Erase a subject's messages, or those before a position."""
-        await erase_subject(self, stream, subject, before)
-
     async def purge(self, stream: str, subject: str, keep: int = 0) -> None:
         """Remove a subject's messages at once, but for the last `keep`. Their bytes may stay on disk."""
         await self.api(f"STREAM.PURGE.{stream}", {"filter": subject, "keep": keep})
@@ -271,15 +269,36 @@ class Store:
             messages = cluster_read.fetch(first_from, start, (await self.state(stream))["last_seq"], batch)
         elif _is_before(last, start):
             return
-        elif self.replicas == 1 and (
-            reader := await consumer_read.create_reader(self, stream, subject, start)
-        ):
-            messages = consumer_read.consume(self, stream, reader, last.position, batch)
+        elif self.replicas == 1 and (reader := await self.create_reader(stream, subject, start)):
+            messages = consumer_read.consume(
+                self.connection, self.reading(stream), stream, reader, last.position, batch
+            )
         else:
             messages = cluster_read.fetch(first_from, start, last.position, batch)
         async with aclosing(messages):
             async for message in messages:
                 yield message
+
+    async def create_reader(
+        self, stream: str, subject: str, start: int | datetime, *, headers_only: bool = False
+    ) -> str | None:
+        """Make a temporary consumer and give its name, or None where the stream may have no more."""
+        config: dict[str, Any] = {
+            "description": "natsbus: a read in progress",
+            "filter_subject": subject,
+            "ack_policy": "none",
+            "headers_only": headers_only,
+            "mem_storage": True,
+            "num_replicas": 1,
+            "inactive_threshold": 60 * SECOND,
+        }
+        if isinstance(start, datetime):
+            config |= {"deliver_policy": "by_start_time", "opt_start_time": start}
+        else:
+            config |= {"deliver_policy": "by_start_sequence", "opt_start_seq": start}
+        request = {"stream_name": stream, "config": config}
+        created = await self.api_unless(TOO_MANY_CONSUMERS, f"CONSUMER.CREATE.{stream}", request)
+        return str(created["name"]) if created else None
 
     def reading(self, stream: str) -> AbstractAsyncContextManager[None]:
         """Hold this around a request for messages, to bound the bytes that the server owes at once."""

@@ -21,6 +21,13 @@ DELETING = 0  # in place of a copy's position: the room's records are being eras
 SECOND = 10**9  # in JetStream's durations
 TIMEOUT = 3  # seconds for one request
 
+# Part of the configuration of a stream that is erased from. nats-server 2.15 rewrites a whole block for each
+# erased message, and a block has 8 MB unless the stream's limits suggest a tiny stream: then it has 32 KB.
+# The server takes the size to be `max_msgs * (max_msg_size + 290)` in 64 bits, which these two make wrap to
+# zero, while neither can be reached. The 290 holds where each of the stream's subjects has a wildcard.
+# A server that reckons otherwise uses its large blocks, and erases as surely but more slowly.
+SMALL_BLOCKS = {"max_msgs": 2**62, "max_msg_size": 2**26 + 2}
+
 
 class Message(NamedTuple):
     subject: str

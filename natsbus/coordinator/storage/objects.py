@@ -12,8 +12,9 @@ from typing import Literal, NamedTuple
 
 from msgspec import MsgspecError, Struct, json
 
-from natsbus.coordinator.storage.erase import SMALL_BLOCKS
+from natsbus.coordinator.storage.erase import erase_all
 from natsbus.coordinator.storage.jetstream import NO_MESSAGE, NO_STREAM, Store, StoreError
+from natsbus.coordinator.storage.layout import SMALL_BLOCKS
 
 BUCKET = "natsbus_files"
 FILES_STREAM = f"OBJ_{BUCKET}"
@@ -117,7 +118,7 @@ class Objects:
         """Overwrite and remove an object. Its information goes last, so that an interruption is found."""
         try:
             for subject in (_CHUNKS + name, _info_subject(name)):
-                await self._store.erase_all(FILES_STREAM, subject)
+                await erase_all(self._store, FILES_STREAM, subject)
         except StoreError as error:
             if error.code not in (NO_STREAM, NO_MESSAGE):
                 raise

@@ -11,6 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from natsbus.coordinator.storage import dedup
+from natsbus.coordinator.storage.erase import erase_all
 from natsbus.coordinator.storage.facts import RoomFacts, put_newer
 from natsbus.coordinator.storage.jetstream import (
     ROOMS,
@@ -66,7 +67,7 @@ class RoomLog:
         self.end = self._saved = LogPosition(saved.position, saved.number) if saved else LogPosition()
         self.facts = RoomFacts(store, room_id, saved)
         self.outcomes = dedup.StoredOutcomes(store, room_id)
-        self.append_unanswered = False  # and it may still land
+        self._append_unanswered = False  # and it may still land
         self._store = store
         self._subject = room_subject(room_id)
         self._listener = listener
@@ -85,7 +86,7 @@ class RoomLog:
 
     @property
     def needs_settling(self) -> bool:
-        return self.append_unanswered or self._lost_end
+        return self._append_unanswered or self._lost_end
 
     async def commit(self, command_id: str, decide: Decide, age: float = 0) -> Proposal:
         """Store a command at most once. `age` is the time since an earlier try that may have arrived."""
@@ -105,12 +106,14 @@ class RoomLog:
         async with self._turn:
             await self._catch_up()
 
-    async def settle(self) -> None:
+    async def settle(self, *, fence: bool = False) -> None:
         """Append a record with no command, which shuts out an unanswered append or mends a lost end.
 
-        Otherwise a message that did land would wake nobody until the next one.
+        Otherwise a message that did land would wake nobody until the next one. With `fence` it also shuts
+        out an append that this log does not know of, such as an earlier term's.
         """
         async with self._turn:
+            self._append_unanswered |= fence
             await self._append([])
 
     async def save(self) -> None:
@@ -128,9 +131,9 @@ class RoomLog:
         await self.save()
         stream, subject = bucket(ROOMS, self.id)
         if self.room and self.room.deleted:
-            await self._store.erase_all(stream, subject)
+            await erase_all(self._store, stream, subject)
         elif latest := await self._store.last(stream, subject):
-            await self._store.erase_all(stream, subject, before=latest.position)
+            await erase_all(self._store, stream, subject, before=latest.position)
 
     async def _serve_queue(self) -> None:
         """Store the commands that queued during the last sync in one record, so that they share a sync."""
@@ -153,7 +156,7 @@ class RoomLog:
 
     async def _append(self, batch: list[Proposal]) -> list[Proposal]:
         """Decide as many of these as fit in a record, store it, and give those that it settles."""
-        if self.append_unanswered:
+        if self._append_unanswered:
             await self._catch_up()
         self._yielded_at = monotonic()
         room = self.room
@@ -191,7 +194,7 @@ class RoomLog:
             commands.append(dedup.fence(retries, retried))
         if room and commands:
             await self._write_record(commands, room)
-        self.append_unanswered = False
+        self._append_unanswered = False
         return taken
 
     async def _decide(
@@ -228,7 +231,7 @@ class RoomLog:
             gaps=room.gaps,
         )
         data = msgspec.json.encode(record)
-        self.append_unanswered = True
+        self._append_unanswered = True
         position = await self._store.write(self._subject, data, self.end.position)
         self._absorb(record, position, len(data), room)
 

@@ -6,23 +6,18 @@ A host waits for this at each prompt and on the way from a message to the model,
 import json
 import os
 import select
-import socket
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+from natsbus.hosts.runtime.hook_socket import Document, ask, sockets_of
 from natsbus.protocol.errors import BusError
 from natsbus.settings import default_home
 
 EVENTS = ("start", "prompt", "tool", "stop", "idle", "compact", "wake")
 INPUT_SECONDS = 1  # for a host that neither writes to stdin nor closes it
-ANSWER_SECONDS = 9  # just short of the time after which a host ends a hook
 SERVER_START_SECONDS = 5  # a host starts its wake hook before its MCP server
-
-Document = dict[str, Any]  # a request, or an answer with `out`, `err` and `status`
 
 
 def run(event: str, host: str, name: str = "", *, silence: str = "") -> int:
@@ -39,39 +34,6 @@ def run(event: str, host: str, name: str = "", *, silence: str = "") -> int:
         if text:
             print(text, file=stream, flush=True)
     return int(answer.get("status", 0))
-
-
-@contextmanager
-def beside(socket_file: Path) -> Iterator[str]:
-    """Work in a socket's folder and give its bare name, since a socket's path holds only about 100 bytes."""
-    earlier = os.open(".", os.O_RDONLY)
-    try:
-        os.chdir(socket_file.parent)
-        yield socket_file.name
-    finally:
-        os.fchdir(earlier)
-        os.close(earlier)
-
-
-def ask(socket_file: Path, request: Document) -> Document | None:
-    """A server's answer, or None if it has gone."""
-    with socket.socket(socket.AF_UNIX) as connection, suppress(ConnectionError, FileNotFoundError):
-        connection.settimeout(None if request["event"] == "wake" else ANSWER_SECONDS)
-        with beside(socket_file) as name:
-            connection.connect(name)
-        connection.sendall(json.dumps(request).encode() + b"\n")
-        if line := connection.makefile("rb").readline():
-            answer: Document = json.loads(line)
-            return answer
-    return None
-
-
-def sockets_of(home: Path, host_pid: int) -> list[Path]:
-    """Those of the servers that this host process has started, the most recently used first."""
-    with suppress(FileNotFoundError):
-        found = home.glob(f"names/{host_pid}-*.sock")
-        return sorted(found, key=lambda file: file.stat().st_mtime, reverse=True)
-    return []
 
 
 def _answer(request: Document) -> Document:

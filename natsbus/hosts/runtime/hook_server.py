@@ -13,7 +13,7 @@ from natsbus.files import private_folder
 from natsbus.hosts.catalog import recognised
 from natsbus.hosts.host import DUE_FILE, Payload
 from natsbus.hosts.processes import lives
-from natsbus.hosts.runtime.hook_client import Document, beside
+from natsbus.hosts.runtime.hook_socket import Document, beside
 from natsbus.hosts.runtime.running import RunningAgent
 from natsbus.racing import first_of
 

@@ -16,7 +16,7 @@ from natsbus.hosts.catalog import named
 from natsbus.hosts.host import Host, Payload
 from natsbus.hosts.processes import lives
 from natsbus.hosts.runtime.agents import Origin
-from natsbus.hosts.runtime.hook_client import Document, ask, sockets_of
+from natsbus.hosts.runtime.hook_socket import Document, ask, sockets_of
 from natsbus.hosts.runtime.identity import Identity
 from natsbus.hosts.runtime.running import RunningAgent
 from natsbus.settings import Settings, load

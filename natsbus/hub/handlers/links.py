@@ -4,8 +4,9 @@ import asyncio
 
 from msgspec.structs import replace
 
-from natsbus.coordinator.gate.access import Call, handler, now, service
+from natsbus.coordinator.gate.access import Call, handler, now
 from natsbus.coordinator.rooms.registry import RoomRegistry
+from natsbus.coordinator.supervision import service
 from natsbus.hub.auth import accounts
 from natsbus.hub.auth.invites import read_invitation
 from natsbus.hub.auth.inviting import Issuer

@@ -4,8 +4,9 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from natsbus.coordinator.gate.access import Call, handler, now, service
+from natsbus.coordinator.gate.access import Call, handler, now
 from natsbus.coordinator.rooms.registry import RoomRegistry
+from natsbus.coordinator.supervision import service
 from natsbus.hub.auth import accounts
 from natsbus.hub.auth.credentials import link_rights, machine_rights, signed_by
 from natsbus.hub.auth.inviting import INVITE_PREFIX, Issuer, withdraw_invites

@@ -2,8 +2,9 @@
 
 import asyncio
 
-from natsbus.coordinator.gate.access import Call, handler, service
+from natsbus.coordinator.gate.access import Call, handler
 from natsbus.coordinator.rooms.registry import RoomRegistry
+from natsbus.coordinator.supervision import service
 from natsbus.protocol.ops.machines import Metrics, MetricsText
 
 SERVING: dict[str, RoomRegistry] = {}  # by site, while this process holds its lease
