@@ -101,7 +101,7 @@ def quick_presence(monkeypatch):
     """A quick hub finds out at once that an agent has gone, and acts on that."""
     monkeypatch.setattr("natsbus.coordinator.directory.GRACE", 0.2)
     monkeypatch.setattr("natsbus.coordinator.service.timekeeping.LONGEST_TICK", 0.1)
-    monkeypatch.setattr("natsbus.hub.handlers.links.WATCH_SECONDS", 0.1)
+    monkeypatch.setattr("natsbus.hub.links.status.WATCH_SECONDS", 0.1)
     monkeypatch.setattr("natsbus.rules.decision.GRACE", 0.01)
 
 

@@ -15,9 +15,9 @@ from natsbus.client.retry import BRIEF, PATIENCE, RetryingRequest, identify
 from natsbus.files import private_folder, write_private
 from natsbus.hub.auth.credentials import Key, creds_text
 from natsbus.hub.auth.invites import Invitation, dial_url, invite_errors, parse_url, read_invitation
-from natsbus.hub.backup.set_aside import set_aside
 from natsbus.hub.layout import DEFAULT_PORT, Hub
 from natsbus.hub.process import launch
+from natsbus.hub.set_aside import set_aside
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops.machines import Admitted, Redeem

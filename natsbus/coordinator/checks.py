@@ -1,5 +1,8 @@
-"""The checks behind `checkup`."""
+"""What `ping` and `checkup` find out about the site."""
 
+import asyncio
+
+from natsbus import __version__
 from natsbus.coordinator.gate.access import Call
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.search import indexing
@@ -7,12 +10,33 @@ from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.coordinator.storage.log_scan import LogScan
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.checkup import Finding
+from natsbus.protocol.ops.overview import Health
 from natsbus.protocol.ops.search import Search
 from natsbus.protocol.text import some_of
+from natsbus.transport.connect import server_version
 
 SCAN_SECONDS = 3
 SHOWN = 5
 SEE_LOG = "See the coordinator's log."
+
+
+def health(call: Call) -> Health:
+    version = ".".join(map(str, server_version(call.rooms.store.connection)))
+    return Health(
+        ok=True,
+        site=call.site,
+        machine=call.machine,
+        version=__version__,
+        server_version=version,
+        rooms=len(call.visible_rooms() if call.outsider else call.rooms.existing),
+        consumer_limit=call.rooms.store.consumer_limit,
+        next="The bus is up.",
+    )
+
+
+async def findings(call: Call) -> list[Finding]:
+    read, searched = await asyncio.gather(history(call.rooms), search(call))
+    return [read, damage(call.rooms), jobs(call.rooms), searched]
 
 
 async def history(rooms: RoomRegistry) -> Finding:

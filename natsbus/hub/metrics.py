@@ -16,8 +16,8 @@ from natsbus.coordinator.replies.needs import room_needs
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.service.micro import LATENCY_BOUNDS, REQUESTS
 from natsbus.coordinator.storage.jetstream import STREAM
+from natsbus.coordinator.supervision import service
 from natsbus.hub.auth.roster import RosterStore
-from natsbus.hub.handlers.metrics import SERVING
 from natsbus.hub.layout import Hub, split_address
 from natsbus.hub.links.status import link_statuses
 from natsbus.protocol.ops.person import Needs
@@ -28,14 +28,27 @@ RETRY_SECONDS = 2
 
 log = structlog.get_logger()
 
+SERVING: dict[str, RoomRegistry] = {}  # by site, while this process holds its lease
+
+
+@service
+async def offer_metrics(rooms: RoomRegistry) -> None:
+    """Let the HTTP endpoint, which outlasts a term, find the rooms."""
+    SERVING[rooms.site] = rooms
+    try:
+        await asyncio.Future()
+    finally:
+        if SERVING.get(rooms.site) is rooms:
+            del SERVING[rooms.site]
+
 
 class _Families:
     def __init__(self, families: Iterable[Metric]) -> None:
         self.collect = lambda: families
 
 
-async def text(rooms: RoomRegistry) -> str:
-    return generate_latest(_Families(await collect(rooms))).decode()
+async def text(call: Call) -> str:
+    return generate_latest(_Families(await collect(call.rooms))).decode()
 
 
 async def serve_http(site: str, address: str) -> None:
@@ -149,9 +162,9 @@ async def _stored(rooms: RoomRegistry) -> list[Metric]:
 
 
 async def _roster(call: Call) -> list[Metric]:
-    if call.rooms.settings.url:  # another server's users and links are not ours to know
+    if call.settings.url:  # another server's users and links are not ours to know
         return []
-    roster = await RosterStore(Hub(call.rooms.settings.home), call.rooms.store).read()
+    roster = await RosterStore(Hub(call.settings.home), call.rooms.store).read()
     machines = (grant.state(now()) for grant in roster.machines.values() if not grant.hub)
     links = {link.site: int(link.state == "up") for link in await link_statuses(call, roster)}
     return [

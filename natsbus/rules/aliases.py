@@ -53,17 +53,17 @@ def has_role_name(member: Member) -> bool:
 
 
 def name_to_act_as(room: Room, agent: Actor, role: str) -> str:
-    """As `name_of`, or else the machine's member that is named as the role and is no other agent's seat."""
+    """As `name_of`, or else the machine's member that is named as the role and is no other agent's name."""
     named = _named_as(room, agent, role)
     return name_of(room, agent, role) or (named.name if named and named.agent in ("", named.name) else "")
 
 
 def name_to_take(room: Room, agent: Actor, role: str) -> str:
-    """The name under which an agent takes up a role: its seat, or else the role's first free name."""
+    """The name under which an agent takes up a role: its own here, or else the role's first free name."""
     own = name_of(room, agent, role)
     if own and (role in room.members[own].roles or not has_role_name(room.members[own])):
         return own
-    # The first release did not note whose a seat is, so the first agent to ask from its machine has it.
+    # The first release did not note whose a name is, so the first agent to ask from its machine has it.
     if (named := _named_as(room, agent, role)) and not named.agent:
         return named.name
     site = FullName.parse(agent.name).site
@@ -72,7 +72,7 @@ def name_to_take(room: Room, agent: Actor, role: str) -> str:
 
 
 def take_up(decision: Decision, role: str, agent: str) -> None:
-    """Note whose seat the actor has joined in, and take a task. No `agent` means the seat's own."""
+    """Note under whose role name the actor joined, and take a task. No `agent` means its own."""
     member = decision.member()
     if agent and member.agent not in ("", agent):
         raise BusError("name_taken", f"Another agent has just become {member.name}.", "Try again.")

@@ -71,7 +71,7 @@ def is_with(room: Room, agent: str) -> bool:
 
 
 def ask(decision: Decision, op: Ask, agent: Actor, new_token: str, seen: int) -> Posted:
-    """Seat an agent and post a question to it. The asker has joined, and `op.to` is the entry's recipient."""
+    """Admit an agent and post it a question. The asker has joined, and `op.to` is the entry's recipient."""
     room = decision.room
     if agent.machine != ANY_MACHINE:
         start = 0 if op.room and room.kind.read_whole else room.head

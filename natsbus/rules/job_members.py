@@ -1,4 +1,4 @@
-"""Taking a seat from a job that seems to have ended, and giving it back to one that has not."""
+"""Removing the member of a job that seems to have ended, and restoring it if the job has not."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class FormerMember(NamedTuple):
     room: str
     member: Member
     cursor: int
-    head: int  # the room's, when the seat was taken
+    head: int  # the room's, when the member was removed
 
 
 def is_settled_conversation(room: Room) -> bool:
@@ -39,7 +39,7 @@ def remove_member(decision: Decision, former: FormerMember) -> None:
 
 
 def restore_member(decision: Decision, former: FormerMember) -> None:
-    """Seat the member again at its cursor, so that it gets what was posted meanwhile."""
+    """Admit the member again at its cursor, so that it gets what was posted meanwhile."""
     room, member = decision.room, former.member
     if member.name in room.members or len(room.members) >= MEMBERS or room.state == "archived":
         return

@@ -74,7 +74,7 @@ def prunable(room: Room, attendance: Attendance, only: Sequence[str]) -> list[st
 
 
 def prune(decision: Decision, only: Sequence[str] = ()) -> list[str]:
-    """Remove the absent. One with promised mail keeps its seat, and gives up only what others wait for."""
+    """Remove the absent. One with promised mail stays a member, and gives up only what others wait for."""
     absent = prunable(decision.room, decision.attendance, only)
     kept = [name for name in absent if decision.attendance.has_promised_mail(name)]
     for name in kept:

@@ -79,7 +79,7 @@ def reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: s
 
 
 def assign(decision: Decision, role: str, agent: Actor, new_token: str) -> None:
-    """Seat an agent in a role, and tell it so, which wakes it."""
+    """Give an agent a role, and tell it so, which wakes it."""
     decision.require_not_ended()
     members.admit(decision, agent, Joining(role=role), new_token, start=decision.room.head)
     aliases.keep_for(decision, agent.name, decision.room.members[agent.name].agent or agent.name)

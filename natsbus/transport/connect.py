@@ -14,7 +14,7 @@ from nats.aio.client import Client, RawCredentials
 
 from natsbus.protocol.errors import BusError, Cause
 from natsbus.sites import Site, TokenSite, is_websocket
-from natsbus.transport.creds import creds_text, lacks_websocket, read_creds
+from natsbus.transport.creds import OUT_OF_DATE, creds_text, lacks_websocket, read_creds
 from natsbus.transport.nats_patches import PatchedClient, abort_socket
 
 CONNECT_SECONDS = 3
@@ -23,7 +23,6 @@ HEAD_START = 0.25  # seconds that each of a site's addresses is tried before the
 REFUSAL_PAUSE = 0.25  # seconds before a credential that was refused is offered once more
 # The server's words for a credential that is no good. Its "Authentication Timeout" says nothing of that.
 REFUSAL = re.compile("authorization violation|authentication (expired|revoked)", re.IGNORECASE)
-OUT_OF_DATE = (9, 10)  # OpenSSL's codes for a certificate that is not yet valid, and no longer valid
 SANDBOX = "A sandbox may be blocking sockets: use the natsbus MCP tools, which run outside it."
 
 # asyncio warns of this whenever a connection that nats-py upgraded to TLS ends.

@@ -1,4 +1,4 @@
-"""The text of a NATS credentials file."""
+"""Credentials: the text of a NATS credentials file, and when a certificate is out of date."""
 
 import re
 from base64 import urlsafe_b64decode
@@ -10,6 +10,7 @@ from msgspec import json
 from natsbus.files import write_private
 
 _BLOCKS = r"(?s)BEGIN NATS USER JWT-+\s+([\w.=-]{20,})\s.*?BEGIN USER NKEY SEED-+\s+(SU[A-Z2-7]{56})\s"
+OUT_OF_DATE = (9, 10)  # OpenSSL's codes for a certificate that is not yet valid, and no longer valid
 
 
 def creds_text(jwt: str, seed: str) -> str:

@@ -16,7 +16,7 @@ from websockets.asyncio.client import ClientConnection, connect
 
 from natsbus.protocol.errors import BusError, Cause
 from natsbus.sites import Site, without_password
-from natsbus.transport.connect import OUT_OF_DATE
+from natsbus.transport.creds import OUT_OF_DATE
 
 GATEWAY_FAILURES = (502, 503, 504)  # a proxy cannot reach what is behind it
 

@@ -13,6 +13,7 @@ from natsbus.coordinator.storage.consumers import names_by_room
 from natsbus.coordinator.storage.layout import STREAM, room_subject
 from natsbus.coordinator.supervision import attempt, service
 from natsbus.protocol.errors import BusError
+from natsbus.rules.state import Room
 
 RETRY_SECONDS = 1
 ROOMS_AT_ONCE = 8
@@ -58,6 +59,13 @@ class Eraser:
     async def drop_records(self, room: str) -> None:
         """Free a deleted room's space, where the disk is too full to erase. Its bytes may stay."""
         await self._rooms.store.purge(STREAM, room_subject(room), keep=1)
+
+    async def purge_index(self) -> None:
+        await indexing.purge(self._rooms)
+
+    def deleted_room(self, room: str) -> Room | None:
+        live = self._rooms.deleted.get(room)
+        return live.room if live else None
 
     async def redact(self, room: str, seq: int) -> dict[str, list[int]]:
         """Start to erase an entry, and give the seqs that go with it, by room.

@@ -19,7 +19,7 @@ DISTINGUISHING = ("repository", "folder", "branch", "host", "machine", "about")
 
 def visible_agents(call: Call) -> list[ListedAgent]:
     """The running ones first, then by name."""
-    found = filter(call.may_see_agent, call.rooms.directory)
+    found = filter(call.may_see_agent, call.directory)
     return sorted(found, key=lambda agent: (not agent.running, agent.name))
 
 
@@ -63,7 +63,7 @@ def _typed_name(call: Call, written: str) -> str:
 
 
 def _own_listing(call: Call) -> ListedAgent | None:
-    return None if call.person else call.rooms.directory.on_machine(call.machine, call.actor.name)
+    return None if call.person else call.directory.on_machine(call.machine, call.actor.name)
 
 
 def actor_of(agent: ListedAgent) -> Actor:
@@ -73,7 +73,7 @@ def actor_of(agent: ListedAgent) -> Actor:
 def candidates_for(call: Call, written: str, *, exact: bool = False) -> list[ListedAgent]:
     """The agents that a text fits best. The caller is meant only by its name, or where no other fits."""
     text = _typed_name(call, written)
-    directory, own = call.rooms.directory, _own_listing(call)
+    directory, own = call.directory, _own_listing(call)
     named = directory.get(text)
     if named and call.may_see_agent(named):
         return [named]

@@ -30,7 +30,11 @@ ENVELOPE = 640  # bytes kept for a result's other fields
 
 class Call:
     def __init__(self, rooms: RoomRegistry, request: Request, op: Op[Any], origin: str, machine: str) -> None:
-        self.rooms = rooms
+        self.rooms = rooms  # not for handlers, which get only the next four
+        self.site = rooms.site
+        self.settings = rooms.settings
+        self.directory = rooms.directory
+        self.services = rooms.services
         self.request = request
         self.op = op
         self.origin = origin  # the caller's site
@@ -49,10 +53,6 @@ class Call:
     def internal(cls, rooms: RoomRegistry, op: Op[Any]) -> "Call":
         """A call by the coordinator itself, through which a background job sees rooms as a handler does."""
         return cls(rooms, Request(os.urandom(8).hex()), op, origin=rooms.site, machine="")
-
-    @property
-    def site(self) -> str:
-        return self.rooms.site
 
     @property
     def linked(self) -> bool:
@@ -193,7 +193,7 @@ class Call:
 
     @property
     def files(self) -> FileStore:
-        return self.rooms.services[FileStore]
+        return self.services[FileStore]
 
     def require_space(self) -> None:
         """Refuse a write when the disk is nearly full. A retry passes: its first try may be stored."""

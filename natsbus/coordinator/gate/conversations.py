@@ -33,7 +33,7 @@ def whom_to_ask(call: Call, written: str, *, exact: bool = False) -> Actor:
 
 
 async def give_awaiting_questions(call: Call, agent: ListedAgent) -> None:
-    """Seat a running agent in each conversation that awaits its repository's next agent."""
+    """Admit a running agent to each conversation that awaits its repository's next agent."""
     repository, name = agent.terms.repository, agent.name
     awaiting = [live for live in call.rooms.unended.values() if repository and live.room.awaits == repository]
     for live in awaiting:

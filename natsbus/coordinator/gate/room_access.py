@@ -88,6 +88,10 @@ class RoomAccess:
     def redactions(self) -> int:
         return self._live.redactions
 
+    @property
+    def floor(self) -> int:
+        return self.call.rooms.numbering.floor_of(self.room)
+
     # The caller
 
     @property

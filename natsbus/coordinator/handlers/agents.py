@@ -48,7 +48,7 @@ async def announce(call: Call, op: ops.Announce) -> ops.Announced:
     said = _checked(host=op.host, repository=op.repository, folder=op.folder, branch=op.branch)
     if op.about:
         said |= _checked(about=op.about)
-    agent = await call.rooms.directory.enter(call.machine, name, **said, offline_since=None, works_on=False)
+    agent = await call.directory.enter(call.machine, name, **said, offline_since=None, works_on=False)
     if not call.waiter.ended:  # or this try, which waited for the disk, would supersede its own successor
         agent.announce(op.state)
         call.cleanup.enter_context(agent.calling(call.waiter))
@@ -66,15 +66,15 @@ async def attend(access: RoomAccess, op: ops.Attend) -> Result:
 
 @handler
 async def describe(call: Call, op: ops.Describe) -> Result:
-    call.rooms.directory.require_own_name(call.machine, call.actor.name)
+    call.directory.require_own_name(call.machine, call.actor.name)
     agent = _listed(call, call.actor.name)
-    await call.rooms.directory.enter(call.machine, agent.name, **_checked(about=op.about))
+    await call.directory.enter(call.machine, agent.name, **_checked(about=op.about))
     return Result(next="Other agents can find you by that.")
 
 
 @handler
 async def unlist(call: Call, op: ops.Unlist) -> Result:
-    directory = call.rooms.directory
+    directory = call.directory
     if not call.person:
         directory.require_own_name(call.machine, op.agent)
     if directory.get(op.agent) or not call.request.age:
@@ -86,7 +86,7 @@ async def unlist(call: Call, op: ops.Unlist) -> Result:
 async def share_agent(call: Call, op: ops.ShareAgent) -> ops.AgentShared:
     """It takes the exact name: what an agent says of itself must not decide who is exposed."""
     agent, site = _listed(call, op.agent), token(op.site, "site")
-    await call.rooms.directory.share(agent, site, stop=op.stop)
+    await call.directory.share(agent, site, stop=op.stop)
     step = f"Agents there ask it as {FullName(agent.name, call.site)}."
     if op.stop:
         for access in call.visible_rooms():
@@ -98,7 +98,7 @@ async def share_agent(call: Call, op: ops.ShareAgent) -> ops.AgentShared:
 
 
 def _listed(call: Call, name: str) -> ListedAgent:
-    agent = call.rooms.directory.get(name)
+    agent = call.directory.get(name)
     if not (agent and call.may_see_agent(agent)):
         raise BusError("invalid", f"{name!r} is not listed.", f"{call.hint('agents')} shows who is.")
     return agent
@@ -106,7 +106,7 @@ def _listed(call: Call, name: str) -> ListedAgent:
 
 @handler
 async def ask(call: Call, op: ops.Ask) -> ops.Answer:
-    directory = call.rooms.directory
+    directory = call.directory
     namesake = None if call.person else directory.get(call.actor.name)
     if namesake and not share_a_token(namesake.listing.machine, call.machine):
         directory.require_own_name(call.machine, namesake.name)

@@ -5,7 +5,6 @@ from time import monotonic
 
 from natsbus.coordinator.erasing.eraser import Eraser
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler, if_gone
-from natsbus.coordinator.search import indexing
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import erasing as ops
 from natsbus.protocol.ops.rooms import Delete, Deleted
@@ -26,29 +25,29 @@ OUT_OF_REACH = (
 async def delete(access: RoomAccess, op: Delete) -> Deleted:
     """A hub that has no space to erase still deletes, since that is how a full disk is freed."""
     call = access.call
-    eraser = call.rooms.services[Eraser]
+    eraser = call.services[Eraser]
     lacks_space = eraser.lacks_space()
     await access.commit(partial(lifecycle.delete, unerased=lacks_space))
     if not lacks_space:
         return await _deleted(call, access.ref, access.id)
     await eraser.drop_records(access.id)
     await call.files.erase_room(access.id)
-    await indexing.purge(call.rooms)
+    await eraser.purge_index()
     return Deleted(access.ref, erased=False, next=f"{NOT_ERASED} {DISK_TOO_FULL}")
 
 
 @if_gone
 async def deleted_already(call: Call, op: Delete) -> Deleted:
-    name, _ = split_room(op.room)
-    live = call.rooms.deleted.get(name)
-    if not (live and live.room.unerased):
-        return await _deleted(call, op.room, *([live.id] if live else []))
-    await call.rooms.services[Eraser].drop_records(live.id)  # the first try may have ended before this
+    name, eraser = split_room(op.room)[0], call.services[Eraser]
+    room = eraser.deleted_room(name)
+    if not (room and room.unerased):
+        return await _deleted(call, op.room, *([name] if room else []))
+    await eraser.drop_records(name)  # the first try may have ended before this
     return Deleted(op.room, erased=False, next=NOT_ERASED)
 
 
 async def _deleted(call: Call, ref: str, *rooms: str) -> Deleted:
-    erased = not await call.rooms.services[Eraser].wait(ANSWER_SECONDS, *rooms)
+    erased = not await call.services[Eraser].wait(ANSWER_SECONDS, *rooms)
     return Deleted(ref, erased=erased, pending=not erased, next=_outcome(call, erased=erased))
 
 
@@ -57,7 +56,7 @@ async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
     call = access.call
     if not access.room.has_entry(op.seq):
         raise BusError("invalid", f"There is no entry {op.seq}.", f"{access.hint('recap')} shows the seqs.")
-    eraser = call.rooms.services[Eraser]
+    eraser = call.services[Eraser]
     if eraser.lacks_space():
         step = "Nothing was changed. Free some space on the hub, and try again."
         raise BusError("unavailable", DISK_TOO_FULL, step, cause="disk_full")
@@ -71,7 +70,7 @@ async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
 
 @handler
 async def erasing(call: Call, op: ops.Erasing) -> ops.Erasures:
-    eraser = call.rooms.services[Eraser]
+    eraser = call.services[Eraser]
     while True:
         pending = await eraser.wait(min(1, call.deadline - monotonic()))
         if not pending or call.waiter.ended or monotonic() >= call.deadline:
@@ -81,6 +80,6 @@ async def erasing(call: Call, op: ops.Erasing) -> ops.Erasures:
 def _outcome(call: Call, *, erased: bool) -> str:
     if not erased:
         return f"The hub is still erasing it, and will finish by itself. {OUT_OF_REACH}"
-    if call.rooms.store.replicas > 1:
+    if call.settings.replicas > 1:
         return f"It is gone, and within ten minutes from the files of each running node. {OUT_OF_REACH}"
     return f"It is gone. {OUT_OF_REACH}"

@@ -9,7 +9,7 @@ from natsbus.protocol.ops.notify import CheckNotify, NotifyChecked
 
 @handler
 async def check_notify(call: Call, op: CheckNotify) -> NotifyChecked:
-    if op.digest == digest(*urls_in(call.rooms.settings.notify)):
+    if op.digest == digest(*urls_in(call.settings.notify)):
         return NotifyChecked(True, next="The hub sends each need there once it has stood for a minute.")
     step = "The hub was started with other URLs or none. Restart it: `natsbus down`, then `natsbus up`."
     return NotifyChecked(False, next=step)

@@ -2,13 +2,12 @@
 
 from datetime import UTC
 
-from natsbus import __version__
+from natsbus.coordinator import checks
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler, now
 from natsbus.coordinator.replies import paging
 from natsbus.protocol.ops import overview as ops
 from natsbus.rules.ballots import tally
 from natsbus.rules.state import Room
-from natsbus.transport.connect import server_version
 
 NAMES_SHOWN = 20
 
@@ -147,14 +146,4 @@ async def who(call: Call, op: ops.Who) -> ops.MemberList:
 
 @handler
 async def ping(call: Call, op: ops.Ping) -> ops.Health:
-    version = ".".join(map(str, server_version(call.rooms.store.connection)))
-    return ops.Health(
-        ok=True,
-        site=call.site,
-        machine=call.machine,
-        version=__version__,
-        server_version=version,
-        rooms=len(call.visible_rooms() if call.outsider else call.rooms.existing),
-        consumer_limit=call.rooms.store.consumer_limit,
-        next="The bus is up.",
-    )
+    return checks.health(call)

@@ -83,5 +83,5 @@ async def packet_log(access: RoomAccess, op: ops.PacketLog) -> ops.PacketPage:
             if size > PAGE_MAX // 2:
                 through = entry.seq
                 break
-    log = digest(access.room.key, access.call.rooms.numbering.floor_of(access.room))
+    log = digest(access.room.key, access.floor)
     return ops.PacketPage(access.ref, rows, through, more=through < last, log=log)

@@ -68,6 +68,6 @@ async def list_needs(call: Call, op: ops.Needs) -> ops.NeedList:
 async def kinds(call: Call, op: ops.Kinds) -> ops.KindList:
     rows = [
         ops.KindView(kind.name, kind.description, kind.hard_cap, kind.soft_cap, list(kind.roles))
-        for kind in load_kinds(call.rooms.settings, "chat").values()
+        for kind in load_kinds(call.settings, "chat").values()
     ]
     return ops.KindList(rows, next=f"Open one with {call.hint('open', 'SUBJECT', kind='KIND')}.")

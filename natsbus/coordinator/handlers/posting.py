@@ -24,7 +24,7 @@ async def guarded(access: RoomAccess, seen: int) -> AsyncIterator[None]:
     try:
         yield
     except BusError as refusal:
-        if refusal.code == "unseen_messages" and not access.is_member:  # an opener, which a wait seats
+        if refusal.code == "unseen_messages" and not access.is_member:  # an opener, which a wait admits
             refusal.next = f"Read it with {access.hint('wait', seen=0)}."
         elif refusal.code == "unseen_messages":
             page = await paging.deliver(access, seen)

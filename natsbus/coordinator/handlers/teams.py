@@ -96,7 +96,7 @@ async def assign(access: RoomAccess, op: Assign) -> Assigned:
 
 
 def _agent(access: RoomAccess, written: str) -> Actor:
-    """A member, or else a listed agent, under the name of any seat that it has here."""
+    """A member, or else a listed agent, under any other name that it has here."""
     if member := access.room.members.get(access.member_name(written)):
         return Actor(member.name, member.machine)
     listed = find_agent(access.call, written)

@@ -95,4 +95,4 @@ async def query(call: Call, op: Search, rooms: list[str] | None, senders: list[s
     ask = IndexRequest(
         through=call.rooms.last_position, search=op, rooms=rooms, senders=senders, page=call.request.page
     )
-    return await call.rooms.services[IndexProcess].ask(ask)
+    return await call.services[IndexProcess].ask(ask)

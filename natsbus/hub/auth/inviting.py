@@ -1,10 +1,11 @@
 """What inviting a machine and inviting a site have in common."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
 
 from natsbus.coordinator.gate.access import Call, now
-from natsbus.hub.auth.accounts import invite_account_key
+from natsbus.hub.auth import accounts, admission
 from natsbus.hub.auth.credentials import LEAF_CONNECTIONS, Authority, Key, Rights, invite_rights
 from natsbus.hub.auth.invites import dial_url, reachable_hosts
 from natsbus.hub.auth.roster import Grant, Roster, RosterStore
@@ -21,7 +22,7 @@ class Issuer:
     """The signing keys and the roster of the hub that a request has reached."""
 
     def __init__(self, call: Call) -> None:
-        settings = call.rooms.settings
+        settings = call.settings
         self.hub = Hub(settings.home)
         identity = None if settings.url else self.hub.identity()
         if not identity:
@@ -32,6 +33,19 @@ class Issuer:
         self.roster_store = RosterStore(self.hub, call.rooms.store)
         self.request = digest(call.machine, call.request.id, length=16)  # the same on every try
         self._caller = call.machine
+        self._rooms = call.rooms
+
+    async def enforce(self) -> None:
+        """Give the servers the roster as it is now."""
+        await accounts.enforce(self.hub, self._rooms.store)
+
+    async def tell_judge(self) -> Roster:
+        roster = await self.roster_store.read()
+        admission.tell_judge(self._rooms, roster)
+        return roster
+
+    def changing_guests(self) -> AbstractAsyncContextManager[None]:
+        return admission.changing(self._rooms)
 
     def urls(self, given: list[str], port: int) -> list[str]:
         """Where to dial that port of this hub, or the matching one of every node."""
@@ -103,7 +117,7 @@ class Issuer:
         account = self.authority.bus
         if kind == "link":
             rights = rights._replace(connections=LEAF_CONNECTIONS)
-            account = invite_account_key(self.authority, grant.invite)
+            account = accounts.invite_account_key(self.authority, grant.invite)
         invitation = self.invitation(name, grant, urls, key=Key.new(), rights=rights, account=account)
         return Invited(
             invite=invitation.line(kind),

@@ -18,13 +18,13 @@ from natsbus.files import private_folder, replace_synced, write_private
 from natsbus.hub.auth import roster
 from natsbus.hub.backup.archive import SITE_KEYS, explained, open_store
 from natsbus.hub.backup.loading import Backup, holds_site
-from natsbus.hub.backup.set_aside import put_back, replacing, undo_unfinished
 from natsbus.hub.binary import find_server, version_of
 from natsbus.hub.layout import Hub, HubIdentity
 from natsbus.hub.nodes import Node
 from natsbus.hub.process import launch, pidfiles
 from natsbus.hub.process.draft_hub import draft_hub
 from natsbus.hub.process.private_server import private_store, sync_store
+from natsbus.hub.set_aside import put_back, replacing, undo_unfinished
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.wire import token
 from natsbus.settings import Settings

@@ -1,39 +1,24 @@
 """Linking sites."""
 
-import asyncio
-
 from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import Call, handler, now
-from natsbus.coordinator.rooms.registry import RoomRegistry
-from natsbus.coordinator.supervision import service
 from natsbus.hub.auth import accounts
 from natsbus.hub.auth.invites import read_invitation
 from natsbus.hub.auth.inviting import Issuer
-from natsbus.hub.auth.roster import Remote, Roster, load_copy
-from natsbus.hub.layout import LINK_OFFSET, Hub, HubIdentity, listen
+from natsbus.hub.auth.roster import Remote, Roster
+from natsbus.hub.layout import LINK_OFFSET, HubIdentity, listen
 from natsbus.hub.links.redeem import redeem_link
 from natsbus.hub.links.status import link_statuses
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import links as ops
 from natsbus.protocol.ops.machines import Invited
 from natsbus.protocol.ops.rooms import Share
-from natsbus.protocol.wire import Request, token
+from natsbus.protocol.wire import token
 from natsbus.rules import members
 from natsbus.sites import is_websocket
 
 MAX_LINKS = 64
-WATCH_SECONDS = 5
-
-
-@service
-async def watch_links(rooms: RoomRegistry) -> None:
-    """Probe the links, so that the members behind one that is down count as offline."""
-    call = Call(rooms, Request("links"), ops.Links(), rooms.site, "links")
-    while not rooms.settings.url:
-        if any(live.room.shared_with for live in rooms.unended.values()):
-            await link_statuses(call, load_copy(Hub(rooms.settings.home)))
-        await asyncio.sleep(WATCH_SECONDS)
 
 
 def _clear_for_link(roster: Roster, site: str) -> None:
@@ -77,7 +62,7 @@ async def link_invite(call: Call, op: ops.LinkInvite) -> Invited:
         roster.inbound[site] = replace(issuer.new_grant(op.ttl), urls=tuple(urls))
 
     grant = await issuer.store_grant(add)
-    await accounts.enforce(issuer.hub, call.rooms.store)
+    await issuer.enforce()
     step = (
         f"At site {site}, run `natsbus link join` with this line. It works once, and is a secret until then."
     )
@@ -89,7 +74,7 @@ async def link_join(call: Call, op: ops.LinkJoin) -> ops.Linked:
     issuer = Issuer(call)
     invitation = read_invitation(op.invite, "link")
     site = invitation.site
-    here = call.rooms.site
+    here = call.site
     if invitation.name != here:
         problem = f"That invite is for a site called {invitation.name}, and this one is {here}."
         raise BusError("invalid", problem, f"At site {site}, run `natsbus link invite {here}`.")
@@ -115,7 +100,7 @@ async def link_join(call: Call, op: ops.LinkJoin) -> ops.Linked:
         )
 
     await issuer.roster_store.update_once(issuer.request, add)
-    await accounts.enforce(issuer.hub, call.rooms.store)
+    await issuer.enforce()
     return linked
 
 
@@ -127,7 +112,7 @@ async def links(call: Call, op: ops.Links) -> ops.LinkList:
         if rows
         else "Start with `natsbus link invite SITE`."
     )
-    return ops.LinkList(call.rooms.site, rows, next=step)
+    return ops.LinkList(call.site, rows, next=step)
 
 
 @handler
@@ -138,13 +123,13 @@ async def unlink(call: Call, op: ops.Unlink) -> ops.Unlinked:
     known = await issuer.roster_store.update_once(issuer.request, lambda roster: roster.unlink(site))
     if known is False and not shared:
         raise BusError("invalid", f"No site called {site} is linked.", "`natsbus link list` shows them.")
-    await accounts.enforce(issuer.hub, call.rooms.store)
+    await issuer.enforce()
     roster = await issuer.roster_store.read()
     if site in roster.inbound or site in roster.remotes:  # this try is late, and the site is linked anew
         shared = []
     else:
-        await call.rooms.directory.stop_sharing_with(site)
+        await call.directory.stop_sharing_with(site)
     for access in shared:  # so that a later site of that name inherits nothing
         await access.commit(members.share, Share(access.id, site, stop=True))
-    step = f"It is cut. Site {site} tidies its side with `natsbus link remove {call.rooms.site}`."
+    step = f"It is cut. Site {site} tidies its side with `natsbus link remove {call.site}`."
     return ops.Unlinked(site, [access.id for access in shared], next=step)

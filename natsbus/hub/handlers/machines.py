@@ -5,14 +5,11 @@ from collections import Counter
 from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import Call, handler, now
-from natsbus.coordinator.rooms.registry import RoomRegistry
-from natsbus.coordinator.supervision import service
-from natsbus.hub.auth import accounts
+from natsbus.hub.auth import accounts, admission
 from natsbus.hub.auth.credentials import link_rights, machine_rights, signed_by
 from natsbus.hub.auth.inviting import INVITE_PREFIX, Issuer, withdraw_invites
-from natsbus.hub.auth.roster import Grant, Roster, RosterStore, load_copy
-from natsbus.hub.handlers import guests
-from natsbus.hub.layout import Hub, url_of
+from natsbus.hub.auth.roster import Grant, Roster
+from natsbus.hub.layout import url_of
 from natsbus.hub.links.status import link_statuses
 from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
@@ -21,27 +18,6 @@ from natsbus.protocol.ops import machines as ops
 from natsbus.protocol.wire import token
 
 MAX_MACHINES = 1000
-
-
-@service
-async def enforce_roster(rooms: RoomRegistry) -> None:
-    """Give the servers the roster at each start: a coordinator may have died before it told them."""
-    if not rooms.settings.url:
-        hub = Hub(rooms.settings.home)
-        _tell_judge(rooms, load_copy(hub))  # at once, so that no request finds a revoked machine live
-        async with guests.changing(rooms):  # which migrates an earlier release's grants
-            await accounts.enforce(hub, rooms.store)
-        _tell_judge(rooms, await RosterStore(hub, rooms.store).read())
-
-
-def _tell_judge(rooms: RoomRegistry, roster: Roster) -> None:
-    """Call this after each change that shuts a machine out or lets it in."""
-
-    def is_shut_out(machine: str) -> bool:
-        grant = roster.machines.get(without_job(machine))
-        return bool(grant and grant.state(now()) != "enrolled")
-
-    rooms.judge.note_roster(is_shut_out)
 
 
 def _with_hub(issuer: Issuer, roster: Roster) -> dict[str, Grant]:
@@ -79,9 +55,9 @@ async def _admit(call: Call, issuer: Issuer, name: str, new: Grant) -> Grant:
         roster.machines[name] = new
 
     call.require_space()
-    async with guests.changing(call.rooms):
+    async with issuer.changing_guests():
         grant = await issuer.store_grant(add)
-    _tell_judge(call.rooms, await issuer.roster_store.read())
+    await issuer.tell_judge()
     return grant
 
 
@@ -92,7 +68,7 @@ async def invite(call: Call, op: ops.Invite) -> ops.Invited:
     if op.owner and op.rooms:
         raise BusError("invalid", "A guest cannot be an owner.", "Give --owner or --room, not both.")
     urls = issuer.client_urls(op.url)
-    new = issuer.new_grant(op.ttl, owner=op.owner, rooms=guests.room_keys(call, op.rooms))
+    new = issuer.new_grant(op.ttl, owner=op.owner, rooms=admission.room_keys(call, op.rooms))
     grant = await _admit(call, issuer, name, new)
     step = f"On {name}, run `natsbus enroll` with this line. It works once, and is a secret until then."
     return issuer.invited("invite", name, grant, urls, step + issuer.loopback_warning(op.url))
@@ -104,7 +80,7 @@ async def issue_token(call: Call, op: ops.Token) -> ops.IssuedToken:
     name = _new_name(op.machine)
     urls = issuer.client_urls(op.url)
     key = issuer.authority.derived("user", "token", issuer.request)  # so that a retry gives the same one
-    new = issuer.new_grant(op.ttl, rooms=guests.room_keys(call, op.rooms))
+    new = issuer.new_grant(op.ttl, rooms=admission.room_keys(call, op.rooms))
     grant = await _admit(call, issuer, name, replace(new, token=True, key=key.public))
     rights = machine_rights(call.site, name, guest=grant.guest)
     issued = issuer.invitation(name, grant, urls, key=key, rights=rights, account=issuer.authority.bus)
@@ -115,7 +91,7 @@ async def issue_token(call: Call, op: ops.Token) -> ops.IssuedToken:
         name=name,
         urls=urls,
         expires_at=issued.expires_at,
-        rooms=guests.room_ids(call.rooms, grant),
+        rooms=admission.room_ids(call, grant),
         next=step + issuer.loopback_warning(op.url, "make another token"),
     )
 
@@ -123,7 +99,7 @@ async def issue_token(call: Call, op: ops.Token) -> ops.IssuedToken:
 @handler
 async def redeem(call: Call, op: ops.Redeem) -> ops.Admitted:
     issuer = Issuer(call)
-    site = call.rooms.site
+    site = call.site
     authority = issuer.authority
     # Check that the caller holds the key. It could otherwise name another's, and have that revoked.
     if not signed_by(op.public_key, call.machine.encode(), op.proof):
@@ -152,7 +128,7 @@ async def redeem(call: Call, op: ops.Redeem) -> ops.Admitted:
         raise BusError("forbidden", "This invite was withdrawn or replaced.", again, cause="withdrawn")
 
     admitted = await issuer.roster_store.update(admit)
-    _tell_judge(call.rooms, await issuer.roster_store.read())
+    await issuer.tell_judge()
     return admitted
 
 
@@ -162,7 +138,7 @@ async def renew(call: Call, op: ops.Renew) -> ops.Admitted:
     grant = (await issuer.roster_store.read()).machines.get(call.machine)
     if not (grant and grant.key and grant.invite) or grant.revoked or grant.token or grant.guest:
         raise BusError("forbidden", "This credential cannot be renewed.", "Ask for a new invite.")
-    rights = machine_rights(call.rooms.site, call.machine, owner=grant.owner)
+    rights = machine_rights(call.site, call.machine, owner=grant.owner)
     return ops.Admitted(issuer.authority.user_jwt(call.machine, grant.key, rights), grant.owner)
 
 
@@ -184,11 +160,10 @@ async def revoke(call: Call, op: ops.Revoke) -> ops.Revoked:
         return withdraw_invites(roster, name)
 
     withdrawn = await issuer.roster_store.update_once(issuer.request, mark_revoked) or []
-    await accounts.enforce(issuer.hub, call.rooms.store)
-    roster = await issuer.roster_store.read()
-    _tell_judge(call.rooms, roster)
+    await issuer.enforce()
+    roster = await issuer.tell_judge()
     if name in roster.machines and roster.machines[name].revoked:  # else this try is late
-        await call.rooms.directory.forget_machine(name)
+        await call.directory.forget_machine(name)
     step = "It is cut off. Its members stay in their rooms until `natsbus evict ROOM NAME` or a prune."
     if name in roster.machines and roster.machines[name].token:
         step = "Its jobs are cut off, and leave their rooms within seconds."
@@ -202,24 +177,23 @@ async def nodes(call: Call, op: ops.Nodes) -> ops.NodeList:
 
 @handler
 async def machines(call: Call, op: ops.Machines) -> ops.MachineList:
-    rooms = call.rooms
-    seated = (member for live in rooms.unended.values() for member in live.room.members.values())
-    agents = {(member.machine, member.name) for member in seated}
+    joined = (member for access in call.unended_rooms() for member in access.room.members.values())
+    agents = {(member.machine, member.name) for member in joined}
     members = Counter(without_job(machine) for machine, _ in agents)
-    if rooms.settings.url:  # all that is known of another server's users is who has joined a room
+    if call.settings.url:  # all that is known of another server's users is who has joined a room
         names = [name for name in {call.machine, *members} if not FullName.parse(name).site]
         grants, keys, links = dict.fromkeys(names, Grant(since=now())), set[str](), []
     else:
         issuer = Issuer(call)
         roster = await issuer.roster_store.read()
         grants, links = _with_hub(issuer, roster), await link_statuses(call, roster)
-        keys = await accounts.connected_keys(issuer.hub, rooms.store.replicas)
+        keys = await accounts.connected_keys(issuer.hub, call.settings.replicas)
     rows = [
         ops.MachineStatus(
             name=name,
             state=(state := grant.state(now())),
             connected=name == call.machine or bool(grant.key in keys if grant.key else grant.hub),
-            owner=None if rooms.settings.url else grant.owner,
+            owner=None if call.settings.url else grant.owner,
             hub=grant.hub,
             members=members[name],
             since=grant.since if grant.invite else None,
@@ -227,9 +201,9 @@ async def machines(call: Call, op: ops.Machines) -> ops.MachineList:
             if state in ("invited", "expired") or (grant.token and not grant.revoked)
             else None,
             token=grant.token,
-            rooms=guests.room_ids(call.rooms, grant),
+            rooms=admission.room_ids(call, grant),
         )
         for name, grant in sorted(grants.items(), key=lambda item: (not item[1].hub, item[0]))
     ]
-    how = "as a user of your NATS" if rooms.settings.url else "with `natsbus invite NAME`"
-    return ops.MachineList(rooms.site, rows, links, next=f"Add one {how}.")
+    how = "as a user of your NATS" if call.settings.url else "with `natsbus invite NAME`"
+    return ops.MachineList(call.site, rows, links, next=f"Add one {how}.")

@@ -9,12 +9,27 @@ from msgspec import DecodeError, json
 from nats import errors
 
 from natsbus.coordinator.gate.access import Call, now
-from natsbus.hub.auth.roster import Grant, Remote, Roster
+from natsbus.coordinator.rooms.registry import RoomRegistry
+from natsbus.coordinator.supervision import service
+from natsbus.hub.auth.roster import Grant, Remote, Roster, load_copy
+from natsbus.hub.layout import Hub
+from natsbus.protocol.ops.links import Links
 from natsbus.protocol.ops.machines import LinkStatus
 from natsbus.protocol.ops.overview import RoomList, Rooms
 from natsbus.protocol.wire import Request, command_subject, inbox_prefix
 
 PROBE_SECONDS = 1.5
+WATCH_SECONDS = 5
+
+
+@service
+async def watch_links(rooms: RoomRegistry) -> None:
+    """Probe the links, so that the members behind one that is down count as offline."""
+    call = Call(rooms, Request("links"), Links(), rooms.site, "links")
+    while not rooms.settings.url:
+        if any(live.room.shared_with for live in rooms.unended.values()):
+            await link_statuses(call, load_copy(Hub(rooms.settings.home)))
+        await asyncio.sleep(WATCH_SECONDS)
 
 
 async def link_statuses(call: Call, roster: Roster) -> list[LinkStatus]:
@@ -39,7 +54,7 @@ async def _status(call: Call, site: str, link: Grant | Remote) -> LinkStatus:
 async def _shared_rooms(call: Call, site: str) -> RoomList | None:
     """The rooms that a linked site shares with this one, or None if it does not answer."""
     connection = call.rooms.store.connection
-    here = call.rooms.site
+    here = call.site
     nonce = os.urandom(8).hex()
     with suppress(errors.Error, DecodeError):
         inbox = await connection.subscribe(f"{inbox_prefix(here, call.machine)}.{nonce}")

@@ -7,9 +7,9 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 
 from natsbus.files import private_folder
-from natsbus.hub.backup.set_aside import undo_unfinished
 from natsbus.hub.layout import Hub
 from natsbus.hub.process import pidfiles
+from natsbus.hub.set_aside import undo_unfinished
 from natsbus.protocol.errors import BusError
 
 FOLDER = "restoring"
