@@ -11,10 +11,10 @@ from natsbus.hosts.host import File, Host, Setup
 from natsbus.hosts.installing.install import FAULTS, read, reason, settings_in
 from natsbus.settings import Settings
 
-Finding = tuple[str, bool, str, str]  # the check, whether it passed, the detail and the fix
+HostFinding = tuple[str, bool, str, str]  # the check, whether it passed, the detail and the fix
 
 
-def findings(settings: Settings) -> list[Finding]:
+def findings(settings: Settings) -> list[HostFinding]:
     """A host that is not connected is no fault, since its user may not want it to be."""
     found = []
     for host in HOSTS.values():
@@ -31,7 +31,7 @@ def _scopes() -> Iterator[Setup]:
         yield Setup(project=Path.cwd())
 
 
-def _finding(host: Host, setup: Setup, home: Path) -> Finding | None:
+def _finding(host: Host, setup: Setup, home: Path) -> HostFinding | None:
     install = f"natsbus install {host.name}{' --project' if setup.project else ''}"
     texts = {}
     for file in host.files(setup):
