@@ -7,6 +7,7 @@ disk. Nobody is told that any of them is stored, so it is enough to sync the who
 import asyncio
 import os
 import secrets
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -57,12 +58,16 @@ async def private_store(hub: Hub, settings: Settings) -> AsyncIterator[Store]:
 
 
 def sync_store(hub: Hub) -> None:
-    """Put on the disk all that such a server has confirmed."""
-    for folder, _, files in os.walk(hub.store):
-        for name in (*files, "."):
-            with suppress(FileNotFoundError):  # the server has replaced it meanwhile
-                descriptor = os.open(f"{folder}/{name}", os.O_RDONLY)
-                try:
-                    sync(descriptor)
-                finally:
-                    os.close(descriptor)
+    """Put on the disk all that such a server has confirmed. The store has thousands of files."""
+    if sys.platform == "linux":  # where this waits, and costs one flush of the disk in place of one a file
+        os.sync()
+        return
+    for file in (*hub.store.rglob("*"), hub.store):
+        with suppress(FileNotFoundError):  # the server has replaced it meanwhile
+            descriptor = os.open(file, os.O_RDONLY)
+            try:
+                (sync if file == hub.store else os.fsync)(
+                    descriptor
+                )  # only the last empties the drive's cache
+            finally:
+                os.close(descriptor)
