@@ -10,12 +10,12 @@ import sys
 
 from benchmarks.measure import print_table, timed
 from tests.support.released import released_program
-from tests.support.sites import own_server
 from tests.support.slow_disk import slow_server
 
 MESSAGES, ROOMS = 100_000, 2_000
 FILES, FILE_BYTES = 500, 100_000
-DELAYS = (0, 2, 10)  # milliseconds
+# In milliseconds. strace adds them, and slows the server even where it adds nothing, so that has a row too.
+DELAYS = {"No strace": None, "0 ms": 0.001, "2 ms": 2, "10 ms": 10}
 SEED = f"""
 import asyncio, sys
 from pathlib import Path
@@ -57,23 +57,21 @@ async def old_site(machines):
     return hub
 
 
-async def run(machines, *sections):
+async def run(machines):
     old, server = await old_site(machines), os.environ["NATSBUS_SERVER_BIN"]
     rows = []
-    for delay in DELAYS:
+    for label, delay in DELAYS.items():
         os.environ["NATSBUS_SERVER_BIN"] = slow_server(old.cwd, delay) if delay else server
         hub = machines(f"hub{delay}", listen=None, machine=None)
         shutil.copytree(old.hub.folder, hub.hub.folder)
-        row = [f"{delay} ms", await seconds(hub, "up"), await seconds(hub, "backup", "new.backup")]
+        row = [label, await seconds(hub, "up"), await seconds(hub, "backup", "new.backup")]
         for file in (hub.cwd / "new.backup", old.cwd / "old.backup"):
+            await hub.cli("down")
             row.append(await seconds(hub, "restore", file, "--yes"))
             assert (await hub.bus().status("t0")).messages > MESSAGES / 2
         await hub.cli("down")
-        if "own" in sections:  # which takes the delay for each message
-            admin = (await own_server(machines, f"own{delay}"))("coordinator")
-            row.append(await seconds(admin, "restore", hub.cwd / "new.backup"))
         rows.append(row)
         await asyncio.to_thread(shutil.rmtree, hub.home)
         os.environ["NATSBUS_SERVER_BIN"] = server
-    header = ["Sync", "Migrate", "Back up", "Restore", "Restore from 0.2", "Restore to your own NATS"]
-    print_table(f"{MESSAGES:,} messages and {FILES} files, in seconds", header[: len(rows[0])], rows)
+    header = ["Sync", "Migrate", "Back up", "Restore", "Restore from 0.2"]
+    print_table(f"{MESSAGES:,} messages and {FILES} files, in seconds", header, rows)
