@@ -36,8 +36,9 @@ MEET_THE_SERVER = re.compile(
 # The files among them that are about natsbus's own logic, which is the same on any server.
 OWN_LOGIC = re.compile(
     r"tests/coordinator/test_(claims|directory|gate|histories|notify|parts|presence|questions|teams)\.py"
-    r"|tests/faults/test_(checker|squad)\.py"
-    r"|tests/hub/test_(jobs|service)\.py"
+    r"|tests/faults/test_(asks|checker|fuzz|squad)\.py"
+    r"|tests/hub/test_(accidents|jobs|metrics|networks|not_serving|service|upgrade)\.py"
+    r"|tests/transport/test_slow_links\.py"
 )
 # This test idles for minutes until the server compacts its Raft logs, so it starts before the rest.
 LONGEST = "test_three_nodes_forget_within_ten_minutes"

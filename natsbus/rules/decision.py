@@ -55,6 +55,7 @@ class Attendance:
 
     @property
     def grace(self) -> float:
+        """For work. A short `task_lease` shortens it, but lets no ballot pass over a member sooner."""
         return min(GRACE, self.task_lease)
 
     def presence(self, name: str) -> Presence:
@@ -76,7 +77,7 @@ class Attendance:
         """
         asking = {question.sender for question in room.questions.values()}
         judged = ((name, self.standing(name)) for name in room.members if name not in asking)
-        return [name for name, it in judged if it.silence >= self.stale_after or it.offline >= self.grace]
+        return [name for name, it in judged if it.silence >= self.stale_after or it.offline >= GRACE]
 
     def present(self, room: Room) -> list[str]:
         absent = set(self.absent(room))

@@ -47,8 +47,8 @@ async def _find_or_open(call: Call, op: Open) -> LiveRoom:
     earlier = rooms.opened_by.get(call.command_id)  # by any other try, even a later one that overtook this
     if earlier and not earlier.room.deleted:
         return earlier
-    by_agent = call.request.joins_opened and call.name
-    opener = (call.actor.name, call.machine) if by_agent else None
+    name = call.name and call.actor.name  # which refuses a bad name before anything is stored
+    opener = (name, call.machine) if name and call.request.joins_opened else None
     kinds = load_kinds(rooms.settings, op.kind)
     for event in lifecycle.openings(op, kinds, rooms.site, rooms.numbering, call.command_id, now()):
         by_name = event.kind.named and not op.new
