@@ -52,11 +52,13 @@ def _without_undone(history, rooms, entries):
         for token, command in history.commands.items()
         if token in effects or not history.may_be_undone(command.began, command.ended)
     }
+    # A send that a restore undid before it was confirmed is stored again by its retry, under another seq.
+    lasting = {token for token, each in commands.items() if not history.may_be_undone(each.began, each.ended)}
     pages = defaultdict(list)
     for (room, member), given in history.pages.items():
         seqs = {entry.seq for entry in entries[room]}
         for page in given:
-            kept = [(seq, body) for seq, body in page if seq in seqs or body in commands]
+            kept = [(seq, body) for seq, body in page if seq in seqs or body in lasting]
             pages[room, member] += [kept] if kept else []
     surprises = [each for each in history.surprises if "There is no task" not in each]
     return replace(history, commands=commands, pages=pages, surprises=surprises)
