@@ -22,6 +22,7 @@ from natsbus.coordinator.storage.errors import (
 )
 from natsbus.coordinator.storage.health import SiteHealth
 from natsbus.coordinator.storage.layout import (
+    AGENTS,
     BUCKETS,
     FACTS,
     FORMAT_LABEL,
@@ -117,7 +118,7 @@ class Store:
         # These values hold text. Each is kept until it is erased, since one that is replaced cannot be.
         history = (
             {"max_msgs_per_subject": 64} | SMALL_BLOCKS
-            if name in (ROOMS, "natsbus_agents")
+            if name in (ROOMS, AGENTS)
             else {"max_msgs_per_subject": 1, "deny_delete": True}
         )
         await self.ensure_stream(stream, subjects, description, storage=storage, allow_direct=True, **history)
