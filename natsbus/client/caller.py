@@ -15,7 +15,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MAX
 from natsbus.protocol.names import AgentId
 from natsbus.protocol.ops import Op, Result
-from natsbus.protocol.ops.agents import Answer
+from natsbus.protocol.ops.asking import Answer
 from natsbus.protocol.ops.links import Links
 from natsbus.protocol.ops.overview import Ping
 from natsbus.protocol.ops.person import Needs

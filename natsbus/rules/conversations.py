@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.names import FullName, digest, slug
 from natsbus.protocol.ops import Joining
-from natsbus.protocol.ops.agents import Ask
+from natsbus.protocol.ops.asking import Ask
 from natsbus.protocol.ops.talk import Send
 from natsbus.rules import members, messages
 from natsbus.rules.decision import Actor, Decision

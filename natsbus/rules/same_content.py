@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op
-from natsbus.protocol.ops.agents import Ask
+from natsbus.protocol.ops.asking import Ask
 from natsbus.protocol.ops.board import Backlog
 from natsbus.protocol.ops.files import Upload
 from natsbus.protocol.ops.packets import Packet, SendPacket

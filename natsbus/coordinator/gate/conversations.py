@@ -9,7 +9,7 @@ from natsbus.coordinator.gate.room_access import RoomAccess, new_token
 from natsbus.coordinator.rooms.room import LiveRoom, now
 from natsbus.coordinator.storage.dedup import CLOCK_SLACK, TRANSIT_SECONDS
 from natsbus.coordinator.storage.facts import room_with_fact
-from natsbus.protocol.ops.agents import Ask
+from natsbus.protocol.ops.asking import Ask
 from natsbus.rules import conversations
 from natsbus.rules.decision import Actor
 from natsbus.rules.directory import folded
