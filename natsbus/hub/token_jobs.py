@@ -59,7 +59,7 @@ def _jobs_of(rooms: RoomRegistry) -> defaultdict[str, _Job]:
 @caller_check
 async def admit_job(call: Call) -> None:
     """Give a job its own machine name. The rules then keep its names, mail and conversations apart."""
-    if not call.request.job or call.person or isinstance(call.op, Ping):
+    if not call.request.job or call.as_person or isinstance(call.op, Ping):
         return
     call.machine = job_machine(call.machine, call.request.job)
     job = _jobs_of(call.rooms)[call.machine]

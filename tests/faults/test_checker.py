@@ -70,7 +70,7 @@ def refuse_after_storing(patch):
 
     async def refusing(access, rule, *args):
         outcome = await commit(access, rule, *args)
-        if rule is messages.send and not access.call.person and now():
+        if rule is messages.send and not access.call.as_person and now():
             raise BusError("conflict", "No.", "None.")
         return outcome
 

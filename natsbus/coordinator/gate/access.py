@@ -95,7 +95,7 @@ async def _run_handler(call: Call) -> Result:
 
 
 def _check_rights(call: Call, *, has_owner_right: bool) -> None:
-    if call.linked and (call.person or call.op.local_only):
+    if call.linked and (call.as_person or call.op.local_only):
         raise BusError("forbidden", "A linked site may not do that.", "Ask someone at the room's own site.")
     if call.guest_rooms is not None and not call.op.guests:
         raise BusError(
@@ -103,7 +103,7 @@ def _check_rights(call: Call, *, has_owner_right: bool) -> None:
             f"A guest has only its rooms, so it may not use `{call.op.verb}`.",
             "Ask the site's owner.",
         )
-    if call.person and not has_owner_right:
+    if call.as_person and not has_owner_right:
         raise BusError("forbidden", "That needs the owner's credential.", "Run it on the hub.")
 
 

@@ -40,7 +40,7 @@ def agent_row(call: Call, agent: ListedAgent) -> Agent:
 def find_agent(call: Call, written: str, *, exact: bool = False) -> Actor:
     """The one listed agent, other than the caller, that a text names. A refusal lists the candidates."""
     own = _own_listing(call)
-    repository = own.terms.repository if own else repository_in("" if call.person else call.actor.name)
+    repository = own.terms.repository if own else repository_in("" if call.as_person else call.actor.name)
     found = preferred(candidates_for(call, written, exact=exact), _typed_name(call, written), repository)
     quoted = repr(written[:60])
     if found == [own]:
@@ -63,7 +63,7 @@ def _typed_name(call: Call, written: str) -> str:
 
 
 def _own_listing(call: Call) -> ListedAgent | None:
-    return None if call.person else call.directory.on_machine(call.machine, call.actor.name)
+    return None if call.as_person else call.directory.on_machine(call.machine, call.actor.name)
 
 
 def actor_of(agent: ListedAgent) -> Actor:

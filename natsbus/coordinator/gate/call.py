@@ -39,7 +39,7 @@ class Call:
         self.op = op
         self.origin = origin  # the caller's site
         self.machine = machine  # with "@site" where that is a linked site
-        self.person = op.as_owner
+        self.as_person = op.as_owner
         self.identity = request.agent or AgentId(request.name, fixed=bool(request.name))
         self.gave_name = bool(request.name) and not getattr(op, "unnamed", False)
         self.sliced = request.view == "mcp" if request.sliced is None else request.sliced
@@ -86,7 +86,7 @@ class Call:
         return self.actor if self.name == self.identity.name else self._actor(self.identity.name)
 
     def _actor(self, written: str) -> Actor:
-        if self.person:
+        if self.as_person:
             return Actor(PERSON, self.machine)
         name = member_name(str(FullName.parse(written).seen_from(self.origin)))
         if not name:

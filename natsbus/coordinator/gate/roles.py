@@ -9,7 +9,7 @@ from natsbus.rules import aliases
 def require_role(access: RoomAccess) -> None:
     """Refuse to pass on a task for a caller that is no member. Advice to join would give it no role."""
     call, op = access.call, access.call.op
-    if not isinstance(op, ops.Delegate | ops.Handoff) or call.person:
+    if not isinstance(op, ops.Delegate | ops.Handoff) or call.as_person:
         return
     if access.room.kind.roles and access.name not in access.room.members:
         take = access.hint_for("" if call.unnamed else call.name)("get-next-task", role=op.role)

@@ -106,7 +106,7 @@ class RoomAccess:
         """A name that was given is taken as it is, if it is a member's or is joining a room with no roles."""
         call, op, room = self.call, self.call.op, self.room
         joins_by_name = op.access == "joiner" and not room.kind.roles
-        if call.person or (call.gave_name and (call.actor.name in room.members or joins_by_name)):
+        if call.as_person or (call.gave_name and (call.actor.name in room.members or joins_by_name)):
             return ""
         role = op.role.strip().lower() if isinstance(op, RoleOp) and not call.gave_name else ""
         if role and call.unnamed and op.access == "member":
@@ -128,11 +128,11 @@ class RoomAccess:
     @property
     def own_name(self) -> str:
         """The caller's name here as its own site writes it, or "" for the person or a caller with none."""
-        return "" if self.call.person or not self.call.name else FullName.parse(self.name).name
+        return "" if self.call.as_person or not self.call.name else FullName.parse(self.name).name
 
     @property
     def is_member(self) -> bool:
-        if self.call.person or not self.call.name:
+        if self.call.as_person or not self.call.name:
             return False
         member = self.room.members.get(self.name)
         return bool(member and member.machine == self.call.machine)
@@ -141,7 +141,7 @@ class RoomAccess:
     def joins(self) -> bool:
         """Whether a commit makes the caller a member."""
         call = self.call
-        if call.person:
+        if call.as_person:
             return False
         return call.op.access == "joiner" or (call.op.admits_opener and self._is_unjoined_opener())
 
@@ -162,7 +162,7 @@ class RoomAccess:
         call, op = self.call, self.call.op
         if not call.may_see(self._live):
             raise BusError("room_not_found", f"{self.ref} is gone.", "Open another room.")
-        if call.person:
+        if call.as_person:
             return
         exempt = self.joins or (op.open_in_topics and self.room.kind.named)
         if self._seat or (op.access == "member" and not exempt):
@@ -288,7 +288,7 @@ class RoomAccess:
         takes that operation first, and gives `Posted`.
         """
         call, op = self.call, self.call.op
-        if not call.person:  # the owner must still be able to delete rooms to make space
+        if not call.as_person:  # the owner must still be able to delete rooms to make space
             call.require_space()
         joins = self.joins
         was_member = self.is_member
@@ -304,7 +304,7 @@ class RoomAccess:
                 members.join(decision, op.joining, new_token(), first)
                 if call.gave_name:
                     aliases.choose(decision, self.name, call.agent)
-            elif not call.person:
+            elif not call.as_person:
                 self._require_own_name(decision.room)
             decision.upload = upload
             outcome = rule(decision, *args, **kwargs)

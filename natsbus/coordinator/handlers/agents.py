@@ -68,7 +68,7 @@ async def describe(call: Call, op: ops.Describe) -> Result:
 @handler
 async def unlist(call: Call, op: ops.Unlist) -> Result:
     directory = call.directory
-    if not call.person:
+    if not call.as_person:
         directory.require_own_name(call.machine, op.agent)
     if directory.get(op.agent) or not call.request.age:
         await directory.forget(_listed(call, op.agent))

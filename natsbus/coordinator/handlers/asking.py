@@ -18,7 +18,7 @@ from natsbus.rules import conversations
 @handler
 async def ask(call: Call, op: ops.Ask) -> ops.Answer:
     directory = call.directory
-    namesake = None if call.person else directory.get(call.actor.name)
+    namesake = None if call.as_person else directory.get(call.actor.name)
     if namesake and not share_a_token(namesake.listing.machine, call.machine):
         directory.require_own_name(call.machine, namesake.name)
     if call.named_room:
@@ -48,7 +48,7 @@ async def _await_answer(access: RoomAccess, agent: str, question: int) -> tuple[
     """Wait for what follows the question. Older unread entries come with it, and never in its place."""
     call = access.call
     offline = bool(access.room.awaits) or access.agent_state(agent) == "offline"
-    if call.person:
+    if call.as_person:
         return "offline" if offline else "timeout", paging.Page([], access.room.head, more=False)
     cursor = access.cursor
     looked_at = question

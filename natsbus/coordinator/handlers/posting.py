@@ -77,11 +77,11 @@ def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen:
     notes = []
     if unwoken := [one.name for one in recipients if one.state == "unreachable" or one.presence == "offline"]:
         notes.append(f"{some_of(unwoken, 3)} cannot be woken now, and will get it later.")
-    if access.call.person and (question := next(iter(room.questions.values()), None)):
+    if access.call.as_person and (question := next(iter(room.questions.values()), None)):
         notes.append(
             f"Question {question.seq} is still open: {hint('say', 'ANSWER', reply_to=question.seq)}."
         )
-    if op.to == PERSON and not (op.reply_to or access.call.person):
+    if op.to == PERSON and not (op.reply_to or access.call.as_person):
         notes.append(f"This does not alert the person. To ask them: {hint.ask_person()}.")
     if not access.has_cursor:
         return " ".join(["It is stored.", *notes])
@@ -106,7 +106,7 @@ async def vote(access: RoomAccess, op: Vote) -> Voted:
     seen = _seen_now(access, proved)
     if room.ended:
         step = f"The room is {room.state}."
-    elif access.call.person:
+    elif access.call.as_person:
         step = "The members can go on."
     elif counted.held:
         step = f"It stays open until a question to the person is answered: {hint('wait', seen=seen)}."
@@ -133,7 +133,7 @@ async def signal(access: RoomAccess, op: Signal) -> Changed:
     seen = await _prove(access, None)
     if access.room.state == "paused":
         step = f"It stays paused until {hint('wake')}."
-    elif access.call.person:
+    elif access.call.as_person:
         step = "The members can go on."
     elif op.type == "waiting_user" and (asked := questions.asked_by(access.room, access.name)):
         relay = hint("send", "BODY", seen=seen, human=True, reply_to=asked[-1].seq)

@@ -128,7 +128,7 @@ def after_ask(access: RoomAccess, result: Delivery, agent: str, question: int) -
     offline = f"{call.shown(agent)} is offline, and gets it when it starts."
     if access.room.awaits:
         offline = f"No agent runs in {agent}, and the next to start there gets it."
-    if call.person:
+    if call.as_person:
         return f"It is stored. {offline}" if result.status == "offline" else "It is stored."
     if result.status == "offline":
         return f"Your question is stored. {offline} {wait} waits for its answer."
