@@ -138,7 +138,7 @@ def expose(op: type[Op[Any]], declared: AsCommand) -> None:
             session.bus.page = session.settings.page_bytes
         return await ACTIONS.get(declared.name, Session.call)(session, build(op, values))
 
-    member = not (op.access == "owner" or op.local_only)
+    member = not (op.access in ("person", "owner") or op.local_only)
     words, summary = declared.name.split(), declared.help or op.__doc__ or ""
     COMMANDS.append(
         CliCommand(words, declared.panel, summary, example, member, function, parameters, declared.asks)

@@ -146,11 +146,8 @@ class Caller:
         site = site or channel.site.name
         default = self._routes.default
         room = op.room_ref
-        if op.as_owner and not self.traits.may_act_as_owner:
+        if op.as_person and not self.traits.may_act_as_person:
             raise BusError("forbidden", "Only a person may do that.", "Give your `role`, or ask your user.")
-        if op.as_owner and not (channel.site.owner and site == channel.site.name):
-            fix = "Run it on that site's hub, or on a machine invited with --owner."
-            raise BusError("forbidden", f"That needs the owner's credential of site {site}.", fix)
         request_id, age = identify(op)
         request = Request(
             request_id,

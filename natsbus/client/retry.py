@@ -105,7 +105,7 @@ class RetryingRequest(Generic[R]):
         check_request_size(payload)
         cancel_message = self._cancel_message if self.op.waits else None
         try:
-            subject = self._subject(self.op.verb, owner=self.op.as_owner)
+            subject = self._subject(self.op.verb, owner=self.op.as_person and self.channel.site.owner)
             answer = await self.channel.ask(
                 subject, payload, max(deadline, sent + min(self.patience, 1)), cancel_message
             )

@@ -66,7 +66,7 @@ class TypedCaller(_Plumbing):
         """List the linked sites, and the rooms shared each way."""
     async def unlink(self, site: str) -> natsbus.Unlinked:
         """Cut a link at once, stop sharing rooms with that site and remove its members."""
-    async def invite(self, machine: str, url: collections.abc.Sequence[str] | None = None, owner: bool | None = False, ttl: float | datetime.timedelta | str | None = 86400, rooms: collections.abc.Sequence[str] | None = None) -> natsbus.Invited:
+    async def invite(self, machine: str, url: collections.abc.Sequence[str] | None = None, owner: bool | None = False, ttl: float | datetime.timedelta | str | None = 86400, rooms: collections.abc.Sequence[str] | None = None, person: str | None = '') -> natsbus.Invited:
         """Make the line that enrols one machine. It works once."""
     async def token(self, machine: str, rooms: collections.abc.Sequence[str] | None = None, ttl: float | datetime.timedelta | str | None = 2592000, url: collections.abc.Sequence[str] | None = None) -> natsbus.IssuedToken:
         """Make the line that any number of jobs can use as NATSBUS_TOKEN. It is shown once."""

@@ -11,7 +11,7 @@ class Traits(NamedTuple):
     gives_name: bool = True  # it sends its name as `as`; otherwise the coordinator finds its member
     onlooker: bool = False  # a person may be at the keyboard, so a read is no sign of a member's life
     confined: bool = False  # it may attach only files from its own folder
-    may_act_as_owner: bool = True
+    may_act_as_person: bool = True
     sliced: bool = False  # a result must fit its page, so long bodies come in slices
     joins_opened: bool = False  # its first send or wait joins a room that it has opened
     stays_connected: bool = False  # its connection ends only with it, which tells when a job has ended
@@ -19,11 +19,11 @@ class Traits(NamedTuple):
 
 
 PROGRAM = Traits()
-# A model chooses these calls, and its host may drop a result. On a hub its server has the owner's credential.
+# A model chooses these calls, and its host may drop a result. Its machine may be one that acts as a person.
 MODEL = Traits(
     gives_name=False,
     confined=True,
-    may_act_as_owner=False,
+    may_act_as_person=False,
     sliced=True,
     joins_opened=True,
     stays_connected=True,

@@ -30,6 +30,9 @@ def health(call: Call) -> Health:
         server_version=version,
         rooms=len(call.visible_rooms() if call.outsider else call.rooms.existing),
         consumer_limit=call.rooms.store.consumer_limit,
+        person=call.person,
+        as_person=call.may_act_as_person,
+        owner=call.is_owner,
         next="The bus is up.",
     )
 

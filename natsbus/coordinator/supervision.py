@@ -16,6 +16,13 @@ CLEANUP_SECONDS = 1  # that cancelled work has before it is cancelled again
 Service = Callable[[RoomRegistry], Coroutine[Any, Any, None]]
 
 SERVICES: list[Service] = []
+PREPARATIONS: list[Service] = []
+
+
+def before_serving(function: Service) -> Service:
+    """Run this in each term once the rooms are loaded, and before any service or request."""
+    PREPARATIONS.append(function)
+    return function
 
 
 def service(function: Service) -> Service:

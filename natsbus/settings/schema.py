@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from natsbus.protocol.durations import as_seconds
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MAX, PAGE_MIN, WAIT_MAX
+from natsbus.protocol.people import person_name
 from natsbus.protocol.wire import TOKEN
 
 
@@ -22,9 +23,17 @@ def _address(text: str) -> str:
     return text
 
 
+def _person(text: str) -> str:
+    try:
+        return text and person_name(text)
+    except BusError as error:
+        raise ValueError(f"{error.message} {error.next}") from None
+
+
 Level = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())]
 Seconds = Annotated[float, BeforeValidator(as_seconds)]
 Address = Annotated[str, AfterValidator(_address)]
+Person = Annotated[str, AfterValidator(_person)]
 Token = Annotated[str, BeforeValidator(lambda v: str(v).lower()), Field(pattern=f"^({TOKEN})?$")]
 
 
@@ -35,6 +44,7 @@ class Settings(BaseSettings):
     name: str = Field("", validation_alias="natsbus_as", description="The name to act under.")
     site: Token = Field("", description="The site to use, or the name for a new hub.")
     machine: Token = Field("", description="This machine's name on a new hub or on your own NATS.")
+    person: Person = Field("", description="The name of a new hub's first person; by default the OS user.")
     listed: bool = Field(True, description="False keeps an agent out of the directory.")
     about: str = Field("", description="One line on what this agent knows or does, for the directory.")
     page_bytes: int = Field(8192, ge=PAGE_MIN, le=PAGE_MAX, description="The most that an MCP result holds.")

@@ -2,11 +2,17 @@
 
 import asyncio
 from asyncio.subprocess import DEVNULL
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from msgspec.structs import replace
+
+from natsbus.coordinator.gate.access import now
 from natsbus.coordinator.service.main import coordinate
 from natsbus.coordinator.storage.jetstream import Store
+from natsbus.hub.auth.accounts import own_connection
 from natsbus.hub.auth.credentials import Authority, Key, creds_text, machine_rights
+from natsbus.hub.auth.roster import Grant, RosterStore
 from natsbus.hub.binary import find_server
 from natsbus.hub.process.daemons import endpoints_of
 from natsbus.hub.provision import configure, provision
@@ -67,9 +73,23 @@ class QuickHub(Machine):
         self.stack.push_async_callback(_close, connection)
         return connection
 
-    def admit(self, machine, *, owner=False, url=None):
-        """Enrol another machine by writing its files directly."""
+    def admit(self, machine, *, person="", agents_only=False, owner=False, url=None):
+        """Enrol another machine by writing its files and its grant directly.
+
+        With `person` it is a machine at which that person sits, unless it is `agents_only`.
+        """
         name, site, key = machine.settings.machine, self.identity.site, Key.new()
+        grant = Grant(since=now(), key=key.public, owner=owner, as_person=bool(person) and not agents_only)
+
+        def add(roster):
+            roster.machines[name] = replace(grant, person=person or roster.first_person)
+
+        async def store_grant():
+            async with own_connection(self.hub, "store") as connection:
+                await RosterStore(self.hub, Store(connection)).update(add)
+
+        with ThreadPoolExecutor() as thread:  # the coordinator reads the grant when the machine first calls
+            thread.submit(asyncio.run, store_grant()).result()
         jwt = Authority(self.hub).user_jwt(name, key.public, machine_rights(site, name, owner=owner))
         enrolled = Site(name=site, machine=name, urls=(url or self.identity.url,), owner=owner)
         ca = (self.hub.keys / "ca.pem").read_text()

@@ -56,22 +56,21 @@ def if_gone(function: G) -> G:
 
 
 def caller_check(function: CallerCheck) -> CallerCheck:
-    """Run this before a call from a guest or a job is admitted to a room. The hub knows who they are."""
+    """Run this before the rights of any call are checked. The hub knows who the callers are."""
     _CALLER_CHECKS.append(function)
     return function
 
 
-async def serve(call: Call, *, has_owner_right: bool) -> Result:
+async def serve(call: Call, *, by_owner_subject: bool) -> Result:
     """Check a call's access, and run its handler."""
-    _check_rights(call, has_owner_right=has_owner_right)
-    if call.op.attaches_paths:
-        raise BusError(
-            "invalid", "The hub cannot read `files` by their paths.", "Upload them, and give `upload`."
-        )
     with call.cleanup:
-        if call.guest_rooms is not None or call.request.job:
-            for check in _CALLER_CHECKS:
-                await check(call)
+        for check in _CALLER_CHECKS:
+            await check(call)
+        _check_rights(call, by_owner_subject=by_owner_subject)
+        if call.op.attaches_paths:
+            raise BusError(
+                "invalid", "The hub cannot read `files` by their paths.", "Upload them, and give `upload`."
+            )
         return await _run_handler(call)
 
 
@@ -94,7 +93,11 @@ async def _run_handler(call: Call) -> Result:
     return result
 
 
-def _check_rights(call: Call, *, has_owner_right: bool) -> None:
+def _check_rights(call: Call, *, by_owner_subject: bool) -> None:
+    if call.rights.revoked:  # its request was on the way as the server cut it off
+        raise BusError(
+            "forbidden", "This machine has been revoked.", "Ask the site's owner.", cause="revoked"
+        )
     if call.linked and (call.as_person or call.op.local_only):
         raise BusError("forbidden", "A linked site may not do that.", "Ask someone at the room's own site.")
     if call.guest_rooms is not None and not call.op.guests:
@@ -103,8 +106,13 @@ def _check_rights(call: Call, *, has_owner_right: bool) -> None:
             f"A guest has only its rooms, so it may not use `{call.op.verb}`.",
             "Ask the site's owner.",
         )
-    if call.as_person and not has_owner_right:
-        raise BusError("forbidden", "That needs the owner's credential.", "Run it on the hub.")
+    # With no roster, only the subject shows that the user's own server lets this machine act as the person.
+    if call.op.as_owner and not (call.is_owner and by_owner_subject):
+        fix = "Run it on the hub, or on a machine invited with --owner."
+        raise BusError("forbidden", f"That needs the owner's credential of site {call.site}.", fix)
+    if call.as_person and not (call.may_act_as_person and (by_owner_subject or call.people.has_roster)):
+        fix = "Run it on the hub, or on a machine that was invited with --person."
+        raise BusError("forbidden", "This machine runs only agents, and may not act as a person.", fix)
 
 
 def _admit(call: Call, reference: str) -> RoomAccess:

@@ -13,6 +13,7 @@ from natsbus import disk
 from natsbus.coordinator.directory import ListedAgent
 from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.gate.room_access import RoomAccess
+from natsbus.coordinator.people import MachineRights
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.waits import ANYTHING, Waiter, mail_key
@@ -30,16 +31,17 @@ ENVELOPE = 640  # bytes kept for a result's other fields
 
 class Call:
     def __init__(self, rooms: RoomRegistry, request: Request, op: Op[Any], origin: str, machine: str) -> None:
-        self.rooms = rooms  # not for handlers, which get only the next four
+        self.rooms = rooms  # not for handlers, which get only the next five
         self.site = rooms.site
         self.settings = rooms.settings
         self.directory = rooms.directory
         self.services = rooms.services
+        self.people = rooms.people
         self.request = request
         self.op = op
         self.origin = origin  # the caller's site
         self.machine = machine  # with "@site" where that is a linked site
-        self.as_person = op.as_owner
+        self.as_person = op.as_person  # it acts as its person, and not as an agent
         self.identity = request.agent or AgentId(request.name, fixed=bool(request.name))
         self.gave_name = bool(request.name) and not getattr(op, "unnamed", False)
         self.sliced = request.view == "mcp" if request.sliced is None else request.sliced
@@ -64,6 +66,28 @@ class Call:
         return self.linked or self.guest_rooms is not None
 
     # Who asks
+
+    @property
+    def rights(self) -> MachineRights:
+        """What the roster says of its machine now. A parked call thus follows a change."""
+        return self.people.rights_of(self.machine)
+
+    @property
+    def person(self) -> str:
+        """The person whose machine it comes from, or "" for the coordinator's own call."""
+        return self.rights.person if self.machine else ""
+
+    @property
+    def is_owner(self) -> bool:
+        return self.rights.owner
+
+    @property
+    def is_token(self) -> bool:
+        return self.rights.token
+
+    @property
+    def may_act_as_person(self) -> bool:
+        return self.rights.as_person
 
     @property
     def name(self) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from natsbus.coordinator.directory import Directory
+from natsbus.coordinator.people import People
 from natsbus.coordinator.rooms.memberships import Memberships
 from natsbus.coordinator.rooms.presence import Judge
 from natsbus.coordinator.rooms.room import LiveRoom, now
@@ -20,6 +21,7 @@ from natsbus.coordinator.storage.log_scan import LogScan
 from natsbus.coordinator.storage.records import FORMAT, RoomValue, SiteValue, decode_unless_damaged
 from natsbus.coordinator.storage.seat_store import values_by_room
 from natsbus.coordinator.waits import Wakeups
+from natsbus.protocol.people import os_user
 from natsbus.rules.conversations import id_parts
 from natsbus.rules.numbering import Numbering
 from natsbus.settings import Settings
@@ -69,6 +71,7 @@ class RoomRegistry:
         self.settings = settings
         self.disk = disk  # where the server keeps its store, if that is on this machine
         self.health = store.health
+        self.people = People(settings.person or os_user())  # a hub loads its roster into this
         self.scan: LogScan | None = None  # the latest that a checkup began
         self.services = RunningServices()
         self.wakeups = Wakeups()

@@ -137,7 +137,7 @@ class Dispatcher:
         self._abandon(key)
         serving = self._serving[key] = Serving(call, message.reply, monotonic())
         try:
-            result = await serve(call, has_owner_right=role == "owner")
+            result = await serve(call, by_owner_subject=role == "owner")
         finally:
             if self._serving.get(key) is serving:
                 del self._serving[key]

@@ -21,7 +21,7 @@ from natsbus.coordinator.service.leader import LeaderLease, Sighting
 from natsbus.coordinator.service.migrating import migrate_if_due
 from natsbus.coordinator.storage.jetstream import Store, StoreError
 from natsbus.coordinator.storage.records import NewerFormat
-from natsbus.coordinator.supervision import SERVICES, cancellable, end, keep_running
+from natsbus.coordinator.supervision import PREPARATIONS, SERVICES, cancellable, end, keep_running
 from natsbus.importing import import_all
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import OLDEST_SERVER
@@ -114,6 +114,8 @@ async def _term(endpoints: Endpoints, settings: Settings, holder: str, sighting:
             group.create_task(lease.keep())
             await migrate_if_due(store, lease, connections[1], rooms.site, settings.home)
             await rooms.load()
+            for prepare in PREPARATIONS:
+                await prepare(rooms)
             log.info("serving", site=rooms.site, rooms=len(rooms.logs))
             for job in SERVICES:
                 group.create_task(keep_running(job, rooms))

@@ -1,4 +1,4 @@
-"""What the gate learns from the roster: which rooms each guest has, and which machines are shut out.
+"""What the gate learns from the roster: whose each machine is, a guest's rooms, and who is shut out.
 
 The roster's earlier values cannot be erased, so it holds the rooms' keys and not their ids.
 """
@@ -14,59 +14,109 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import Call, caller_check, now
 from natsbus.coordinator.gate.lookup import find_room
+from natsbus.coordinator.people import MachineRights
 from natsbus.coordinator.rooms.registry import RoomRegistry
-from natsbus.coordinator.supervision import service
+from natsbus.coordinator.supervision import before_serving, service
 from natsbus.hub.auth import accounts
-from natsbus.hub.auth.roster import Grant, Roster, RosterStore, load_copy
+from natsbus.hub.auth.roster import Grant, Roster, RosterStore
 from natsbus.hub.layout import Hub
 from natsbus.jobs import without_job
+from natsbus.protocol.errors import BusError
 from natsbus.rules.state import Room
 
 
-class _GuestRooms:
-    """Room ids by guest. Each set is changed in place, so that open waits follow it."""
+class _Admitted:
+    """The roster as this term's gate knows it."""
 
     def __init__(self) -> None:
-        self.by_machine: defaultdict[str, set[str]] = defaultdict(set)
-        self.current = False
+        # Room ids by guest. Each set is changed in place, so that open waits follow it.
+        self.guest_rooms: defaultdict[str, set[str]] = defaultdict(set)
+        self.version = 0  # of the roster that was loaded
+        self.in_doubt = False  # a change may or may not have been stored
         self.lock = asyncio.Lock()
 
     async def load(self, rooms: RoomRegistry) -> None:
-        await _migrate_grants(rooms)
-        machines = (await RosterStore(Hub(rooms.settings.home), rooms.store).read()).machines
-        for ids in self.by_machine.values():
-            ids.clear()
-        for name, grant in machines.items():
-            if grant.guest and not grant.revoked:
-                self.by_machine[name].update(room.id for room in _granted(rooms, grant))
-        self.current = True
+        hub = Hub(rooms.settings.home)
+        roster = await RosterStore(hub, rooms.store).read()
+        if roster.version != self.version:
+            for ids in self.guest_rooms.values():
+                ids.clear()
+            for name, grant in roster.machines.items():
+                if grant.guest and not grant.revoked:
+                    self.guest_rooms[name].update(room.id for room in _granted(rooms, grant))
+            rooms.people.load(roster.first_person, _rights_by_machine(roster, hub.require().machine))
+            _tell_judge(rooms, roster)
+        self.version, self.in_doubt = roster.version, False
 
 
-_TABLES: WeakKeyDictionary[RoomRegistry, _GuestRooms] = WeakKeyDictionary()  # one for each term
+_TABLES: WeakKeyDictionary[RoomRegistry, _Admitted] = WeakKeyDictionary()  # one for each term
+
+
+def _rights_by_machine(roster: Roster, hub: str) -> dict[str, MachineRights]:
+    grants = roster.with_hub(hub, now())
+    # An invite counts, so that a person who is moving to a new machine keeps their questions.
+    can_answer = {one.person for one in grants.values() if (one.as_person or one.owner) and not one.revoked}
+
+    def answerer(grant: Grant) -> str:
+        inviter = grants.get(grant.invited_by, grant)
+        return next((one for one in (grant.person, inviter.person) if one in can_answer), roster.first_person)
+
+    former = {
+        name: MachineRights(person, roster.first_person, revoked=True)
+        for name, person in roster.former.items()
+    }
+    return former | {
+        name: MachineRights(
+            grant.person,
+            answerer(grant),
+            as_person=grant.as_person or grant.owner,
+            owner=grant.owner,
+            token=grant.token,
+            all_rooms=grant.all_rooms,
+            guest=grant.guest,
+            invite=grant.invite,
+            revoked=grant.revoked,
+        )
+        for name, grant in grants.items()
+    }
+
+
+@before_serving
+async def load_roster(rooms: RoomRegistry) -> None:
+    """Bring an earlier release's roster, or a new one, up to date, and give it to the gate."""
+    if rooms.settings.url:
+        return
+    await _migrate_grants(rooms)
+    roster_store = RosterStore(Hub(rooms.settings.home), rooms.store)
+    if not (await roster_store.read()).first_person:
+        await roster_store.update(lambda roster: roster.name_people(rooms.people.first))
+    await _TABLES.setdefault(rooms, _Admitted()).load(rooms)
 
 
 @caller_check
-async def give_guest_its_rooms(call: Call) -> None:
-    if call.guest_rooms is None or call.linked:
+async def know_caller(call: Call) -> None:
+    """Read the roster again where it may have changed. A restored hub adds itself to it, for one."""
+    if call.linked or call.settings.url:
         return
-    table = _TABLES.setdefault(call.rooms, _GuestRooms())
-    if not table.current:
+    table = _TABLES[call.rooms]
+    if table.in_doubt or not call.people.knows(call.machine):
         async with table.lock:
-            if not table.current:
-                await table.load(call.rooms)
-    call.guest_rooms = table.by_machine[call.machine]
+            await table.load(call.rooms)
+    if call.guest_rooms is not None:
+        call.guest_rooms = table.guest_rooms[call.machine]
 
 
 @asynccontextmanager
 async def changing(rooms: RoomRegistry) -> AsyncIterator[None]:
-    """Around a change to the roster. If its outcome is unknown, the next guest's request reads it again."""
-    table = _TABLES.setdefault(rooms, _GuestRooms())
+    """Around a change to the roster. If its outcome is unknown, the next request reads the roster again."""
+    table = _TABLES[rooms]
     async with table.lock:
-        if not table.current:
-            await _migrate_grants(rooms)
-        table.current = False
-        yield
-        await table.load(rooms)
+        try:
+            yield
+            await table.load(rooms)
+        except BaseException as error:
+            table.in_doubt |= not isinstance(error, BusError)
+            raise
 
 
 def room_ids(call: Call, grant: Grant) -> list[str] | None:
@@ -110,16 +160,10 @@ def room_keys(call: Call, references: list[str]) -> tuple[str, ...] | None:
 async def enforce_roster(rooms: RoomRegistry) -> None:
     """Give the servers the roster at each start: a coordinator may have died before it told them."""
     if not rooms.settings.url:
-        hub = Hub(rooms.settings.home)
-        tell_judge(rooms, load_copy(hub))  # at once, so that no request finds a revoked machine live
-        async with changing(rooms):  # which migrates an earlier release's grants
-            await accounts.enforce(hub, rooms.store)
-        tell_judge(rooms, await RosterStore(hub, rooms.store).read())
+        await accounts.enforce(Hub(rooms.settings.home), rooms.store)
 
 
-def tell_judge(rooms: RoomRegistry, roster: Roster) -> None:
-    """Call this after each change that shuts a machine out or lets it in."""
-
+def _tell_judge(rooms: RoomRegistry, roster: Roster) -> None:
     def is_shut_out(machine: str) -> bool:
         grant = roster.machines.get(without_job(machine))
         return bool(grant and grant.state(now()) != "enrolled")

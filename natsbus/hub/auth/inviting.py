@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
+from typing import TypeVar
 
 from natsbus.coordinator.gate.access import Call, now
 from natsbus.hub.auth import accounts, admission
@@ -16,6 +17,8 @@ from natsbus.protocol.names import digest
 from natsbus.protocol.ops.machines import Invited
 
 INVITE_PREFIX = "invite-"
+
+T = TypeVar("T")
 
 
 class Issuer:
@@ -33,19 +36,37 @@ class Issuer:
         self.roster_store = RosterStore(self.hub, call.rooms.store)
         self.request = digest(call.machine, call.request.id, length=16)  # the same on every try
         self._caller = call.machine
+        self._admitted_with = call.rights
         self._rooms = call.rooms
 
     async def enforce(self) -> None:
         """Give the servers the roster as it is now."""
         await accounts.enforce(self.hub, self._rooms.store)
 
-    async def tell_judge(self) -> Roster:
-        roster = await self.roster_store.read()
-        admission.tell_judge(self._rooms, roster)
-        return roster
+    async def change(self, change: Callable[[Roster], T]) -> T | None:
+        """Change the roster once, however often the request is tried, and tell the gate. A retry gives None.
 
-    def changing_guests(self) -> AbstractAsyncContextManager[None]:
+        The caller is checked again in the same write. Its own revocation may have been stored since the gate
+        admitted it, and it could otherwise leave behind an invite with which to come back.
+        """
+
+        def checked(roster: Roster) -> T:
+            caller = self.machines(roster).get(self._caller)
+            before = self._admitted_with
+            if not caller or caller.revoked or (caller.person, caller.owner) != (before.person, before.owner):
+                problem = "This machine was revoked or moved meanwhile."
+                raise BusError("forbidden", problem, "Ask the site's owner.")
+            return change(roster)
+
+        async with self.changing():
+            return await self.roster_store.update_once(self.request, checked)
+
+    def changing(self) -> AbstractAsyncContextManager[None]:
         return admission.changing(self._rooms)
+
+    def machines(self, roster: Roster) -> dict[str, Grant]:
+        """The roster's machines and tokens, and this hub."""
+        return roster.with_hub(self.identity.machine, now())
 
     def urls(self, given: list[str], port: int) -> list[str]:
         """Where to dial that port of this hub, or the matching one of every node."""
@@ -70,7 +91,9 @@ class Issuer:
         opening = f"`natsbus up --listen 0.0.0.0:{self.identity.port}`"
         return f" The hub is on loopback: for another computer, run {opening} and {then}."
 
-    def new_grant(self, ttl: int, *, owner: bool = False, rooms: tuple[str, ...] | None = None) -> Grant:
+    def new_grant(
+        self, ttl: int, *, owner: bool = False, rooms: tuple[str, ...] | None = None, person: str = ""
+    ) -> Grant:
         made = now().replace(microsecond=0)
         return Grant(
             since=made,
@@ -79,11 +102,12 @@ class Issuer:
             expires_at=made + timedelta(seconds=ttl),
             owner=owner,
             rooms=rooms,
+            person=person,
         )
 
     async def store_grant(self, add: Callable[[Roster], None]) -> Grant:
         """Run `add` once, however often the request is tried, and give the grant that it stored."""
-        await self.roster_store.update_once(self.request, add)
+        await self.change(add)
         roster = await self.roster_store.read()
         for grant in (*roster.machines.values(), *roster.inbound.values()):
             if grant.invite == INVITE_PREFIX + self.request and not grant.revoked:
@@ -125,8 +149,17 @@ class Issuer:
             name=name,
             urls=urls,
             expires_at=invitation.expires_at,
+            person=grant.person,
             next=step,
         )
+
+
+def require_own(call: Call, name: str, grant: Grant) -> None:
+    """Only an owner may touch another person's machine, or one that has more rights than the caller."""
+    if call.is_owner or (grant.person == call.person and not grant.owner):
+        return
+    whose = "an owner's machine" if grant.person == call.person else f"{grant.person}'s"
+    raise BusError("forbidden", f"{name} is {whose}.", "Ask the site's owner.")
 
 
 def withdraw_invites(roster: Roster, machine: str) -> list[str]:

@@ -9,13 +9,15 @@ from datetime import UTC, datetime, timedelta
 from typing import TypeVar
 
 from msgspec import DecodeError, Struct, field, json
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from natsbus.coordinator.storage.jetstream import NO_STREAM, Conflict, Store, StoreError, bucket
 from natsbus.coordinator.storage.records import FORMAT, Stored, decode
 from natsbus.files import write_private
 from natsbus.hub.layout import Hub
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops.machines import MachineState
+from natsbus.protocol.people import RESERVED
 
 BUCKET = "natsbus_roster"
 STREAM, SUBJECT = bucket(BUCKET, "roster")
@@ -37,7 +39,10 @@ class Grant(Struct, frozen=True, kw_only=True, omit_defaults=True):
     revoked: bool = False
     urls: tuple[str, ...] = ()  # where a linked site dials this one
     token: bool = False  # jobs use it, with no enrolment
-    rooms: tuple[str, ...] | None = None  # the ids of a guest's rooms
+    rooms: tuple[str, ...] | None = None  # the keys of a guest's rooms
+    all_rooms: bool = False  # a token that sees all the rooms that are open to the site
+    person: str = ""  # whose it is; a linked site is nobody's
+    as_person: bool = False  # that person sits at it, so it may act as them, as an owner always may
 
     @property
     def guest(self) -> bool:
@@ -72,6 +77,27 @@ class Roster(Stored, frozen=True):
     revoked: list[str] = field(default_factory=list)  # public keys, never forgotten
     unlinked: list[str] = field(default_factory=list)  # the invite of each link that was removed
     applied: list[str] = field(default_factory=list)  # the latest requests that changed it
+    first_person: str = ""  # who made the hub; empty until its first coordinator has started
+    # Whose each revoked machine was. Rooms know a machine by its name, so no other person may get that name.
+    former: dict[str, str] = field(default_factory=dict)
+
+    def with_hub(self, machine: str, now: datetime) -> dict[str, Grant]:
+        """The machines, and the hub of that name, which needs no entry here."""
+        return {machine: Grant(since=now, owner=True, hub=True, person=self.first_person)} | self.machines
+
+    def name_people(self, first: str) -> None:
+        """Give all that an earlier release enrolled to the first person, and each guest to one of its own."""
+        if self.first_person:
+            return
+        force_setattr(self, "first_person", first)
+        taken = {first, *RESERVED}
+        for name, grant in self.machines.items():
+            person = first
+            if grant.guest and not grant.token:
+                person = name if name not in taken else f"guest-{digest(name, length=8)}"
+            self.machines[name] = replace(grant, person=person, all_rooms=grant.token and not grant.guest)
+            if grant.revoked and grant.key:
+                self.former[name] = person
 
     def dialling_in(self) -> dict[str, Grant]:
         """The machines and sites that were given this hub's address, and may still use it."""
@@ -87,6 +113,7 @@ class Roster(Stored, frozen=True):
         grant = self.machines[name]
         if grant.key and not grant.revoked:
             self.revoked.append(grant.key)
+            self.former[name] = grant.person
         self.machines[name] = replace(grant, revoked=True, since=now)
 
     def unlink(self, site: str) -> bool:

@@ -67,7 +67,9 @@ async def _register_restored_hub(hub: Hub, identity: HubIdentity, roster_store: 
         if before and before.key and not (before.hub or before.revoked):
             current.revoked.append(before.key)  # from when it was a plain machine
         key = Authority(hub).key("user-store").public
-        current.machines[identity.machine] = roster.Grant(since=now(), key=key, owner=True, hub=True)
+        current.machines[identity.machine] = roster.Grant(
+            since=now(), key=key, owner=True, hub=True, person=current.first_person
+        )
 
     await roster_store.update(register)
     hub.save_identity(replace(identity, restoring=False))

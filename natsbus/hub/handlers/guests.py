@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import RoomAccess, handler
 from natsbus.hub.auth import admission
-from natsbus.hub.auth.inviting import Issuer
+from natsbus.hub.auth.inviting import Issuer, require_own
 from natsbus.hub.auth.roster import Roster
 from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
@@ -31,6 +31,7 @@ async def grant(access: RoomAccess, op: ops.GrantRoom) -> ops.Granted:
         known = roster.machines.get(name)
         if not known or known.revoked:
             raise BusError("invalid", f"There is no guest called {name}.", "`natsbus machines` lists them.")
+        require_own(call, name, known)
         if known.rooms is None:
             fix = "To limit it, revoke it, and make its invite or token again with --room."
             raise BusError("invalid", f"{name} is no guest: it has every room.", fix)
@@ -44,8 +45,7 @@ async def grant(access: RoomAccess, op: ops.GrantRoom) -> ops.Granted:
             )
         roster.machines[name] = replace(known, rooms=tuple(keys))
 
-    async with issuer.changing_guests():
-        await issuer.roster_store.update_once(issuer.request, change)
+    await issuer.change(change)
     known = (await issuer.roster_store.read()).machines.get(name)
     ids = (admission.room_ids(call, known) if known else None) or []
     if access.id in ids:

@@ -99,7 +99,7 @@ async def link_join(call: Call, op: ops.LinkJoin) -> ops.Linked:
             jwt=redeemed.jwt,
         )
 
-    await issuer.roster_store.update_once(issuer.request, add)
+    await issuer.change(add)
     await issuer.enforce()
     return linked
 
@@ -120,7 +120,7 @@ async def unlink(call: Call, op: ops.Unlink) -> ops.Unlinked:
     issuer = Issuer(call)
     site = token(op.site.strip(), "site")
     shared = [access for access in call.visible_rooms() if site in access.room.shared_with]
-    known = await issuer.roster_store.update_once(issuer.request, lambda roster: roster.unlink(site))
+    known = await issuer.change(lambda roster: roster.unlink(site))
     if known is False and not shared:
         raise BusError("invalid", f"No site called {site} is linked.", "`natsbus link list` shows them.")
     await issuer.enforce()

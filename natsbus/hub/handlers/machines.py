@@ -2,12 +2,13 @@
 
 from collections import Counter
 
+import structlog
 from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import Call, handler, now
 from natsbus.hub.auth import accounts, admission
 from natsbus.hub.auth.credentials import link_rights, machine_rights, signed_by
-from natsbus.hub.auth.inviting import INVITE_PREFIX, Issuer, withdraw_invites
+from natsbus.hub.auth.inviting import INVITE_PREFIX, Issuer, require_own, withdraw_invites
 from natsbus.hub.auth.roster import Grant, Roster
 from natsbus.hub.layout import url_of
 from natsbus.hub.links.status import link_statuses
@@ -15,15 +16,12 @@ from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import machines as ops
+from natsbus.protocol.people import person_name
 from natsbus.protocol.wire import token
 
 MAX_MACHINES = 1000
 
-
-def _with_hub(issuer: Issuer, roster: Roster) -> dict[str, Grant]:
-    """The roster's machines, and this hub, which needs no entry there."""
-    own = issuer.identity.machine
-    return {own: Grant(since=now(), owner=True, hub=True)} | roster.machines
+log = structlog.get_logger()
 
 
 def _new_name(given: str) -> str:
@@ -37,11 +35,18 @@ async def _admit(call: Call, issuer: Issuer, name: str, new: Grant) -> Grant:
     """Store a grant under a name that no machine or token is using."""
 
     def add(roster: Roster) -> None:
-        known = _with_hub(issuer, roster).get(name)
+        known = issuer.machines(roster).get(name)
         if known and known.state(now()) == "enrolled":
             fix = "Choose another name" + ("." if known.hub else f", or first run `natsbus revoke {name}`.")
             taken = f"A token called {name} exists" if known.token else f"A machine called {name} is enrolled"
             raise BusError("conflict", f"{taken} already.", fix)
+        if known and known.state(now()) == "invited":  # a new invite takes the place of an unused one
+            require_own(call, name, known)
+        if roster.former.get(name, new.person) != new.person:
+            problem = (
+                f"{name} was {roster.former[name]}'s, and its name would give access to their conversations."
+            )
+            raise BusError("conflict", problem, "Choose another name.")
         if known and known.token:  # expired, unless the clock is wrong
             roster.revoke(name, now())
         for other, grant in list(roster.machines.items()):
@@ -55,10 +60,46 @@ async def _admit(call: Call, issuer: Issuer, name: str, new: Grant) -> Grant:
         roster.machines[name] = new
 
     call.require_space()
-    async with issuer.changing_guests():
-        grant = await issuer.store_grant(add)
-    await issuer.tell_judge()
+    grant = await issuer.store_grant(add)
+    log.info(
+        "invited",
+        by=call.person,
+        on=call.machine,
+        machine=name,
+        person=grant.person,
+        owner=grant.owner,
+        token=grant.token,
+    )
     return grant
+
+
+def _invitee(call: Call, op: ops.Invite, machine: str) -> str:
+    """Whose a new machine is. A guest is a person of its own, named after its machine."""
+    if op.person:
+        person = person_name(op.person)
+    elif op.rooms:
+        person = person_name(machine)
+        if person in call.people.names and call.people.person_of(machine) != person:
+            fix = "Give the guest another name, or say whose it is with --person."
+            raise BusError("conflict", f"The site has a person called {person} already.", fix)
+    else:
+        person = call.person
+    if person != call.person and not call.is_owner:
+        problem = "Only an owner adds a person, or invites a machine for someone else."
+        raise BusError("forbidden", problem, f"For one of your own, give --person {call.person}.")
+    return person
+
+
+def _whose(call: Call, grant: Grant) -> str:
+    """Tell the inviter what the machine will be."""
+    if grant.guest:
+        return f"It will be a guest, and {grant.person}'s."
+    if grant.as_person or grant.owner:
+        return f"It will be {grant.person}'s, and can post and answer as them."
+    return (
+        f"It will be one more of your own ({call.person}), whose agents see your conversations."
+        f" To post and answer from it, add `--person {call.person}`; for a colleague, `--person WHO`."
+    )
 
 
 @handler
@@ -68,9 +109,11 @@ async def invite(call: Call, op: ops.Invite) -> ops.Invited:
     if op.owner and op.rooms:
         raise BusError("invalid", "A guest cannot be an owner.", "Give --owner or --room, not both.")
     urls = issuer.client_urls(op.url)
-    new = issuer.new_grant(op.ttl, owner=op.owner, rooms=admission.room_keys(call, op.rooms))
-    grant = await _admit(call, issuer, name, new)
-    step = f"On {name}, run `natsbus enroll` with this line. It works once, and is a secret until then."
+    rooms = admission.room_keys(call, op.rooms)
+    new = issuer.new_grant(op.ttl, owner=op.owner, rooms=rooms, person=_invitee(call, op, name))
+    grant = await _admit(call, issuer, name, replace(new, as_person=bool(op.person) and not rooms))
+    step = f"On {name}, run `natsbus enroll` with this line. It works once, and is a secret until then. "
+    step += _whose(call, grant)
     return issuer.invited("invite", name, grant, urls, step + issuer.loopback_warning(op.url))
 
 
@@ -80,7 +123,7 @@ async def issue_token(call: Call, op: ops.Token) -> ops.IssuedToken:
     name = _new_name(op.machine)
     urls = issuer.client_urls(op.url)
     key = issuer.authority.derived("user", "token", issuer.request)  # so that a retry gives the same one
-    new = issuer.new_grant(op.ttl, rooms=admission.room_keys(call, op.rooms))
+    new = issuer.new_grant(op.ttl, rooms=admission.room_keys(call, op.rooms), person=call.person)
     grant = await _admit(call, issuer, name, replace(new, token=True, key=key.public))
     rights = machine_rights(call.site, name, guest=grant.guest)
     issued = issuer.invitation(name, grant, urls, key=key, rights=rights, account=issuer.authority.bus)
@@ -127,9 +170,8 @@ async def redeem(call: Call, op: ops.Redeem) -> ops.Admitted:
                 return ops.Admitted(jwt=jwt, owner=grant.owner, guest=grant.guest)
         raise BusError("forbidden", "This invite was withdrawn or replaced.", again, cause="withdrawn")
 
-    admitted = await issuer.roster_store.update(admit)
-    await issuer.tell_judge()
-    return admitted
+    async with issuer.changing():
+        return await issuer.roster_store.update(admit)
 
 
 @handler
@@ -148,9 +190,10 @@ async def revoke(call: Call, op: ops.Revoke) -> ops.Revoked:
     name = token(op.machine.strip(), "machine")
 
     def mark_revoked(roster: Roster) -> list[str]:
-        grant = _with_hub(issuer, roster).get(name)
+        grant = issuer.machines(roster).get(name)
         if not grant:
             raise BusError("invalid", f"There is no machine called {name}.", "`natsbus machines` lists them.")
+        require_own(call, name, grant)
         if grant.hub:
             problem = f"{name} is a hub of this site and holds its signing keys, so it cannot be revoked."
             raise BusError("invalid", problem, "To shut it out, start a new site.")
@@ -159,9 +202,9 @@ async def revoke(call: Call, op: ops.Revoke) -> ops.Revoked:
         roster.revoke(name, now())
         return withdraw_invites(roster, name)
 
-    withdrawn = await issuer.roster_store.update_once(issuer.request, mark_revoked) or []
+    withdrawn = await issuer.change(mark_revoked) or []
     await issuer.enforce()
-    roster = await issuer.tell_judge()
+    roster = await issuer.roster_store.read()
     if name in roster.machines and roster.machines[name].revoked:  # else this try is late
         await call.directory.forget_machine(name)
     step = "It is cut off. Its members stay in their rooms until `natsbus evict ROOM NAME` or a prune."
@@ -182,15 +225,18 @@ async def machines(call: Call, op: ops.Machines) -> ops.MachineList:
     members = Counter(without_job(machine) for machine, _ in agents)
     if call.settings.url:  # all that is known of another server's users is who has joined a room
         names = [name for name in {call.machine, *members} if not FullName.parse(name).site]
-        grants, keys, links = dict.fromkeys(names, Grant(since=now())), set[str](), []
+        grants, keys, links = dict.fromkeys(names, Grant(since=now(), person=call.person)), set[str](), []
     else:
         issuer = Issuer(call)
         roster = await issuer.roster_store.read()
-        grants, links = _with_hub(issuer, roster), await link_statuses(call, roster)
+        grants, links = issuer.machines(roster), await link_statuses(call, roster)
         keys = await accounts.connected_keys(issuer.hub, call.settings.replicas)
     rows = [
         ops.MachineStatus(
             name=name,
+            person=grant.person,
+            invited_by=grant.invited_by,
+            as_person=None if call.settings.url else grant.as_person or grant.owner,
             state=(state := grant.state(now())),
             connected=name == call.machine or bool(grant.key in keys if grant.key else grant.hub),
             owner=None if call.settings.url else grant.owner,

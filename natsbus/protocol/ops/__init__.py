@@ -39,8 +39,16 @@ AllowSecret = Annotated[bool, Meta(description="Post it even though it looks lik
 #   reader  whoever sees the room, under any name. A write is refused under another machine's name.
 #   member  a member of the room, from the machine that holds its name.
 #   joiner  a member, or a new name, which joins in the same record.
-#   owner   the owner's credential, acting as the person.
-Access = Literal["reader", "member", "joiner", "owner"]
+#   person  a machine at which a person sits, acting as that person.
+#   owner   the same, with the owner's right.
+Access = Literal["reader", "member", "joiner", "person", "owner"]
+
+# What a call that acts as a person may touch only if it is that person's, or if the caller is an owner:
+#   room    they opened the room, or have an agent in it.
+#   member  the one in `member` is their agent, as is the listed one in `agent` for agent.
+#   entry   they or their agent posted the one at `seq`.
+#   task    the one in `task_id` serves their request.
+Own = Literal["", "room", "member", "agent", "entry", "task"]
 
 
 class Joining(Struct, frozen=True, kw_only=True):
@@ -59,6 +67,7 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
     verb: ClassVar[str]  # its name on the wire
     result: ClassVar[type[Any]]
     access: ClassVar[Access]
+    own: ClassVar[Own] = ""
     local_only: ClassVar[bool] = False  # a linked site may not ask for it
     guests: ClassVar[bool]  # a guest may ask for it; by default, if it has a `room` and is not `local_only`
     writes: ClassVar[bool] = False  # it is asked for in order to change something that is stored
@@ -79,9 +88,14 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
             cls.guests = "room" in cls.__annotations__ and not cls.local_only
 
     @property
-    def as_owner(self) -> bool:
+    def as_person(self) -> bool:
         """Whether this call acts as the person. An argument may choose that, and is usually `person`."""
-        return self.access == "owner" or getattr(self, "person", False)
+        return self.access in ("person", "owner") or getattr(self, "person", False) is True
+
+    @property
+    def as_owner(self) -> bool:
+        """Whether this call needs the owner's right. Some operations let an argument choose that."""
+        return self.access == "owner"
 
     @property
     def is_write(self) -> bool:

@@ -94,11 +94,12 @@ class Unlist(Op[Result], frozen=True):
 
     verb = "unlist"
     access = "reader"
+    own = "agent"
     local_only = writes = idempotent = True
     command = AsCommand("unlist", "For the person", "unlist backend", arguments="agent")
 
     agent: AgentName
-    person: Annotated[bool, Meta(description="As the person, who may unlist any machine's.")] = False
+    person: Annotated[bool, Meta(description="As the person, for another machine's agent.")] = False
 
 
 class AgentShared(Result):
@@ -110,7 +111,8 @@ class ShareAgent(Op[AgentShared], frozen=True):
     """Let a linked site list and ask an agent."""
 
     verb = "share_agent"
-    access = "owner"
+    access = "person"
+    own = "agent"
     writes = idempotent = True
 
     agent: AgentName

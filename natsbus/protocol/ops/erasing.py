@@ -20,7 +20,8 @@ class Redact(Op[Redacted], frozen=True):
     """Erase one entry's text and files. A marker stays under its seq."""
 
     verb = "redact"
-    access = "owner"
+    access = "person"
+    own = "entry"
     writes = idempotent = destroys = True
     command = AsCommand("redact", "For the person", "redact ROOM 12", arguments="room seq", asks=True)
 
@@ -36,7 +37,7 @@ class Erasing(Op[Erasures], frozen=True):
     """Wait until the hub has erased all that was deleted or redacted."""
 
     verb = "erasing"
-    access = "owner"
+    access = "person"
     waits = True
 
     timeout: Timeout = 50

@@ -30,27 +30,33 @@ class Invited(Result):
     name: str
     urls: list[str]
     expires_at: datetime
+    person: str = ""  # whose the machine will be
 
 
 class Invite(Op[Invited], frozen=True):
     """Make the line that enrols one machine. It works once."""
 
     verb = "invite"
-    access = "owner"
+    access = "person"
     writes = True
     command = AsCommand(
         "invite",
         "Machines and sites",
         "invite laptop",
         arguments="machine",
-        options="url owner ttl rooms:room",
+        options="person url owner ttl rooms:room",
     )
 
     machine: Annotated[Line, Meta(description="The name that the machine will have.")]
     url: Addresses = field(default_factory=list)
-    owner: Annotated[bool, Meta(description="Also give it a person's rights.")] = False
+    owner: Annotated[bool, Meta(description="Also give it the owner's rights.")] = False
     ttl: Life = INVITE_LIFE
     rooms: GuestRooms = field(default_factory=list)
+    person: Annotated[Line, Meta(description="Who sits at it: a colleague, or you.")] = ""
+
+    @property
+    def as_owner(self) -> bool:
+        return self.owner or bool(self.rooms)  # a guest is a new person
 
 
 class IssuedToken(Result):
@@ -66,7 +72,7 @@ class Token(Op[IssuedToken], frozen=True):
     """Make the line that any number of jobs can use as NATSBUS_TOKEN. It is shown once."""
 
     verb = "token"
-    access = "owner"
+    access = "person"
     writes = True
     machine: Annotated[Line, Meta(description="Its name, under which it is listed and revoked.")]
     rooms: GuestRooms = field(default_factory=list)
@@ -88,7 +94,7 @@ class GrantRoom(Op[Granted], frozen=True):
     """Give a guest, or a token with rooms, one more room."""
 
     verb = "grant"
-    access = "owner"
+    access = "person"
     writes = True
     command = AsCommand(
         "grant", "Machines and sites", "grant contractor ROOM", arguments="machine room", options="stop"
@@ -124,15 +130,18 @@ class Renew(Op[Admitted], frozen=True):
 
 class MachineStatus(Struct, kw_only=True):
     name: str
+    person: str = ""
     state: MachineState
     connected: bool
     owner: bool | None  # not known on a NATS of the user's own
+    as_person: bool | None = None  # it may post and decide as its person
     hub: bool
     members: int  # its agents in rooms that are open or paused
     since: datetime | None = None
     expires_at: datetime | None = None  # of an invite or a token
     token: bool = False
     rooms: list[str] | None = None  # of a guest
+    invited_by: str = ""  # the machine that made its invite, or this token
 
 
 class LinkStatus(Struct, kw_only=True):
@@ -193,7 +202,7 @@ class Revoke(Op[Revoked], frozen=True):
     """Cut a machine or a token off at once and for good, or withdraw its invite."""
 
     verb = "revoke"
-    access = "owner"
+    access = "person"
     writes = True
     command = AsCommand("revoke", "Machines and sites", "revoke laptop", arguments="machine", asks=True)
 

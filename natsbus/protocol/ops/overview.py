@@ -151,6 +151,9 @@ class Health(Result):
     server_version: str
     rooms: int
     consumer_limit: int = 0  # the most consumers that a NATS of the user's own allows; 0 is no limit
+    person: str = ""  # whose this machine is
+    as_person: bool = False  # it may post and decide as that person
+    owner: bool = False
 
 
 class Ping(Op[Health], frozen=True):

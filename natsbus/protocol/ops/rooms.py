@@ -124,7 +124,8 @@ class Evict(Op[Removed], frozen=True):
     """Remove a member, which frees its name for any machine."""
 
     verb = "evict"
-    access = "owner"
+    access = "person"
+    own = "member"
     writes = destroys = True
     command = AsCommand("evict", "For the person", "evict ROOM backend", arguments="room member", asks=True)
 
@@ -142,6 +143,7 @@ class Signal(Op[Changed], frozen=True):
 
     verb = "signal"
     access = "member"
+    own = "room"
     writes = True
     command = AsCommand(
         "signal",
@@ -174,6 +176,7 @@ class Vote(Op[Voted], frozen=True):
 
     verb = "vote"
     access = "member"
+    own = "room"
     writes = True
     tool = AsTool("vote", "room motion seen!", "removes")
 
@@ -191,7 +194,7 @@ class Vote(Op[Voted], frozen=True):
             raise BusError("invalid", "Only a person turns down a vote.", "To disagree, send a message.")
 
     @property
-    def as_owner(self) -> bool:
+    def as_person(self) -> bool:
         return self.force
 
 

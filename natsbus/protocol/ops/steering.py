@@ -25,6 +25,7 @@ class Dismiss(Op[TaskResult], frozen=True):
 
     verb = "dismiss"
     access = "member"
+    own = "task"
     writes = True
     command = AsCommand(
         "dismiss", "Teams", "dismiss ROOM t12", arguments="room task_id", options="role", team=True
@@ -36,7 +37,7 @@ class Dismiss(Op[TaskResult], frozen=True):
     unnamed: Unnamed = False
 
     @property
-    def as_owner(self) -> bool:
+    def as_person(self) -> bool:
         return not self.role
 
 
@@ -45,6 +46,7 @@ class Reassign(Op[TaskResult], frozen=True):
 
     verb = "reassign"
     access = "member"
+    own = "task"
     writes = True
     command = AsCommand(
         "reassign",
@@ -62,7 +64,7 @@ class Reassign(Op[TaskResult], frozen=True):
     unnamed: Unnamed = False
 
     @property
-    def as_owner(self) -> bool:
+    def as_person(self) -> bool:
         return not self.role
 
 
@@ -76,7 +78,7 @@ class Assign(Op[Assigned], frozen=True):
     """Give a listed agent a role and wake it, with no prompt to paste."""
 
     verb = "assign"
-    access = "owner"
+    access = "person"
     writes = True
     command = AsCommand("assign", "Teams", "assign ROOM builder backend", arguments="room role agent")
 
@@ -89,7 +91,8 @@ class Complete(Op[Changed], frozen=True):
     """End a team's room."""
 
     verb = "complete"
-    access = "owner"
+    access = "person"
+    own = "room"
     writes = destroys = True
     command = AsCommand("complete", "Teams", "complete ROOM", team=True, asks=True)
 

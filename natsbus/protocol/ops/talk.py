@@ -83,7 +83,7 @@ class Say(Op[Sent], frozen=True):
     """Post a message as the person."""
 
     verb = "say"
-    access = "owner"
+    access = "person"
     writes = keyed = True
     command = AsCommand(
         "say",

@@ -73,7 +73,7 @@ class GiveTask(Op[TaskResult], frozen=True):
     """Give a team work, or answer what it handed to you."""
 
     verb = "task"
-    access = "owner"
+    access = "person"
     writes = keyed = True
     command = AsCommand(
         "task",

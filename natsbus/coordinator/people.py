@@ -1,0 +1,66 @@
+"""Whose each machine is, and what it may do. The hub fills this in from its roster.
+
+Every lookup is synchronous and in memory, and is current by the time a change to the roster is confirmed.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from natsbus.jobs import is_job, without_job
+from natsbus.protocol.names import FullName
+
+
+class MachineRights(NamedTuple):
+    person: str
+    answerer: str  # who gets its agents' questions: its person, unless they have no machine to answer from
+    as_person: bool = False  # its person sits at it, so it may post and decide as them
+    owner: bool = False
+    token: bool = False
+    all_rooms: bool = False  # a token that sees all the rooms that are open to the site
+    guest: bool = False  # it has only the rooms that it was granted, as a token may too
+    invite: str = ""  # the id of its grant, which tells it from an earlier machine or token of that name
+    revoked: bool = False
+
+
+class People:
+    def __init__(self, first: str) -> None:
+        self.first = first  # who made the hub
+        self.names = {first}  # everyone who has a machine, a token or an invite that is not revoked
+        self.is_team = False  # it has, or has had, a second person who is no guest
+        self.on_change: list[Callable[[], None]] = []  # each is called after the roster has changed
+        self._machines: Mapping[str, MachineRights] | None = None  # none on a NATS of the user's own
+
+    @property
+    def has_roster(self) -> bool:
+        return self._machines is not None
+
+    def load(self, first: str, machines: Mapping[str, MachineRights]) -> None:
+        self.first, self._machines = first, machines
+        self.names = {rights.person for rights in machines.values() if not rights.revoked}
+        self.is_team = any(rights.person != first and not rights.guest for rights in machines.values())
+        for listener in self.on_change:
+            listener()
+
+    def knows(self, machine: str) -> bool:
+        return self._machines is None or without_job(machine) in self._machines
+
+    def rights_of(self, machine: str) -> MachineRights:
+        """For any machine: one of this site, a token's job, or a linked site's.
+
+        A linked site does not say who its people are, so each of its machines counts as one, such as
+        `laptop@lab`. So does a machine that the roster lacks, as `?laptop`. No person can have such a name.
+        """
+        name = without_job(machine) if is_job(machine) else machine
+        if self._machines and (known := self._machines.get(name)):
+            return known
+        if FullName.parse(name).site:
+            return MachineRights(name, self.first, token=is_job(machine))
+        if self._machines is None:  # that server's own permissions say which machines are owners
+            return MachineRights(self.first, self.first, as_person=True, owner=True)
+        return MachineRights(f"?{name}", self.first, token=is_job(machine))
+
+    def person_of(self, machine: str) -> str:
+        return self.rights_of(machine).person
+
+    def is_token(self, machine: str) -> bool:
+        return self.rights_of(machine).token
