@@ -67,7 +67,7 @@ class Op(Struct, Generic[R], frozen=True, omit_defaults=True, forbid_unknown_fie
     verb: ClassVar[str]  # its name on the wire
     result: ClassVar[type[Any]]
     access: ClassVar[Access]
-    own: ClassVar[Own] = ""
+    must_own: ClassVar[Own] = ""
     local_only: ClassVar[bool] = False  # a linked site may not ask for it
     guests: ClassVar[bool]  # a guest may ask for it; by default, if it has a `room` and is not `local_only`
     writes: ClassVar[bool] = False  # it is asked for in order to change something that is stored

@@ -94,7 +94,7 @@ class Unlist(Op[Result], frozen=True):
 
     verb = "unlist"
     access = "reader"
-    own = "agent"
+    must_own = "agent"
     local_only = writes = idempotent = True
     command = AsCommand("unlist", "For the person", "unlist backend", arguments="agent")
 
@@ -112,7 +112,7 @@ class ShareAgent(Op[AgentShared], frozen=True):
 
     verb = "share_agent"
     access = "person"
-    own = "agent"
+    must_own = "agent"
     writes = idempotent = True
 
     agent: AgentName

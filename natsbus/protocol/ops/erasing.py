@@ -21,7 +21,7 @@ class Redact(Op[Redacted], frozen=True):
 
     verb = "redact"
     access = "person"
-    own = "entry"
+    must_own = "entry"
     writes = idempotent = destroys = True
     command = AsCommand("redact", "For the person", "redact ROOM 12", arguments="room seq", asks=True)
 

@@ -125,7 +125,7 @@ class Evict(Op[Removed], frozen=True):
 
     verb = "evict"
     access = "person"
-    own = "member"
+    must_own = "member"
     writes = destroys = True
     command = AsCommand("evict", "For the person", "evict ROOM backend", arguments="room member", asks=True)
 
@@ -143,7 +143,7 @@ class Signal(Op[Changed], frozen=True):
 
     verb = "signal"
     access = "member"
-    own = "room"
+    must_own = "room"
     writes = True
     command = AsCommand(
         "signal",
@@ -176,7 +176,7 @@ class Vote(Op[Voted], frozen=True):
 
     verb = "vote"
     access = "member"
-    own = "room"
+    must_own = "room"
     writes = True
     tool = AsTool("vote", "room motion seen!", "removes")
 

@@ -25,7 +25,7 @@ class Dismiss(Op[TaskResult], frozen=True):
 
     verb = "dismiss"
     access = "member"
-    own = "task"
+    must_own = "task"
     writes = True
     command = AsCommand(
         "dismiss", "Teams", "dismiss ROOM t12", arguments="room task_id", options="role", team=True
@@ -46,7 +46,7 @@ class Reassign(Op[TaskResult], frozen=True):
 
     verb = "reassign"
     access = "member"
-    own = "task"
+    must_own = "task"
     writes = True
     command = AsCommand(
         "reassign",
@@ -92,7 +92,7 @@ class Complete(Op[Changed], frozen=True):
 
     verb = "complete"
     access = "person"
-    own = "room"
+    must_own = "room"
     writes = destroys = True
     command = AsCommand("complete", "Teams", "complete ROOM", team=True, asks=True)
 
