@@ -57,6 +57,7 @@ class Payload(Struct):
     hook_event_name: str = "SessionStart"
     stop_hook_active: bool = False
     status: str = "completed"
+    prompt: str | None = None
     tool_response: Any = None
     agent_id: str = ""  # of a subagent
     is_interrupt: bool = False

@@ -100,7 +100,7 @@ class RunningAgent:
             case "compact":
                 self.identity.record.compacted = True
             case "prompt":
-                text = await self._on_prompt()
+                text = await self._on_prompt(payload)
             case "tool":
                 text = await self._on_tool(payload)
             case "stop":
@@ -126,8 +126,8 @@ class RunningAgent:
         self.turn.begun = False
         self._note_turn()
 
-    async def _on_prompt(self) -> str:
-        woken = self.turn.prompt(monotonic())
+    async def _on_prompt(self, payload: Payload) -> str:
+        woken = self.turn.prompt(monotonic(), payload.prompt)
         self._note_turn()
         self.identity.record.compacted |= self.host.briefs_each_prompt
         if woken and not self.identity.record.compacted:  # the notice is this prompt, and must not wait
@@ -155,6 +155,7 @@ class RunningAgent:
     async def _on_wake(self, payload: Payload) -> str:
         self.turn.asked_to_listen = 0
         if payload.hook_event_name == "UserPromptSubmit":
+            self.turn.hear(payload.prompt, monotonic())
             self.begin_turn()
         # Earlier wake commands are left running, since the end of one would itself start a turn.
         text = await self.wakers.next_notice(alone=not self.host.wake_command())

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Literal
 
+from natsbus.hosts.runtime.prompts import is_typed
 from natsbus.hosts.runtime.proof import Returned
 
 PROOF_SECONDS = 3  # after which a result that no hook has shown is taken to have been dropped
@@ -28,15 +29,27 @@ class Turn:
     woken_at: float = -inf
     wake_held: bool = False  # the host holds a notice, and will start its next turn with it
     asked_to_listen: int = 0  # times, since a waker last ran
+    typed: bool | None = None  # the user has typed in this turn. None until a prompt or a wake is known of
+    typed_at: float = -inf  # when the user last did
+    awaits_wake: bool = False  # a wake has been sent, and the host has yet to report its prompt
 
     # Events
 
-    def prompt(self, now: float) -> bool:
+    def prompt(self, now: float, text: str | None = None) -> bool:
         """Begin a new turn, and say whether its prompt is the notice of a wake."""
         woken, self.woken_at = now - self.woken_at < WAKE_SECONDS, -inf
+        awaited = self.awaits_wake
         self.end()
-        self.begun = True
+        self.begun, self.awaits_wake = True, awaited
+        self.hear(text, now)
         return woken
+
+    def hear(self, prompt: str | None, now: float) -> None:
+        """The host has reported a prompt. Where its hook gives no text, all but a wake's count as typed."""
+        self.typed = not self.awaits_wake if prompt is None else is_typed(prompt)
+        self.awaits_wake = False
+        if self.typed:
+            self.typed_at = now
 
     def begin_call(self) -> None:
         self.calls += 1
@@ -67,11 +80,15 @@ class Turn:
 
     def end(self) -> None:
         self.stop()
-        self.begun = self.wake_held = False
+        self.begun = self.wake_held = self.awaits_wake = False
+        if self.typed:
+            self.typed = False
 
     def wake(self, status: HostStatus, now: float) -> None:
         self.wake_held = self.running(status)
         self.woken_at = now
+        self.awaits_wake = True
+        self.typed = self.wake_held and bool(self.typed)  # a turn that goes on is still the user's
         self.asked_to_listen = 1  # the notice asks
         self.begun = True
 
