@@ -1,7 +1,6 @@
 """What a server does beside its calls: it hears the host's hooks, and tells the agent of its mail."""
 
 import asyncio
-import shlex
 import sys
 import traceback
 from collections.abc import Awaitable, Callable
@@ -21,6 +20,10 @@ from natsbus.racing import first_of
 QUIET_SECONDS = 0.5  # with no call, after which an agent whose turns nothing reports may be idle
 LISTING_SECONDS = 3  # within which an agent lists itself once the hub is up
 HUSH_SECONDS = 300  # after a notification that the agent has not acted on
+NAME_TAKEN = (
+    "To ask others, pass a name of your own as `as`: their answers reach you all the same. "
+    "If that agent is your user's too, you are listed within a minute of its closing."
+)
 
 
 async def attend(session: HostSession) -> None:
@@ -90,16 +93,8 @@ async def directory_ready(session: HostSession) -> None:
                     await asyncio.sleep(0.1)
     if listing.refusal and not session.told_of_refusal:
         session.told_of_refusal = True
-        step = _to_be_listed(agent.identity.record.name) if listing.refusal.code == "name_taken" else ""
+        step = NAME_TAKEN if listing.refusal.code == "name_taken" else ""
         session.notice = f"You are not listed, so nobody can ask you. {listing.refusal.message} {step}"
-
-
-def _to_be_listed(name: str) -> str:
-    return (
-        "To ask others, pass a name of your own as `as`: their answers reach you all the same. "
-        f"To be asked, have your user run `{shlex.join(['natsbus', 'unlist', name])}` on that machine or "
-        "the hub once its agent has closed. You are then listed within a minute."
-    )
 
 
 async def _restarting(job: Callable[[], Awaitable[None]]) -> None:

@@ -11,7 +11,7 @@ from natsbus.coordinator.storage.layout import AGENTS
 from natsbus.protocol import limits
 from natsbus.protocol.names import digest
 from tests.support.agents import listed, state_of, until_state
-from tests.support.rooms import gather_in, refused
+from tests.support.rooms import bodies, gather_in, refused
 
 
 @pytest.fixture
@@ -72,6 +72,21 @@ async def test_a_listed_name_belongs_to_its_machine_until_it_is_unlisted(hub, ma
     await hub.cli("unlist", "backend")
     await impostor.announce()
     assert "error" not in await hub.cli("unlist", "backend"), "the owner frees any machine's name"
+
+
+async def test_a_name_follows_its_person_to_another_machine_once_its_agent_has_ended(
+    hub, machines, short_grace
+):
+    first, asker = await listed(hub, "backend"), hub.bus("asker")
+    first.announcing.cancel()
+    await until_state(asker, "backend", "offline")
+    with refused("name_taken"):
+        await hub.admit(machines("desk"), person="alice").bus("backend").announce()
+    second = await listed(hub.admit(machines("laptop")), "backend")
+    await asker.ask("backend", "Where are you?", timeout=0)
+    assert bodies(await second.wait(timeout=0)) == ["Where are you?"]
+    with refused("name_taken", "belongs to the machine laptop"):
+        await first.announce()
 
 
 async def test_a_name_goes_before_a_repository_then_words_and_running_before_offline(hub, short_grace):

@@ -92,7 +92,7 @@ async def test_an_agent_is_told_once_that_another_machine_has_its_name(hub, mach
     await until(lambda: state_of(hub.bus(), "api"))
     late = await hub.admit(machines("laptop")).mcp("--as", "api")
     told = (await late.call("status"))["next"]
-    assert "You are not listed" in told and "natsbus unlist api" in told and "You are listed" not in told
+    assert "You are not listed" in told and "of its closing" in told and "You are listed" not in told
     assert "You are" not in (await late.call("status"))["next"]
 
     asked = await late.call("ask", to="api", body="Which key?", timeout=0, **{"as": "api-laptop"})

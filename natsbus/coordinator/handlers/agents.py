@@ -34,6 +34,13 @@ def _checked(**texts: str) -> dict[str, str]:
     return labels
 
 
+def _has_moved(call: Call, listed: ListedAgent) -> bool:
+    """Whether the caller takes the name of an agent that has ended on another of its person's machines."""
+    machine = listed.listing.machine
+    is_own = machine != call.machine and not call.is_token and call.people.person_of(machine) == call.person
+    return is_own and agent_row(call, listed).state == "offline"
+
+
 @handler
 async def announce(call: Call, op: ops.Announce) -> ops.Announced:
     name = call.actor.name
@@ -41,6 +48,8 @@ async def announce(call: Call, op: ops.Announce) -> ops.Announced:
     said = _checked(host=op.host, repository=op.repository, folder=op.folder, branch=op.branch)
     if op.about:
         said |= _checked(about=op.about)
+    if (namesake := call.directory.get(name)) and _has_moved(call, namesake):
+        await call.directory.forget(namesake)
     agent = await call.directory.enter(call.machine, name, **said, offline_since=None, works_on=False)
     if not call.waiter.ended:  # or this try, which waited for the disk, would supersede its own successor
         agent.announce(op.state)
