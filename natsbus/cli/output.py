@@ -85,7 +85,7 @@ def entry_lines(entries: Iterable[Entry]) -> Iterable[str]:
 
 
 def _colour(entry: Entry) -> str:
-    if entry.person:
+    if entry.by:
         return "green"
     return "cyan" if entry.kind == "message" else "yellow"
 

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-PERSON = "user"  # the sender of what is posted with the owner's credential
+PERSON = "user"  # the sender of what a person posts, and the role that stands for the person
+COLLEAGUE = " (colleague)"  # a person who is not the reader's own is shown as a sender by name, with this
 SYSTEM = "natsbus"  # the sender of a notice that no member caused
 
 # Results declare these, and other statuses, with `| str`, so that a client reads what a newer hub adds.
@@ -32,7 +33,9 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     type: str = ""  # a message's own label, or which signal, motion or notice this is
     reply_to: int = 0
     human: bool = False  # an agent relays its person's words
-    person: bool = False  # a person posted this with the owner's credential
+    # Stored for any person. Delivered only for the reader's own person, or the one whose task it holds.
+    person: bool = False
+    by: str = ""  # the person who posted this, if one did
     severity: str = ""
     key: str = ""
     metadata: dict[str, Any] | None = None

@@ -15,6 +15,7 @@ from natsbus.protocol.text import some_of
 from natsbus.rules import attachments, questions
 from natsbus.rules.change import Change, Facts
 from natsbus.rules.events import EntryPosted, Event, FactNoted
+from natsbus.rules.people import People
 from natsbus.rules.state import Member, Room
 
 T = TypeVar("T")
@@ -28,6 +29,7 @@ class Actor:
 
     name: str = SYSTEM
     machine: str = ""
+    by: str = ""  # which person it is, if it is one
 
     @property
     def person(self) -> bool:
@@ -52,6 +54,7 @@ class Attendance:
     stale_after: float = 900
     task_lease: float = 3600
     unread: Callable[[str], int] = lambda _: 0
+    people: People = field(default_factory=lambda: People(""))
 
     @property
     def grace(self) -> float:
@@ -118,6 +121,16 @@ class Decision:
     attached: bool = False  # they have
     newly_joined: bool = False  # the actor became a member in this command
 
+    @property
+    def people(self) -> People:
+        return self.attendance.people
+
+    @property
+    def colleague(self) -> str:
+        """The actor's person, or "" for the site's first, who has all that an earlier release stored."""
+        person = self.people.person_of(self.actor.machine)
+        return "" if person == self.people.first else person
+
     def emit(self, event: Change) -> None:
         self.events.append(event)  # type: ignore[arg-type]
         self.room = event.apply(self.room)
@@ -134,6 +147,7 @@ class Decision:
             sender=self.actor.name,
             machine=self.actor.machine,
             person=self.actor.person,
+            by=self.actor.by,
             at=self.now,
             body=body,
             files=upload.files if upload else (),

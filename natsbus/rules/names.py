@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from natsbus.protocol.entries import PERSON, SYSTEM
+from natsbus.protocol.entries import COLLEAGUE, PERSON, SYSTEM
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import NAME_CHARS
 
@@ -32,7 +32,8 @@ def member_name(text: str) -> str:
     if "@" in name:
         raise BusError("invalid", "A name cannot hold @, which marks a site.", "Choose another name.")
     visible = _INVISIBLE.sub("", name).strip()
-    if unicodedata.normalize("NFKC", visible).casefold().translate(_LOOKALIKES) in (PERSON, SYSTEM):
+    plain = unicodedata.normalize("NFKC", visible).casefold().translate(_LOOKALIKES)
+    if plain in (PERSON, SYSTEM) or plain.endswith(COLLEAGUE):
         raise BusError("invalid", f"The name {name!r} is reserved.", "Choose another name.")
     if visible != name and visible.isascii():  # no script needs one there, and it would pass for another name
         raise BusError("invalid", f"The name {name!a} holds an invisible character.", "Leave that out.")

@@ -25,6 +25,7 @@ def add(decision: Decision, whole: Task, role: str, message: str, after: list[st
         role=role,
         sender=whole.holder,
         sender_role=whole.role,
+        person=whole.person,
         root=whole.root or whole.id,
         parent=whole.id,
         origin="delegate",

@@ -37,7 +37,7 @@ def dismiss(decision: Decision, op: Dismiss) -> int:
 
 
 def _drop(decision: Decision, task: Task) -> None:
-    text = f"{task.id} was dropped by {decision.actor.name}."
+    text = f"{task.id} was dropped by {_who(decision)}."
     if task.status == "working":
         stop = f"{text} Its holder stops work on it, and its claims for it are freed."
         seq = decision.post("notice", stop, to=task.holder, type="dropped", reply_to=task.seq)
@@ -67,7 +67,7 @@ def reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: s
     if agent and not (heir in decision.room.members and decision.room.members[heir].roles):
         role = task.role if task.role in decision.room.kind.roles else decision.room.kind.entry
         assign(decision, role, agent, new_token)
-    text = f"{task.id} was given to {heir or f'the role {task.role}'} by {decision.actor.name}."
+    text = f"{task.id} was given to {heir or f'the role {task.role}'} by {_who(decision)}."
     if task.status == "working":
         stop = f"{text} {task.holder} stops work on it, and loses its claims for it."
         decision.post("notice", stop, to=task.holder, type="reassigned", reply_to=task.seq)
@@ -87,6 +87,11 @@ def assign(decision: Decision, role: str, agent: Actor, new_token: str) -> None:
     command = Hints("cli", decision.room.id, agent.name)("get-system-prompt", role=role)
     text = f"You now have the role {role} in this team. Get its instructions with {tool} or {command}."
     decision.post("notice", text, to=agent.name, type="assigned")
+
+
+def _who(decision: Decision) -> str:
+    """A site with several people names the person, since `user` would read as each reader's own."""
+    return (decision.people.is_team and decision.actor.by) or decision.actor.name
 
 
 def _not_handed_on(decision: Decision, task_id: str) -> Task:

@@ -82,6 +82,7 @@ def succeed(decision: Decision, task: Task, successor: Task) -> Task:
     decision.emit(FactNoted(latest_key(task.chain), successor.id))
     return replace(
         successor,
+        person=task.person,
         root=task.root or task.id,
         parent=task.id,
         part=task.part,

@@ -64,7 +64,14 @@ def _request(decision: Decision, op: teams.GiveTask, role: str) -> int:
     after, unfinished = parts.dependencies(decision, op.after)
     seq = decision.post("task", op.body, to=role, type="request")
     task = Task(
-        seq=seq, status="queued", role=role, sender=PERSON, origin="user", after=after, waits_for=unfinished
+        seq=seq,
+        status="queued",
+        role=role,
+        sender=PERSON,
+        origin="user",
+        person=decision.colleague,
+        after=after,
+        waits_for=unfinished,
     )
     if op.now or after:
         require_capacity(decision)
@@ -79,6 +86,10 @@ def _answer(decision: Decision, asked: Task, body: str) -> int:
         problem = f"{asked.id} was not handed to you, so it cannot be answered."
         fix = "Give a new task, or answer one that `natsbus board` lists for you."
         raise BusError("invalid", problem, fix)
+    if (person := decision.people.answerer_for(asked.person)) != decision.people.person_of(
+        decision.actor.machine
+    ):
+        raise BusError("forbidden", f"{asked.id} was handed to {person}.", "Only they can answer it.")
     if asked.successor:
         raise BusError("conflict", f"{asked.id} was answered by {asked.successor}.", "Give a new task.")
     if asked.part and asked.ends_chain:

@@ -29,6 +29,7 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     dropped_at: int = 0  # the entry that says who dropped it
 
     # The same all along a chain
+    person: str = ""  # whose request it serves; none for the site's first person
     part: str = ""  # the chain's id, if it is a part
     part_of: str = ""  # the delegator's task
     returns_to: str = ""  # the delegator's role

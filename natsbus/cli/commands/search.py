@@ -25,7 +25,8 @@ async def _search(session: Session, op: Search) -> Found:
 def _(found: Found) -> Iterable[str]:
     for hit in found.results:
         shared = {
-            name: getattr(hit, name) for name in ("seq", "kind", "sender", "at", "type", "person", "human")
+            name: getattr(hit, name)
+            for name in ("seq", "kind", "sender", "at", "type", "person", "by", "human")
         }
         heading = output.styled(f"{output.cell(hit.room)} {byline(Entry(**shared))}", fg="cyan", bold=True)
         yield heading + output.styled(f" · {output.cell(hit.subject)} · {output.cell(hit.at)}", dim=True)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.gate.lookup import find_room
+from natsbus.coordinator.gate.ownership import require_own
 from natsbus.coordinator.gate.roles import require_role
 from natsbus.coordinator.gate.room_access import RoomAccess
 from natsbus.coordinator.rooms.room import now
@@ -87,6 +88,7 @@ async def _run_handler(call: Call) -> Result:
                 answer = _IF_GONE[op.verb](call, op)
                 return answer if isinstance(answer, Result) else await answer
             raise
+    await require_own(call)
     result = await function(call.named_room if needs_room else call, op)
     if call.named_room and call.gave_name and op.is_presence and not op.only_reads:
         await call.named_room.choose()  # only now, since a refusal must change nothing

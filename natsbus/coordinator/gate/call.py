@@ -13,11 +13,10 @@ from natsbus import disk
 from natsbus.coordinator.directory import ListedAgent
 from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.gate.room_access import RoomAccess
-from natsbus.coordinator.people import MachineRights
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.waits import ANYTHING, Waiter, mail_key
-from natsbus.protocol.entries import PERSON, SYSTEM, Entry
+from natsbus.protocol.entries import COLLEAGUE, PERSON, SYSTEM, Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import AgentId, FullName
@@ -25,6 +24,7 @@ from natsbus.protocol.ops import Op
 from natsbus.protocol.wire import Request
 from natsbus.rules.decision import Actor
 from natsbus.rules.names import member_name
+from natsbus.rules.people import MachineRights
 
 ENVELOPE = 640  # bytes kept for a result's other fields
 
@@ -111,7 +111,7 @@ class Call:
 
     def _actor(self, written: str) -> Actor:
         if self.as_person:
-            return Actor(PERSON, self.machine)
+            return Actor(PERSON, self.machine, self.person)
         name = member_name(str(FullName.parse(written).seen_from(self.origin)))
         if not name:
             raise BusError("invalid", "No name was given.", f"Pass one with {self.hint.option('as')}.")
@@ -184,7 +184,14 @@ class Call:
             return str(FullName(name, self.site))
         return name
 
-    def shown_entry(self, entry: Entry) -> Entry:
+    def shown_entry(self, entry: Entry, works_for: str = "") -> Entry:
+        """Only the caller's own person, and one whose task it holds, is shown as its user."""
+        if entry.person:
+            by = self.people.author_of(entry)
+            is_own = not self.machine or by in (self.person, works_for)
+            entry = replace(
+                entry, person=is_own, by=self.shown(by), sender=PERSON if is_own else by + COLLEAGUE
+            )
         if not self.linked:
             return entry
         return replace(entry, sender=self.shown(entry.sender), machine=self.shown(entry.machine))

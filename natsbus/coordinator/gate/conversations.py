@@ -13,7 +13,7 @@ from natsbus.protocol.ops.asking import Ask
 from natsbus.rules import conversations
 from natsbus.rules.decision import Actor
 from natsbus.rules.directory import folded
-from natsbus.rules.keys import key_fact
+from natsbus.rules.keys import key_fact, key_sender
 
 
 def whom_to_ask(call: Call, written: str, *, exact: bool = False) -> Actor:
@@ -91,7 +91,9 @@ async def _with_earlier_try(call: Call, agent: Actor, key: str) -> LiveRoom | No
         return None
     by_key = {live.room.key: live for live in begun}
     facts = [live.log.facts for live in begun]
-    found = by_key.get(await room_with_fact(call.rooms.store, key_fact(call.actor.name, key), facts))
+    found = by_key.get(
+        await room_with_fact(call.rooms.store, key_fact(key_sender(call.actor, call.people), key), facts)
+    )
     return found if found and call.may_see(found) else None
 
 

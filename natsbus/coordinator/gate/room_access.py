@@ -16,14 +16,14 @@ from natsbus.coordinator.rooms.cursors import MemberCursor
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.rooms.seats import Seat, WaitKind
 from natsbus.jobs import share_a_token
-from natsbus.protocol.entries import Entry
+from natsbus.protocol.entries import COLLEAGUE, PERSON, Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.files import Upload
 from natsbus.protocol.ops.steering import RoleOp
 from natsbus.protocol.seqs import before_last
-from natsbus.rules import aliases, members
+from natsbus.rules import aliases, members, tasks
 from natsbus.rules.decision import Actor, Attendance, Decision, member_of, require_own_name
 from natsbus.rules.events import RoomOpened
 from natsbus.rules.keys import Posted
@@ -211,6 +211,8 @@ class RoomAccess:
     def member_name(self, written: str) -> str:
         """The room's own spelling of a name that the caller gave."""
         name = str(FullName.parse(unicodedata.normalize("NFC", written.strip())).seen_from(self.call.site))
+        if name.endswith(COLLEAGUE):  # as a person's post showed its sender
+            return PERSON
         at_callers_site = str(FullName(name, self.call.origin))
         known = self.room.members
         return at_callers_site if name not in known and at_callers_site in known else name
@@ -225,16 +227,21 @@ class RoomAccess:
     async def read(self, after: int, through: int | None = None) -> AsyncIterator[Entry]:
         """The entries after a seq, as the caller is shown them."""
         async for entry in self._live.entries(after, through):
-            yield self.call.shown_entry(entry)
+            yield self._shown(entry)
 
     async def entry(self, seq: int) -> Entry:
-        return self.call.shown_entry(await self._live.entry(seq))
+        return self._shown(await self._live.entry(seq))
 
     async def first_unread(self, name: str) -> Entry | None:
         async for entry in self._live.entries(self.seats[name].cursor.seq):
             if entry.is_for(name):
-                return self.call.shown_entry(entry)
+                return self._shown(entry)
         return None
+
+    def _shown(self, entry: Entry) -> Entry:
+        in_team = entry.person and self.room.work.active and self.is_member
+        task = tasks.held_by(self.room, self.name) if in_team else None
+        return self.call.shown_entry(entry, (task.person or self.call.people.first) if task else "")
 
     def agent_state(self, name: str) -> str:
         """A member's state in the directory, or "" where the caller sees no listing of it."""

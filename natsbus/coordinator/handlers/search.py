@@ -16,11 +16,11 @@ from natsbus.protocol.ops.search import Found, Hit, Search
 @handler
 async def search(call: Call, op: Search) -> Found:
     found = await indexing.query(call, op, _scope(call), _senders(call, op.sender))
-    hits = (  # a room may have been deleted or unshared while the index was asked
-        _shown(access, hit, details=op.details)
+    hits = [  # a room may have been deleted or unshared while the index was asked
+        await _shown(access, hit, details=op.details)
         for hit in found.results
         if (access := call.room_with_id(hit.room))
-    )
+    ]
     found.results, more = paging.fitting(call, hits)
     found.more |= more
     found.next = _next(call, found)
@@ -44,9 +44,13 @@ def _senders(call: Call, name: str) -> list[str] | None:
     return [str(FullName.parse(name).seen_from(call.site)), str(FullName(name, call.origin))]
 
 
-def _shown(access: RoomAccess, hit: Hit, *, details: bool) -> Hit:
+async def _shown(access: RoomAccess, hit: Hit, *, details: bool) -> Hit:
     subject = access.room.subject if details else ""
-    return replace(hit, room=access.ref, sender=access.call.shown(hit.sender), subject=subject)
+    hit = replace(hit, room=access.ref, sender=access.call.shown(hit.sender), subject=subject)
+    if not hit.person:
+        return hit
+    entry = await access.entry(hit.seq)  # the index knows that a person posted it, but not who
+    return replace(hit, sender=entry.sender, person=entry.person, by=entry.by)
 
 
 def _cut(hit: Hit, spare: int) -> Hit:

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from natsbus.coordinator.directory import Directory
-from natsbus.coordinator.people import People
 from natsbus.coordinator.rooms.memberships import Memberships
 from natsbus.coordinator.rooms.presence import Judge
 from natsbus.coordinator.rooms.room import LiveRoom, now
@@ -24,6 +23,7 @@ from natsbus.coordinator.waits import Wakeups
 from natsbus.protocol.people import os_user
 from natsbus.rules.conversations import id_parts
 from natsbus.rules.numbering import Numbering
+from natsbus.rules.people import People
 from natsbus.settings import Settings
 
 LOADED_AT_ONCE = 200

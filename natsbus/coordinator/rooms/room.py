@@ -55,6 +55,7 @@ class LiveRoom:
             stale_after=settings.stale_after,
             task_lease=settings.task_lease,
             unread=self._unread,
+            people=registry.people,
         )
         self.consumers = Consumers(registry.store, room_id)
         # A number that grows with each redaction, so that a view knows when to read its entries again.

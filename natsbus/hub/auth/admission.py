@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import Call, caller_check, now
 from natsbus.coordinator.gate.lookup import find_room
-from natsbus.coordinator.people import MachineRights
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.supervision import before_serving, service
 from natsbus.hub.auth import accounts
@@ -22,6 +21,7 @@ from natsbus.hub.auth.roster import Grant, Roster, RosterStore
 from natsbus.hub.layout import Hub
 from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
+from natsbus.rules.people import MachineRights
 from natsbus.rules.state import Room
 
 
@@ -99,7 +99,7 @@ async def know_caller(call: Call) -> None:
     if call.linked or call.settings.url:
         return
     table = _TABLES[call.rooms]
-    if table.in_doubt or not call.people.knows(call.machine):
+    if table.in_doubt or call.rights.revoked or not call.people.knows(call.machine):
         async with table.lock:
             await table.load(call.rooms)
     if call.guest_rooms is not None:

@@ -24,7 +24,8 @@ class Hit(Struct, kw_only=True, omit_defaults=True):
     at: datetime
     kind: EntryKind | str = "message"
     type: str = ""
-    person: bool = False  # a person posted this with the owner's credential
+    person: bool = False  # the reader's own person posted this
+    by: str = ""  # the person who posted this, if one did
     human: bool = False  # an agent relays its person's words
 
     # With `details`

@@ -3,11 +3,15 @@
 Every lookup is synchronous and in memory, and is current by the time a change to the roster is confirmed.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from natsbus.jobs import is_job, without_job
+from natsbus.protocol.entries import Entry
 from natsbus.protocol.names import FullName
+from natsbus.protocol.wire import TOKEN
+from natsbus.rules.state import Room
 
 
 class MachineRights(NamedTuple):
@@ -28,6 +32,7 @@ class People:
         self.names = {first}  # everyone who has a machine, a token or an invite that is not revoked
         self.is_team = False  # it has, or has had, a second person who is no guest
         self.on_change: list[Callable[[], None]] = []  # each is called after the roster has changed
+        self._answerers = {first}
         self._machines: Mapping[str, MachineRights] | None = None  # none on a NATS of the user's own
 
     @property
@@ -37,6 +42,7 @@ class People:
     def load(self, first: str, machines: Mapping[str, MachineRights]) -> None:
         self.first, self._machines = first, machines
         self.names = {rights.person for rights in machines.values() if not rights.revoked}
+        self._answerers = {rights.answerer for rights in machines.values()}
         self.is_team = any(rights.person != first and not rights.guest for rights in machines.values())
         for listener in self.on_change:
             listener()
@@ -62,5 +68,23 @@ class People:
     def person_of(self, machine: str) -> str:
         return self.rights_of(machine).person
 
+    def author_of(self, entry: Entry) -> str:
+        """The person who posted an entry, or whose agent did. An earlier release stored only the machine."""
+        if not entry.person:
+            return self.person_of(entry.machine)
+        if entry.by and self.has_roster:
+            return entry.by
+        return self.person_of(entry.machine) if self.knows(entry.machine) else self.first
+
+    def answerer_for(self, person: str) -> str:
+        """Who answers what is handed to a person: they, or the first person if they have no machine to."""
+        return person if person in self._answerers else self.first
+
     def is_token(self, machine: str) -> bool:
         return self.rights_of(machine).token
+
+
+def opened_on(room: Room) -> str:
+    """The machine that opened a room. A command's id starts with its machine, and with any job and site."""
+    found = re.match(rf"{TOKEN}(/\w{{8}}(?=[@/]))?(@{TOKEN})?(?=/)", room.opened_by)
+    return found[0] if found else ""
