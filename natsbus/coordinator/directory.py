@@ -62,7 +62,7 @@ class ListedAgent(Program):
         self.listing = listing
         self.terms = Terms.of(
             listing.name, listing.repository, listing.host, listing.folder, listing.branch, listing.about
-        )
+        )._replace(runner=listing.runner)
 
     @property
     def name(self) -> str:

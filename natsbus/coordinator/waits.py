@@ -66,6 +66,10 @@ class Wakeups:
             if not waiters and self._waiters.get(key) is waiters:
                 del self._waiters[key]
 
+    def supersede(self, key: Hashable) -> None:
+        for waiter in self._waiters.get(key, ()):
+            waiter.end("superseded")
+
     def wake(self, *keys: Hashable) -> None:
         for key in keys:
             for waiter in self._waiters.get(key, ()):

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 # A folder's name and a digest, and then the window's number if the folder has several.
 _DEFAULT_NAME = re.compile(r"(.+):[0-9a-f]{6}(?:-\d+)?")
+_PRECEDENCE = ("", "foreground", "offer")
 
 
 def folded(text: str) -> str:
@@ -26,6 +27,7 @@ class Terms(NamedTuple):
     repository: str
     host: frozenset[str]
     words: frozenset[str]
+    runner: str = ""
 
     @classmethod
     def of(cls, name: str, repository: str, host: str, *other_texts: str) -> "Terms":
@@ -54,13 +56,18 @@ def matches(agents: Sequence[C], written: str) -> list[C]:
 
 
 def preferred(found: list[C], written: str, askers_repository: str) -> list[C]:
-    """The running ones. Where only a host was named, those of them that are in the asker's repository."""
+    """The running ones. Where only a host was named, those of them that are in the asker's repository.
+
+    Of what is left, an agent with a window goes before a runner, and a runner before an offer.
+    """
     found = [agent for agent in found if agent.running] or found
     wanted = words(written)
     near = [
         agent for agent in found if wanted <= agent.terms.host and agent.terms.repository == askers_repository
     ]
-    return near if near and askers_repository else found
+    found = near if near and askers_repository else found
+    first = min((agent.terms.runner for agent in found), key=_PRECEDENCE.index, default="")
+    return [agent for agent in found if agent.terms.runner == first]
 
 
 def repository_in(name: str) -> str:

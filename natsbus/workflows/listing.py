@@ -9,9 +9,10 @@ from natsbus.client.bus import Bus
 from natsbus.client.names import repository
 from natsbus.client.repository import branch_of, name_of
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.ops.agents import RunnerKind
 from natsbus.racing import first_of
 
-State = Literal["idle", "busy", "unreachable"]
+State = Literal["standby", "paused", "idle", "busy", "unreachable"]
 
 CALL_SECONDS = 300  # after which the branch is read again
 RETRY_SECONDS = 2  # while the bus is away
@@ -21,7 +22,16 @@ LABEL_CHARS = 200
 
 
 class Announcer:
-    def __init__(self, bus: Bus, host: str, folder: Path, agent: Callable[[], tuple[str, State]]) -> None:
+    def __init__(
+        self,
+        bus: Bus,
+        host: str,
+        folder: Path,
+        agent: Callable[[], tuple[str, State]],
+        *,
+        runner: RunnerKind = "",
+        about: str = "",
+    ) -> None:
         """`agent` gives the name and the state at this moment. Set `changed` when they may differ."""
         self.changed = asyncio.Event()
         self.tried = asyncio.Event()  # the bus has listed it, or refused to
@@ -30,6 +40,8 @@ class Announcer:
         self._host = host
         self._folder = folder
         self._agent = agent
+        self._runner = runner
+        self._about = about
         self._described = ""  # the name for which the `about` setting has been given
 
     async def keep(self) -> None:
@@ -51,11 +63,12 @@ class Announcer:
         bus = self._bus.named(name)
         said = {"host": self._host} | await _whereabouts(self._folder)
         if self._described != name:  # only once, since the agent may describe itself anew
-            await bus.announce(state, **said, about=_label(bus.settings.about), timeout=0)
+            about = _label(self._about or bus.settings.about)
+            await bus.announce(state, **said, about=about, runner=self._runner, timeout=0)
             self._described = name
             self.refusal = None
             self.tried.set()
-        if (await bus.announce(state, **said, timeout=CALL_SECONDS)).superseded:
+        if (await bus.announce(state, **said, runner=self._runner, timeout=CALL_SECONDS)).superseded:
             await asyncio.sleep(YIELD_SECONDS)
 
     async def _until_other_than(self, name: str, state: State) -> None:
@@ -63,7 +76,7 @@ class Announcer:
             await self.changed.wait()
             self.changed.clear()
             if (now := self._agent()) != (name, state):
-                await first_of(asyncio.sleep(SETTLING_SECONDS[now[1]]), self._until_not(now))
+                await first_of(asyncio.sleep(SETTLING_SECONDS.get(now[1], 0)), self._until_not(now))
                 if self._agent() == now:
                     return
                 self.changed.set()

@@ -23,7 +23,7 @@ async def test_an_agents_state_follows_what_it_says_its_waits_and_its_end(hub, s
     said = {"host": "codex", "repository": "api", "folder": "src", "branch": "main", "about": "Auth"}
     backend = await listed(hub, "backend", **said)
     (row,) = (await hub.cli("agents"))["agents"]
-    assert row == {"name": "backend", "machine": "hub", "state": "idle", **said}
+    assert row == {"name": "backend", "machine": "hub", "state": "idle", "runner": "", **said}
     room, _ = await gather_in(hub, "backend")
     waiting = asyncio.create_task(backend.wait(room))
     await until_state(backend, "backend", "waiting")

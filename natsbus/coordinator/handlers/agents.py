@@ -50,7 +50,9 @@ async def announce(call: Call, op: ops.Announce) -> ops.Announced:
         said |= _checked(about=op.about)
     if (namesake := call.directory.get(name)) and _has_moved(call, namesake):
         await call.directory.forget(namesake)
-    agent = await call.directory.enter(call.machine, name, **said, offline_since=None, works_on=False)
+    agent = await call.directory.enter(
+        call.machine, name, **said, runner=op.runner, offline_since=None, works_on=False
+    )
     if not call.waiter.ended:  # or this try, which waited for the disk, would supersede its own successor
         agent.announce(op.state)
         call.cleanup.enter_context(agent.calling(call.waiter))

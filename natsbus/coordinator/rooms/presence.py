@@ -39,7 +39,7 @@ class Judge:
             return inf
         if seat and seat.is_attended:
             return 0
-        if seat and seat.runner and not (agent and agent.name == seat.name):
+        if seat and seat.runner and not (agent and agent.name == seat.name and not agent.listing.runner):
             return seat.runner.ended_seconds
         if agent:
             return 0 if agent.running or self.works_on(agent) else agent.ended_seconds
@@ -66,6 +66,8 @@ class Judge:
             return Standing("live")
         agent = live.listed_agent(name)
         offline, silence = self.offline_seconds(seat.machine, agent, seat), seat.silence
+        if agent and agent.listing.runner and agent.running and not offline:
+            silence = 0  # a runner watches all of its rooms, however long it has nothing to say
         presence: Presence = "live"
         if offline:
             presence = "offline"

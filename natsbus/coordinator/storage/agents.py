@@ -15,6 +15,7 @@ from natsbus.coordinator.storage.jetstream import Conflict, Store, bucket
 from natsbus.coordinator.storage.layout import AGENTS
 from natsbus.coordinator.storage.records import Stored, decode_unless_damaged
 from natsbus.protocol.names import digest
+from natsbus.protocol.ops.agents import RunnerKind
 
 
 class Listing(Stored, frozen=True, kw_only=True):
@@ -27,6 +28,7 @@ class Listing(Stored, frozen=True, kw_only=True):
     folder: str = ""
     branch: str = ""
     about: str = ""
+    runner: RunnerKind = ""
     shared_with: tuple[str, ...] = ()  # sites
     offline_since: datetime | None = None  # when its MCP server was found to have ended
     works_on: bool = False  # it has since given commands by other means

@@ -14,7 +14,8 @@ from natsbus.protocol.ops import (
 )
 from natsbus.protocol.views import AsCommand
 
-AgentState = Literal["idle", "busy", "waiting", "unreachable", "offline"]
+AgentState = Literal["standby", "paused", "idle", "busy", "waiting", "unreachable", "offline"]
+RunnerKind = Literal["", "foreground", "offer"]  # "" is an agent with a window
 AgentName = Annotated[Name, Meta(description="The agent's name.")]
 
 
@@ -29,6 +30,7 @@ class Agent(Struct, kw_only=True):
     branch: str
     about: str
     state: AgentState | str
+    runner: RunnerKind | str = ""
 
 
 class AgentList(Result):
@@ -59,13 +61,14 @@ class Announce(Op[Announced], frozen=True):
     access = "reader"
     local_only = writes = idempotent = waits = True
 
-    state: Literal["idle", "busy", "unreachable"] = "idle"
+    state: Literal["standby", "paused", "idle", "busy", "unreachable"] = "idle"
     host: Line = ""
     repository: Line = ""
     branch: Line = ""
     about: Line = ""  # empty keeps what was said before
     timeout: Timeout = 0
     folder: Line = ""
+    runner: RunnerKind = ""
 
 
 class Attend(Op[Result], frozen=True):
