@@ -24,13 +24,16 @@ def change(decision: Decision, op: Backlog) -> Posted | int:
     item = find(decision, op.task_id)
     if item.origin != "backlog":
         raise BusError("invalid", f"{item.id} is not a backlog item.", "A task is completed by its handoff.")
+    if item.successor and not (now := latest(decision, item)).ends_chain:
+        problem = f"{item.id} was handed on, and its work goes on as {now.id}."
+        raise BusError("conflict", problem, f"Let {now.id} finish, or drop it.")
     match op.action, item.status:
         case "complete", "backlog":
             move(decision, replace(item, status="done"), item.status)
         case "promote", "backlog":
             enqueue(decision, item, item.status)
         case "reopen", "done" | "dropped":
-            _reopen(decision, item, op.priority or item.priority)
+            move(decision, _item(decision, item.seq, item.sender, op.priority or item.priority), item.status)
         case ("promote", "done") | (_, "dropped"):
             raise BusError("conflict", f"{item.id} is {item.status}.", "Reopen it first.")
         case "complete", status if status != "done":
@@ -49,13 +52,6 @@ def _add(decision: Decision, op: Backlog) -> Posted:
     move(decision, _item(decision, seq, decision.actor.name, op.priority))
     record_key(decision, op.key, seq, options)
     return Posted(seq)
-
-
-def _reopen(decision: Decision, item: Task, priority: int) -> None:
-    if not (now := latest(decision, item)).ends_chain:
-        problem = f"{item.id} was handed on, and its work goes on as {now.id}."
-        raise BusError("conflict", problem, f"Let {now.id} finish, or drop it.")
-    move(decision, _item(decision, item.seq, item.sender, priority), item.status)
 
 
 def _item(decision: Decision, seq: int, sender: str, priority: int) -> Task:

@@ -115,6 +115,7 @@ class EntryPosted(Change, frozen=True, tag="posted"):
             room,
             messages=room.messages + 1,
             last_message=room.last_message if entry.to else entry.seq,
+            last_addressed=entry.seq if entry.to else room.last_addressed,
             votes=_without_votes(room, entry.sender),
         )
 

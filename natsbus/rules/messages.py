@@ -147,4 +147,5 @@ def _cap_reached(decision: Decision, seen: int) -> BusError:
         fix = "Stop, and tell your user: only a person lets this conversation go on."
     if decision.actor.person:
         fix = f"Raise it with `natsbus extend {room.id} --force`."
-    return BusError("cap_reached", f"{room.id} has reached its cap of {room.hard_cap} messages.", fix)
+    problem = f"{room.id} has reached its cap of {room.hard_cap} messages."
+    return BusError("cap_reached", problem, fix, room=room.id)

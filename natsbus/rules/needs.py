@@ -49,13 +49,15 @@ def needs(
             next=hint("say", "ANSWER", reply_to=question.seq),
         )
     for task in handed:
+        deed = f"asks about part {task.part}" if task.part else "handed you work"
         yield Need(
             kind="handed",
             id=f"handed-{task.id}",
-            title=f"{task.sender} handed you work ({task.id})",
+            title=f"{task.sender} {deed} ({task.id})",
             at=room.active_at,
             seq=task.seq,
             task_id=task.id,
+            part=task.part,
             next=hint("task", "ANSWER", reply_to=task.id),
         )
     stuck_tasks = stuck.find_all(room, attendance, now)
@@ -110,13 +112,13 @@ def _caps(room: Room, hint: Hints) -> Iterator[Need]:
             id=f"cap-{room.hard_cap}",
             title=f"The cap of {room.hard_cap} is reached",
             at=room.active_at,
-            seq=room.last_message,
+            seq=room.newest_message,
             next=hint("extend", force=True),
         )
     elif room.surface_from:
         what = "handoff" if room.kind.roles else "message"
         plural = "" if room.unattended == 1 else "s"
-        latest = max(room.surface_from, room.last_message)
+        latest = max(room.surface_from, room.newest_message)
         yield Need(
             kind="soft_cap",
             id=f"soft-cap-{room.surface_from}",

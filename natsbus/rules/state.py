@@ -53,6 +53,7 @@ class Room(Struct, frozen=True, kw_only=True):
     opened_above: int = 0  # the site's floor when it was opened, which therefore does not apply to it
     messages: int = 0
     last_message: int = 0  # the latest one for everybody
+    last_addressed: int = 0  # the latest one for a single member
     hard_cap: int | None
     unattended: int = 0  # messages, or a team's handoffs, in a row with no person involved
     surface_from: int = 0  # the entry at which that run met the soft cap
@@ -67,6 +68,11 @@ class Room(Struct, frozen=True, kw_only=True):
     @property
     def ended(self) -> bool:
         return self.state in ("closed", "archived")
+
+    @property
+    def newest_message(self) -> int:
+        """The latest message, whoever it was for."""
+        return max(self.last_message, self.last_addressed)
 
     @property
     def at_cap(self) -> bool:

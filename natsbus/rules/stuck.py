@@ -23,7 +23,7 @@ class Stuck(NamedTuple):
 
 def find_all(room: Room, attendance: Attendance, now: datetime) -> dict[str, Stuck]:
     """By task id."""
-    if room.state != "open" or not room.work.active:
+    if room.ended or not room.work.active:
         return {}
     found = {each.task.id: each for each in _Team(room, attendance, now).stuck()}
     return {task_id: found[task_id] for task_id in room.work.active if task_id in found}
@@ -67,6 +67,9 @@ def note_woken(decision: Decision) -> None:
 
 
 def _waking(room: Room, attendance: Attendance, now: datetime) -> dict[str, Stuck]:
+    """A pause leaves work stuck, and the person sees that, but it wakes no agent."""
+    if room.state != "open":
+        return {}
     return {task_id: each for task_id, each in find_all(room, attendance, now).items() if each.wakes}
 
 

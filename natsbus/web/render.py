@@ -5,7 +5,7 @@ replaced by styling: code fences, backticks, `**` around whole words, and the ba
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from html import escape
 from typing import Any
 
@@ -30,11 +30,15 @@ BLOCK = re.compile(
     r"""
       ^(?P<indent>[ \t]*+) (?P<fence>`{3,}+) (?P<info>[^`\n]*+)\n
        (?P<code>(?s:.*?)) (?:^[ \t]*+(?P=fence)`*+[ \t]*+\n|\Z)
-    | ^(?P<diff> (?:diff\ --git\ .*\n | ---\ .*\n\+\+\+\ .*\n | @@\ -\d.*\n)
-                 (?>(?:(?:[-+\ @\\]|diff\ |index\ |new\ file|deleted\ file).*\n)*) )
+    | ^(?P<diff> diff\ --git\ .*\n | ---\ .*\n\+\+\+\ .*\n | @@\ -\d.*\n )
     | ^(?P<table> [^|\n]*+\|.*\n (?=[^|\n]*+\|)(?=[^-\n]*+-)[-:|\ ]++\n (?>(?:[^|\n]*+\|.*\n)*) )
     """,
     re.MULTILINE | re.VERBOSE,
+)
+DIFF_LINE = re.compile(
+    r"(?P<blanks>\n*+)(?P<line>(?:(?P<hunk>@@ -\d++(?:,(?P<length>\d{1,9}))? )|[-+ @\\]|diff |index "
+    r"|(?:new|deleted) file|(?:old|new) mode |(?:rename|copy) (?:from|to) |(?:dis)?similarity index "
+    r"|Binary files ).*\n)"
 )
 CODE_SPAN = r"(?<!`)(?P<ticks>`++)(?P<code>.+?)(?<!`)(?P=ticks)(?!`)"
 INLINE = re.compile(
@@ -56,7 +60,7 @@ def render(body: str) -> str:
     text = escape_controls(body)
     if len(text) > RENDERED_CHARS:
         return f"<pre>{escape(text)}</pre>"
-    return _convert(text.removesuffix("\n") + "\n", BLOCK, _block, _paragraphs)
+    return "".join(_blocks(text.removesuffix("\n") + "\n"))
 
 
 def with_html(value: object) -> Any:
@@ -69,25 +73,38 @@ def with_html(value: object) -> Any:
     return fields | {"html": render(fields["body"])} if "body" in fields else fields
 
 
-def _convert(
-    text: str,
-    pattern: re.Pattern[str],
-    matched: Callable[[re.Match[str]], str],
-    between: Callable[[str], str],
-) -> str:
-    parts = []
+def _blocks(text: str) -> Iterator[str]:
     done = 0
-    for found in pattern.finditer(text):
-        parts += [between(text[done : found.start()]), matched(found)]
-        done = found.end()
-    return "".join([*parts, between(text[done:])])
+    while found := BLOCK.search(text, done):
+        yield _paragraphs(text[done : found.start()])
+        if found["diff"]:
+            done = _diff_end(text, found.start())
+            yield f"<pre><code>{_coloured(text[found.start() : done], 'diff')}</code></pre>\n"
+        else:
+            done = found.end()
+            yield _block(found)
+    yield _paragraphs(text[done:])
+
+
+def _diff_end(text: str, at: int) -> int:
+    """Where the diff that starts here ends.
+
+    A blank line is context that has lost its space only while its hunk lacks lines. Otherwise it ends the
+    diff, so that a list which follows is not taken for removed lines.
+    """
+    lacking = 0  # lines of the old file that the hunk has announced and not yet shown
+    while (found := DIFF_LINE.match(text, at)) and len(found["blanks"]) <= lacking:
+        if found["hunk"]:
+            lacking = int(found["length"] or 1)
+        else:
+            lacking = max(0, lacking - len(found["blanks"]) - (found["line"][0] in "- "))
+        at = found.end()
+    return at
 
 
 def _block(found: re.Match[str]) -> str:
     if found["table"]:
         return _table(found["table"])
-    if found["diff"]:
-        return f"<pre><code>{_coloured(found['diff'], 'diff')}</code></pre>\n"
     info = found["info"].strip()
     label = f'<span class="t-label">{escape(info)}</span>' if info else ""
     code = "\n".join(line.removeprefix(found["indent"]) for line in found["code"].split("\n"))
@@ -147,7 +164,12 @@ def _line(line: str) -> str:
 
 
 def _inline(text: str) -> str:
-    return _convert(text, INLINE, _span, escape)
+    parts = []
+    done = 0
+    for found in INLINE.finditer(text):
+        parts += [escape(text[done : found.start()]), _span(found)]
+        done = found.end()
+    return "".join([*parts, escape(text[done:])])
 
 
 def _span(found: re.Match[str]) -> str:

@@ -71,3 +71,44 @@ async def test_the_kinds_include_a_team_of_the_users_own(hub):
     (hub.home / "teams" / "docs.toml").write_text("[docs.roles.writer]\n[docs.roles.editor]\n")
     kinds = {kind.name: kind for kind in (await hub.bus().call(Kinds())).kinds}
     assert (kinds["chat"].hard_cap, kinds["docs"].roles) == (20, ["writer", "editor"])
+
+
+async def test_a_cap_quotes_the_latest_message_whoever_it_was_for(hub):
+    room, a, _ = await gather_in(hub, "a", "b", hard_cap=3, soft_cap=2)
+    await a.send(room, "for all")
+    for kind, body in [("soft_cap", "for b"), ("cap_reached", "for b again")]:
+        await a.send(room, body, to="b")
+        (need,) = (await a.call(Changes(room))).changed[0].needs
+        assert (need.kind, need.body, need.subject) == (kind, body, "plan")
+    with refused("invalid"):
+        await a.open("upside down", hard_cap=2, soft_cap=3)
+
+
+async def test_a_promoted_item_is_finished_only_with_its_chain_which_leads_to_its_parts(hub):
+    builder, reviewer = hub.bus("builder"), hub.bus("reviewer")
+    room = (await builder.open("work", "pair")).room
+
+    async def finished():
+        return [(task.id, task.status) for task in (await builder.backlog(room, done=True)).tasks]
+
+    await builder.backlog(room, "add", content="Later")
+    await builder.backlog(room, "promote", task_id="t1")
+    await builder.next_task(room, "builder")
+    await builder.delegate(room, "builder", "A part", "reviewer")
+    await builder.signal(room, "pause")
+    assert {need.kind for need in (await builder.call(Changes(room))).changed[0].needs} == {"stuck", "paused"}
+    await builder.signal(room, "wake")
+    await reviewer.next_task(room, "reviewer")
+    await reviewer.handoff(room, "reviewer", "Which one?", "user")
+    (need,) = (await builder.call(Changes(room))).changed[0].needs
+    assert (need.title, need.part) == (f"reviewer asks about part t2 ({need.task_id})", "t2")
+    await builder.dismiss(room, need.task_id)
+    await builder.next_task(room, "builder")
+    review = (await builder.handoff(room, "builder", "Review it", "reviewer")).task
+    assert await finished() == []
+    with refused("conflict"):
+        await builder.backlog(room, "complete", task_id="t1")
+    assert [part.id for part in (await builder.board(room)).parts] == ["t2"]
+    await builder.dismiss(room, review.id)
+    assert await finished() == [("t1", "dropped")]
+    assert (await builder.backlog(room, "reopen", task_id="t1")).task.status == "backlog"

@@ -114,3 +114,11 @@ def test_a_table_makes_no_more_cells_than_its_text_holds():
     head = "|a" * 200 + "\n" + "|-" * 200 + "\n"
     assert "<table>" in render(head + "|b" * 200)
     assert len(render(body := head + "b\n" * 300)) < 10 * len(body)
+
+
+def test_a_diff_goes_on_through_renames_and_bare_blank_lines_and_leaves_a_list_after_it():
+    diff = "diff --git a/a b/b\nsimilarity index 90%\nrename from a\nrename to b\n--- a/a\n+++ b/b\n"
+    diff += "@@ -1,4 +1,4 @@\n def f():\n\n\n-    old\n+    new\n"
+    code, rest = render(f"{diff}\n- an item").split("</pre>")
+    assert re.sub("<.*?>", "", code) == diff
+    assert "t-line-item" in rest

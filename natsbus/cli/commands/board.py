@@ -57,7 +57,8 @@ def _(result: BoardResult) -> Iterable[str]:
     drawn = {part.current for part in result.parts}
     tops = [task for task in (*result.active, *result.blocked, *result.queued) if task.id not in drawn]
     ids = drawn | {task.id for task in tops}
-    tops += [task for task in result.chain[-1:] if task.id not in ids and _parts_of(task, result.parts)]
+    finished = (task for task in result.chain if task.id not in ids)
+    tops += [task for task in finished if _parts_of(task, result.parts) and not task.part]
     yield from task_table(row for task in tops for row in [("", task), *_tree(task, result.parts, "")])
     if hidden := max(0, result.in_queue - len(result.queued)):
         yield f"{hidden} more in the queue."

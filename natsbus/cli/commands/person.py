@@ -63,7 +63,8 @@ async def needs(session: Session) -> Result:
 @output.lines.register
 def _listed_needs(result: NeedList) -> Iterable[str]:
     for need in result.needs:
-        yield output.styled(f"── {need.room} · {output.cell(need.at)} ──", bold=True)
+        subject = one_line(need.subject or need.room)
+        yield output.styled(f"── {subject} · {output.cell(need.at)} ──", bold=True)
         yield from _need_lines(need, sign="▶")
         yield ""
 
@@ -127,4 +128,6 @@ def _need_lines(need: Need, sign: str) -> Iterable[str]:
     yield f"{output.styled(sign, fg='red', bold=True, reverse=True)} {one_line(need.title)}{severity}"
     if need.body:
         yield quoted(f"{need.body} […]" if need.truncated else need.body, "  │ ")
+    if need.part:
+        yield output.styled(f"  An answer lets {need.part} go on. Dismissing this ends the part.", dim=True)
     yield output.styled(f"  Next: {one_line(need.next)}", dim=True)

@@ -57,15 +57,15 @@ async def board(access: RoomAccess, op: Board) -> BoardResult:
 
     last_id = op.task_id or work.latest
     last = await find(access, last_id) if last_id else None
-    wholes = [*([last] if last and op.task_id else []), *work.active.values()]
+    chain = [*await queries.ancestors(access, last, LISTED), last] if last else []
     shown = BoardResult(
         room=access.ref,
         active=await column(work.active.values()),
         blocked=await column(work.blocked.values()),
         queued=await column(await queries.queued(access)),
         needs_user=await column(await queries.listed(access, "needs_user", last=True)),
-        chain=await column([*await queries.ancestors(access, last, LISTED), last] if last else []),
-        parts=await _parts(access, wholes, causes),
+        chain=await column(chain),
+        parts=await _parts(access, [*work.active.values(), *chain], causes),
         state=access.room.state,
         in_queue=work.queued,
     )

@@ -10,6 +10,7 @@ from natsbus.coordinator.handlers.overview import summary
 from natsbus.coordinator.replies import paging
 from natsbus.coordinator.replies.needs import room_needs
 from natsbus.protocol.ops import person as ops
+from natsbus.protocol.wire import split_room
 from natsbus.rules import stuck
 from natsbus.rules.needs import stalled
 
@@ -35,6 +36,9 @@ async def _news(call: Call, op: ops.Changes) -> ops.News:
     else:
         rooms = call.unarchived_rooms()
     watched = {access.ref: access for access in rooms}
+    if op.archived:
+        others = (call.room_with_id(split_room(room)[0]) for room in op.known if room not in watched)
+        watched |= {access.ref: access for access in others if access and not access.room.deleted}
     gone = [room for room in op.known if room not in watched]
     moment = now()
     changed = paging.Rows[ops.RoomNews](call)

@@ -19,7 +19,8 @@ async def room_needs(access: RoomAccess, moment: datetime) -> list[Need]:
         return []
     handed = await listed(access, "needs_user") if access.room.work.needs_user else []
     found = list(needs(access.room, handed, access.attendance, moment, Hints("cli", access.ref)))
-    return [await _with_text(access, replace(need, room=access.ref)) for need in found]
+    subject = access.room.subject
+    return [await _with_text(access, replace(need, room=access.ref, subject=subject)) for need in found]
 
 
 async def _with_text(access: RoomAccess, need: Need) -> Need:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 import msgspec
+from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import RoomAccess, now
 from natsbus.coordinator.replies import paging
@@ -46,9 +47,15 @@ async def in_list(
             yield task
 
 
-def finished_items(access: RoomAccess, skip: int) -> AsyncIterator[Task]:
-    """The backlog's items that are done or dropped, the newest first."""
-    return _tasks(access, access.walk(task_moves.FINISHED_ITEMS, depth=2, backward=True), skip)
+async def finished_items(access: RoomAccess, skip: int) -> AsyncIterator[Task]:
+    """The backlog's items whose work has ended, the newest first, each as done or dropped.
+
+    A promoted item is itself done at its first handoff, so the end of its chain decides.
+    """
+    async for item in _tasks(access, access.walk(task_moves.FINISHED_ITEMS, depth=2, backward=True), 0):
+        last = await latest(access, item)
+        if last.ends_chain and (skip := skip - 1) < 0:
+            yield replace(item, status="dropped" if last.status == "dropped" else "done", successor="")
 
 
 async def _tasks(access: RoomAccess, seqs: AsyncIterator[int], skip: int) -> AsyncIterator[Task]:
@@ -100,6 +107,7 @@ async def view(
         truncated=len(body) < len(entry.body),
         holder=access.call.shown(task.holder),
         parent=task.parent,
+        successor=task.successor,
         priority=task.priority,
         files=entry.files,
         since=task.since or entry.at,

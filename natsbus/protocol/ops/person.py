@@ -25,9 +25,11 @@ class Need(Struct, frozen=True, kw_only=True, omit_defaults=True):
     truncated: bool = False
     severity: str = ""
     task_id: str = ""
+    part: str = ""  # the part that the task belongs to, which accepting the task ends
     motion: str = ""
     members: tuple[str, ...] = ()  # that have gone silent
     room: str = ""
+    subject: str = ""  # the room's
     files: tuple[AttachedFile, ...] = ()
     next: str = ""  # the command that answers it
 
@@ -55,6 +57,7 @@ class Changes(Op[News], frozen=True):
     room: RoomRef = ""  # none: all that are not archived
     known: Annotated[dict[str, str], Meta(description="The last `mark` that you got, by room.")] = {}  # noqa: RUF012
     timeout: Timeout = 0
+    archived: Annotated[bool, Meta(description="Go on watching known rooms that are archived.")] = False
 
 
 class NeedList(Result):

@@ -36,6 +36,7 @@ class TaskView(Struct, kw_only=True, omit_defaults=True):
     truncated: bool = False  # recap gives the whole text
     holder: str = ""
     parent: str = ""
+    successor: str = ""  # the task that it was handed on as
     priority: int = 0
     files: tuple[AttachedFile, ...] = ()
     since: datetime | None = None  # when it got its status or holder
