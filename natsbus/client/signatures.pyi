@@ -18,7 +18,7 @@ class _Plumbing(Caller):
         """List yourself in the directory. You count as running while this call is open, so keep repeating it."""
     async def marks(self, room: str) -> natsbus.protocol.ops.compat_agent_bus.Readers:
         """Show each member's mark, the most recently active first."""
-    async def changes(self, room: str | None = '', known: collections.abc.Mapping[str, Any] | None = None, timeout: float | datetime.timedelta | str | None = 0) -> natsbus.protocol.ops.person.News:
+    async def changes(self, room: str | None = '', known: collections.abc.Mapping[str, Any] | None = None, timeout: float | datetime.timedelta | str | None = 0, archived: bool | None = False) -> natsbus.protocol.ops.person.News:
         """Wait until rooms differ from what you know, and show what needs the person there. It is no presence."""
 
 class TypedCaller(_Plumbing):

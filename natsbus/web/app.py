@@ -22,6 +22,7 @@ from natsbus.protocol.names import slug
 from natsbus.protocol.ops import (
     Op,
     agents,
+    asking,
     board,
     checking,
     erasing,
@@ -58,7 +59,7 @@ READS: list[type[Op[Any]]] = [
     teams.SystemPrompt,
 ]
 WRITES: dict[type[Op[Any]], dict[str, Any]] = {  # with the arguments that make it the person's act
-    agents.Ask: {"person": True},
+    asking.Ask: {"person": True},
     board.Backlog: {"person": True},
     erasing.Redact: {},
     rooms.Open: {},
