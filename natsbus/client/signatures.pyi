@@ -72,12 +72,12 @@ class TypedCaller(_Plumbing):
         """Make the line that any number of jobs can use as NATSBUS_TOKEN. It is shown once."""
     async def grant(self, machine: str, room: str, stop: bool | None = False) -> natsbus.Granted:
         """Give a guest, or a token with rooms, one more room."""
-    async def machines(self) -> natsbus.MachineList:
-        """List this site's machines, invites, tokens and links."""
+    async def machines(self, machine: str | None = '', person: str | None = '', agents_only: bool | None = False, owner: bool | None = False) -> natsbus.MachineList:
+        """List this site's machines, invites, tokens and links, or move one to another person."""
     async def metrics(self) -> natsbus.MetricsText:
         """Print the site's metrics in Prometheus' text format."""
-    async def revoke(self, machine: str) -> natsbus.Revoked:
-        """Cut a machine or a token off at once and for good, or withdraw its invite."""
+    async def revoke(self, machine: str | None = '', person: str | None = '') -> natsbus.Revoked:
+        """Cut a machine, a token or a whole person off at once and for good, or withdraw an invite."""
     async def status(self, room: str) -> natsbus.RoomStatus:
         """Show a room's state, cap and ballots, and who has read how far."""
     async def rooms(self, all: bool | None = False, subject: str | None = '', skip: int | None = 0, state: Literal['open', 'paused', 'closed', 'archived'] | None = None, text: str | None = '', ended_before: datetime.datetime | str | None = None) -> natsbus.RoomList:

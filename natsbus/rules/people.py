@@ -4,7 +4,7 @@ Every lookup is synchronous and in memory, and is current by the time a change t
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from natsbus.jobs import is_job, without_job
@@ -30,6 +30,7 @@ class People:
     def __init__(self, first: str) -> None:
         self.first = first  # who made the hub
         self.names = {first}  # everyone who has a machine, a token or an invite that is not revoked
+        self.left: set[str] = set()  # those who were revoked as a person, whose names nobody gets again
         self.is_team = False  # it has, or has had, a second person who is no guest
         self.on_change: list[Callable[[], None]] = []  # each is called after the roster has changed
         self._answerers = {first}
@@ -39,8 +40,8 @@ class People:
     def has_roster(self) -> bool:
         return self._machines is not None
 
-    def load(self, first: str, machines: Mapping[str, MachineRights]) -> None:
-        self.first, self._machines = first, machines
+    def load(self, first: str, machines: Mapping[str, MachineRights], left: Iterable[str] = ()) -> None:
+        self.first, self._machines, self.left = first, machines, set(left)
         self.names = {rights.person for rights in machines.values() if not rights.revoked}
         self._answerers = {rights.answerer for rights in machines.values()}
         self.is_team = any(rights.person != first and not rights.guest for rights in machines.values())
@@ -49,6 +50,13 @@ class People:
 
     def knows(self, machine: str) -> bool:
         return self._machines is None or without_job(machine) in self._machines
+
+    def knows_person(self, person: str) -> bool:
+        """Whether any machine is or was theirs."""
+        return any(rights.person == person for rights in (self._machines or {}).values())
+
+    def has_left(self, machine: str) -> bool:
+        return self.person_of(machine) in self.left
 
     def rights_of(self, machine: str) -> MachineRights:
         """For any machine: one of this site, a token's job, or a linked site's.

@@ -29,7 +29,7 @@ async def _unlist(session: Session, op: ops.Unlist) -> Result:
     try:
         return await session.call(op)
     except BusError as error:
-        if error.code != "name_taken" or not (await session.bus.site()).owner:
+        if error.code != "name_taken" or not (await session.bus.ping()).as_person:
             raise
     return await session.call(replace(op, person=True))
 

@@ -13,6 +13,7 @@ from natsbus.cli.session import Session, read_text
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op, Result
 from natsbus.protocol.ops import machines as ops
+from natsbus.protocol.text import some_of
 
 InviteArgument = Annotated[str, Argument(metavar="INVITE", help="The line that was printed; - is stdin.")]
 Urls = Annotated[
@@ -37,6 +38,8 @@ async def _revoke(session: Session, op: ops.Revoke) -> ops.Revoked:
     listed = (await session.call(ops.Machines())).machines
     if any(machine.name == op.machine.strip().lower() for machine in listed):  # else the hub refuses it
         session.confirm(f"revoke {op.machine}")
+    elif theirs := [machine.name for machine in listed if machine.person == op.person.strip().lower()]:
+        session.confirm(f"revoke {op.person} for good, with {some_of(theirs)}")
     return await session.call(op)
 
 

@@ -34,7 +34,7 @@ async def _as_member_or_person(session: Session, op: ops.Signal) -> ops.Changed:
     try:
         return await session.call(op)
     except BusError as error:
-        if error.code != "not_a_member" or session.settings.name or not (await session.bus.site()).owner:
+        if error.code != "not_a_member" or session.settings.name or not (await session.bus.ping()).as_person:
             raise
     return await session.call(replace(op, person=True))
 

@@ -66,7 +66,7 @@ async def _inbox(session: Session, op: ops.Inbox) -> ops.Mail:
         if not mail.rooms and (name := await _name_above_with_mail(session)):
             inbox = Hints("cli", name=name)("inbox")
             mail.next = f"Nothing awaits this folder's name. Mail awaits {name}: {inbox}."
-        if (await session.bus.site()).owner and (await session.bus.needs()).needs:
+        if (await session.bus.needs()).needs and (await session.bus.ping()).as_person:
             mail.next += " Something needs the person: `natsbus needs` shows it."
     return mail
 

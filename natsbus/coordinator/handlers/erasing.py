@@ -3,6 +3,8 @@
 from functools import partial
 from time import monotonic
 
+import structlog
+
 from natsbus.coordinator.erasing.eraser import Eraser
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler, if_gone
 from natsbus.protocol.errors import BusError
@@ -20,14 +22,18 @@ OUT_OF_REACH = (
     "repositories, and agents that have read it."
 )
 
+log = structlog.get_logger()
+
 
 @handler
 async def delete(access: RoomAccess, op: Delete) -> Deleted:
     """A hub that has no space to erase still deletes, since that is how a full disk is freed."""
     call = access.call
     eraser = call.services[Eraser]
-    lacks_space = eraser.lacks_space()
+    lacks_space, key = eraser.lacks_space(), access.room.key
     await access.commit(partial(lifecycle.delete, unerased=lacks_space))
+    # The log cannot be erased, so it names a room by its key, which says nothing of its subject.
+    log.info("erased", by=call.person, on=call.machine, room=key)
     if not lacks_space:
         return await _deleted(call, access.ref, access.id)
     await eraser.drop_records(access.id)
@@ -60,7 +66,9 @@ async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
     if eraser.lacks_space():
         step = "Nothing was changed. Free some space on the hub, and try again."
         raise BusError("unavailable", DISK_TOO_FULL, step, cause="disk_full")
+    key = access.room.key
     seqs = await eraser.redact(access.id, op.seq)
+    log.info("erased", by=call.person, on=call.machine, room=key, seqs=seqs[access.id])
     erased = not await eraser.wait(ANSWER_SECONDS, *seqs)
     step = _outcome(call, erased=erased)
     if others := [room for room in seqs if room != access.id]:

@@ -44,7 +44,9 @@ class _Admitted:
             for name, grant in roster.machines.items():
                 if grant.guest and not grant.revoked:
                     self.guest_rooms[name].update(room.id for room in _granted(rooms, grant))
-            rooms.people.load(roster.first_person, _rights_by_machine(roster, hub.require().machine))
+            rooms.people.load(
+                roster.first_person, _rights_by_machine(roster, hub.require().machine), roster.left
+            )
             _tell_judge(rooms, roster)
         self.version, self.in_doubt = roster.version, False
 

@@ -50,10 +50,17 @@ class Issuer:
         admitted it, and it could otherwise leave behind an invite with which to come back.
         """
 
+        before = self._admitted_with
+
         def checked(roster: Roster) -> T:
             caller = self.machines(roster).get(self._caller)
-            before = self._admitted_with
-            if not caller or caller.revoked or (caller.person, caller.owner) != (before.person, before.owner):
+            rights = caller and (
+                caller.person,
+                caller.owner,
+                caller.as_person or caller.owner,
+                caller.revoked,
+            )
+            if rights != (before.person, before.owner, True, False):
                 problem = "This machine was revoked or moved meanwhile."
                 raise BusError("forbidden", problem, "Ask the site's owner.")
             return change(roster)
@@ -67,6 +74,11 @@ class Issuer:
     def machines(self, roster: Roster) -> dict[str, Grant]:
         """The roster's machines and tokens, and this hub."""
         return roster.with_hub(self.identity.machine, now())
+
+    def machine(self, roster: Roster, name: str) -> Grant:
+        if grant := self.machines(roster).get(name):
+            return grant
+        raise no_such_machine(name)
 
     def urls(self, given: list[str], port: int) -> list[str]:
         """Where to dial that port of this hub, or the matching one of every node."""
@@ -154,6 +166,16 @@ class Issuer:
         )
 
 
+def no_such_machine(name: str) -> BusError:
+    return BusError("invalid", f"There is no machine called {name}.", "`natsbus machines` lists them.")
+
+
+def require_not_left(roster: Roster, person: str) -> None:
+    if person in roster.left:
+        problem = f"{person} was revoked, and that name would give access to their conversations."
+        raise BusError("conflict", problem, f"A person who comes back gets a new name, such as {person}-2.")
+
+
 def require_own(call: Call, name: str, grant: Grant) -> None:
     """Only an owner may touch another person's machine, or one that has more rights than the caller."""
     if call.is_owner or (grant.person == call.person and not grant.owner):
@@ -162,8 +184,8 @@ def require_own(call: Call, name: str, grant: Grant) -> None:
     raise BusError("forbidden", f"{name} is {whose}.", "Ask the site's owner.")
 
 
-def withdraw_invites(roster: Roster, machine: str) -> list[str]:
-    """Withdraw a machine's unused invites and its tokens, since it could use one to come back."""
+def withdraw_unused(roster: Roster, machine: str) -> list[str]:
+    """Withdraw the invites that a machine has made, and that nobody has used."""
 
     def unused(table: dict[str, Grant]) -> list[str]:
         made = {name: grant for name, grant in table.items() if grant.invited_by == machine}
@@ -175,6 +197,12 @@ def withdraw_invites(roster: Roster, machine: str) -> list[str]:
         del roster.machines[name]
     for name in sites:
         roster.unlink(name)
+    return machines + sites
+
+
+def withdraw_invites(roster: Roster, machine: str) -> list[str]:
+    """Withdraw a machine's unused invites and its tokens, since it could use one to come back."""
+    invites = withdraw_unused(roster, machine)
     tokens = [
         name
         for name, grant in roster.machines.items()
@@ -182,4 +210,4 @@ def withdraw_invites(roster: Roster, machine: str) -> list[str]:
     ]
     for name in tokens:
         roster.revoke(name, now())
-    return machines + sites + tokens
+    return invites + tokens

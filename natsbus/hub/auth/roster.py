@@ -80,6 +80,7 @@ class Roster(Stored, frozen=True):
     first_person: str = ""  # who made the hub; empty until its first coordinator has started
     # Whose each revoked machine was. Rooms know a machine by its name, so no other person may get that name.
     former: dict[str, str] = field(default_factory=dict)
+    left: list[str] = field(default_factory=list)  # the people who were revoked, never forgotten
 
     def with_hub(self, machine: str, now: datetime) -> dict[str, Grant]:
         """The machines, and the hub of that name, which needs no entry here."""
@@ -90,6 +91,7 @@ class Roster(Stored, frozen=True):
         if self.first_person:
             return
         force_setattr(self, "first_person", first)
+        self.former.update(dict.fromkeys(self.former, first))  # a restore may have put a hub there
         taken = {first, *RESERVED}
         for name, grant in self.machines.items():
             person = first
@@ -115,6 +117,21 @@ class Roster(Stored, frozen=True):
             self.revoked.append(grant.key)
             self.former[name] = grant.person
         self.machines[name] = replace(grant, revoked=True, since=now)
+
+    def machines_of(self, person: str) -> list[str]:
+        return [name for name, grant in self.machines.items() if grant.person == person]
+
+    def revoke_person(self, person: str, now: datetime) -> None:
+        for name in self.machines_of(person):
+            if not self.machines[name].revoked:
+                self.revoke(name, now)
+        if person not in self.left:
+            self.left.append(person)
+
+    def give(self, name: str, person: str) -> None:
+        self.machines[name] = replace(self.machines[name], person=person)
+        if name in self.former:
+            self.former[name] = person
 
     def unlink(self, site: str) -> bool:
         """Remove a link or its invite, and say whether there was one."""

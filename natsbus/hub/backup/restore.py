@@ -140,7 +140,8 @@ class Restoration:
             return known.machine
         machine = self.settings.machine or default
         taken = saved.machines.get(machine)
-        if taken and not taken.hub and taken.state(now()) == "enrolled":
+        was_anothers = saved.former.get(machine, saved.first_person) != saved.first_person
+        if was_anothers or (taken and not taken.hub and taken.state(now()) == "enrolled"):
             problem = f"The site has another machine called {machine}."
             raise BusError("conflict", problem, "Set NATSBUS_MACHINE to a name for this one.")
         return machine
@@ -156,7 +157,13 @@ class Restoration:
             for name, grant in list(saved.machines.items()):  # a site may have gone on in two places
                 if grant.key in other.revoked and not grant.revoked:
                     saved.revoke(name, now())
+            for person in other.left:
+                saved.revoke_person(person, now())
         machines = {name: grant for name, grant in saved.machines.items() if not grant.hub}
+        # The new hub may have another name, and what the old ones' agents said stays the first person's.
+        old = self.backup.manifest.identity
+        for name in {*saved.machines, *([old.machine] if old else [])} - machines.keys():
+            saved.former[name] = saved.first_person
         return replace(saved, machines=machines, version=saved.version or 1)
 
     def is_same_site(self, ca: Path) -> bool:

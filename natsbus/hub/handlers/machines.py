@@ -1,4 +1,4 @@
-"""Inviting, enrolling, listing and revoking machines and tokens."""
+"""Inviting, enrolling and listing machines and tokens."""
 
 from collections import Counter
 
@@ -6,9 +6,9 @@ import structlog
 from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import Call, handler, now
-from natsbus.hub.auth import accounts, admission
+from natsbus.hub.auth import accounts, admission, moving
 from natsbus.hub.auth.credentials import link_rights, machine_rights, signed_by
-from natsbus.hub.auth.inviting import INVITE_PREFIX, Issuer, require_own, withdraw_invites
+from natsbus.hub.auth.inviting import INVITE_PREFIX, Issuer, no_such_machine, require_not_left, require_own
 from natsbus.hub.auth.roster import Grant, Roster
 from natsbus.hub.layout import url_of
 from natsbus.hub.links.status import link_statuses
@@ -42,6 +42,7 @@ async def _admit(call: Call, issuer: Issuer, name: str, new: Grant) -> Grant:
             raise BusError("conflict", f"{taken} already.", fix)
         if known and known.state(now()) == "invited":  # a new invite takes the place of an unused one
             require_own(call, name, known)
+        require_not_left(roster, new.person)
         if roster.former.get(name, new.person) != new.person:
             problem = (
                 f"{name} was {roster.former[name]}'s, and its name would give access to their conversations."
@@ -79,7 +80,8 @@ def _invitee(call: Call, op: ops.Invite, machine: str) -> str:
         person = person_name(op.person)
     elif op.rooms:
         person = person_name(machine)
-        if person in call.people.names and call.people.person_of(machine) != person:
+        earlier = call.people.rights_of(machine)  # the same guest may be invited again
+        if call.people.knows_person(person) and not (earlier.guest and earlier.person == person):
             fix = "Give the guest another name, or say whose it is with --person."
             raise BusError("conflict", f"The site has a person called {person} already.", fix)
     else:
@@ -185,41 +187,14 @@ async def renew(call: Call, op: ops.Renew) -> ops.Admitted:
 
 
 @handler
-async def revoke(call: Call, op: ops.Revoke) -> ops.Revoked:
-    issuer = Issuer(call)
-    name = token(op.machine.strip(), "machine")
-
-    def mark_revoked(roster: Roster) -> list[str]:
-        grant = issuer.machines(roster).get(name)
-        if not grant:
-            raise BusError("invalid", f"There is no machine called {name}.", "`natsbus machines` lists them.")
-        require_own(call, name, grant)
-        if grant.hub:
-            problem = f"{name} is a hub of this site and holds its signing keys, so it cannot be revoked."
-            raise BusError("invalid", problem, "To shut it out, start a new site.")
-        if name == call.machine:
-            raise BusError("invalid", "A machine cannot revoke itself.", "Run this on the hub.")
-        roster.revoke(name, now())
-        return withdraw_invites(roster, name)
-
-    withdrawn = await issuer.change(mark_revoked) or []
-    await issuer.enforce()
-    roster = await issuer.roster_store.read()
-    if name in roster.machines and roster.machines[name].revoked:  # else this try is late
-        await call.directory.forget_machine(name)
-    step = "It is cut off. Its members stay in their rooms until `natsbus evict ROOM NAME` or a prune."
-    if name in roster.machines and roster.machines[name].token:
-        step = "Its jobs are cut off, and leave their rooms within seconds."
-    return ops.Revoked(name, withdrawn, next=step)
-
-
-@handler
 async def nodes(call: Call, op: ops.Nodes) -> ops.NodeList:
     return ops.NodeList([url_of(*node) for node in Issuer(call).identity.nodes])
 
 
 @handler
 async def machines(call: Call, op: ops.Machines) -> ops.MachineList:
+    how = "as a user of your NATS" if call.settings.url else "with `natsbus invite NAME`"
+    step = await moving.move(call, op) if op.person else f"Add one {how}."
     joined = (member for access in call.unended_rooms() for member in access.room.members.values())
     agents = {(member.machine, member.name) for member in joined}
     members = Counter(without_job(machine) for machine, _ in agents)
@@ -251,5 +226,8 @@ async def machines(call: Call, op: ops.Machines) -> ops.MachineList:
         )
         for name, grant in sorted(grants.items(), key=lambda item: (not item[1].hub, item[0]))
     ]
-    how = "as a user of your NATS" if call.settings.url else "with `natsbus invite NAME`"
-    return ops.MachineList(call.site, rows, links, next=f"Add one {how}.")
+    if wanted := op.machine.strip().lower():
+        rows, links = [row for row in rows if row.name == wanted], []
+        if not rows:
+            raise no_such_machine(wanted)
+    return ops.MachineList(call.site, rows, links, next=step)

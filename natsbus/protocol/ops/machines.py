@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from natsbus.protocol.durations import IN_SECONDS
+from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Line, Op, Result, RoomRef
 from natsbus.protocol.views import AsCommand
 
@@ -160,12 +161,31 @@ class MachineList(Result):
 
 
 class Machines(Op[MachineList], frozen=True):
-    """List this site's machines, invites, tokens and links."""
+    """List this site's machines, invites, tokens and links, or move one to another person."""
 
     verb = "machines"
     access = "reader"
     local_only = True
-    command = AsCommand("machines", "Machines and sites", "machines", arguments="")
+    command = AsCommand(
+        "machines", "Machines and sites", "machines", arguments="machine", options="person agents_only owner"
+    )
+
+    machine: Annotated[Line, Meta(description="Only this one.")] = ""
+    person: Annotated[Line, Meta(description="Move it to this person, who then sits at it.")] = ""
+    agents_only: Annotated[bool, Meta(description="With `person`: it may not act as them.")] = False
+    owner: Annotated[bool, Meta(description="With `person`: it keeps the owner's rights.")] = False
+
+    def __post_init__(self) -> None:
+        if (self.person or self.agents_only or self.owner) and not (self.machine and self.person):
+            raise BusError("invalid", "A move needs a machine and a person.", "Give `NAME --person WHO`.")
+        if self.agents_only and self.owner:
+            raise BusError("invalid", "An owner acts as its person.", "Give --owner or --agents-only.")
+
+    @property
+    def as_owner(self) -> bool:
+        return bool(self.person)
+
+    as_person = is_write = as_owner
 
 
 class NodeList(Result):
@@ -196,14 +216,27 @@ class Metrics(Op[MetricsText], frozen=True):
 class Revoked(Result):
     machine: str
     withdrawn: list[str]  # invites and tokens that it had made
+    person: str = ""  # where a whole person was revoked, in place of `machine`
+    machines: list[str] = field(default_factory=list)  # that person's, with their tokens
 
 
 class Revoke(Op[Revoked], frozen=True):
-    """Cut a machine or a token off at once and for good, or withdraw its invite."""
+    """Cut a machine, a token or a whole person off at once and for good, or withdraw an invite."""
 
     verb = "revoke"
     access = "person"
     writes = True
-    command = AsCommand("revoke", "Machines and sites", "revoke laptop", arguments="machine", asks=True)
+    command = AsCommand(
+        "revoke", "Machines and sites", "revoke laptop", arguments="machine", options="person", asks=True
+    )
 
-    machine: Annotated[Line, Meta(description="The machine's name.")]
+    machine: Annotated[Line, Meta(description="The machine's name.")] = ""
+    person: Annotated[Line, Meta(description="Revoke all that is this person's.")] = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.machine) == bool(self.person):
+            raise BusError("invalid", "Name either a machine or a person.", "Give NAME, or `--person WHO`.")
+
+    @property
+    def as_owner(self) -> bool:
+        return bool(self.person)
