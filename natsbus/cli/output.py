@@ -81,7 +81,10 @@ def entry_lines(entries: Iterable[Entry]) -> Iterable[str]:
         yield styled(byline(entry), fg=_colour(entry), bold=True) + styled(f" · {cell(entry.at)}", dim=True)
         if entry.body:
             yield quoted(entry.body, "  │ ")
-        yield from (f"  {file_line(file)}" for file in entry.files)
+        for file in entry.files:
+            yield f"  {file_line(file)}"
+            if file.text:
+                yield quoted(file.text, "    │ ")
 
 
 def _colour(entry: Entry) -> str:

@@ -16,10 +16,11 @@ Motion = Literal["close", "extend"]
 Presence = Literal["waiting", "live", "stale", "offline"]
 
 
-class AttachedFile(Struct, frozen=True):
+class AttachedFile(Struct, frozen=True, omit_defaults=True):
     name: str  # the sender's text, and never a path
     size: int
     sha256: str
+    text: str | None = None  # of a text file that fits the page; set on delivery and never stored
 
 
 class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -32,6 +33,8 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     to: str = ""  # a member, or a task's role
     type: str = ""  # a message's own label, or which signal, motion or notice this is
     reply_to: int = 0
+    question: int = 0  # the one that this responds to, where its sender named none with `reply_to`
+    asked: tuple[str, ...] = ()  # the members to whom one question is put, where they are several
     human: bool = False  # an agent relays its person's words
     # Stored for any person. Delivered only for the reader's own person, or the one whose task it holds.
     person: bool = False

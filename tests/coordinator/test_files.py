@@ -7,6 +7,7 @@ import random
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from natsbus.client.files import transfer
 from natsbus.coordinator.files import store
@@ -50,7 +51,7 @@ async def test_files_of_any_size_reach_another_machine_whole_also_after_a_restar
     await hub.restart_coordinator()
     heard = await b.wait(room)
     contents = [path.read_bytes() for path in paths]
-    assert heard.entries[0].files == tuple(
+    assert tuple(replace(file, text=None) for file in heard.entries[0].files) == tuple(
         AttachedFile(path.name, len(data), hashlib.sha256(data).hexdigest())
         for path, data in zip(paths, contents, strict=True)
     )
@@ -280,3 +281,40 @@ async def test_files_cross_a_link_both_ways_only_while_the_room_is_shared(machin
     await near.share(room, "lab", stop=True)
     with refused("room_not_found"):
         await far.fetch(remote, 1)
+
+
+async def test_a_text_file_that_fits_the_page_comes_with_its_message_until_it_is_redacted(hub):
+    room, a, b = await gather_in(hub, "a", "b")
+    b.page = 4096
+    contents = {
+        "notes.txt": "\ufeffnaïve\r\n".encode(),
+        "empty": b"",
+        "image": b"PNG\0",
+        "latin": b"na\xefve",
+        "quotes": b'"' * 2000,  # which fits only until it is escaped
+        "long": b"x" * 4096,
+    }
+    for name, data in contents.items():
+        (hub.cwd / name).write_bytes(data)
+    await a.send(room, "see these", files=[hub.cwd / name for name in contents])
+    await hub.restart_coordinator()
+    for heard in (await b.wait(room), await b.wait()):
+        assert [file.text for file in heard.entries[0].files] == ["naïve\r\n", "", None, None, None, None]
+        assert "fetch(" in heard.next
+    assert not any(file.text for file in (await b.recap(room)).entries[0].files)
+
+    await a.send(room, "and this", files=[hub.cwd / "notes.txt"])
+    assert "fetch(" not in (await b.wait(room, seen=1)).next
+    await hub.bus().redact(room, 2)
+    assert [(entry.redacted, entry.files) for entry in (await b.wait(room)).entries] == [(True, ())]
+    with refused("invalid", "text"):
+        Upload("0" * 32, (AttachedFile("a", 1, "0" * 64, text="not its bytes"),))
+
+
+@pytest.mark.parametrize(("size", "fits"), [(7000, True), (8192, False)])
+async def test_a_file_fills_the_page_and_never_overfills_it(hub, size, fits):
+    room, a, _ = await gather_in(hub, "a", "b")
+    (hub.cwd / "log").write_text("x" * size)
+    await a.send(room, "see this", files=[hub.cwd / "log"])
+    shown = (await hub.run("wait", room, "--as", "b", *([] if fits else ["--json"]))).out
+    assert ("x" * size in shown) == fits and len(shown) <= 8192

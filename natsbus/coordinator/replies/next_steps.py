@@ -17,7 +17,7 @@ SUM_UP = "No person has seen the last several messages, so sum them up for your 
 def rest_of(access: RoomAccess, entries: list[Entry]) -> str:
     """How to get what these entries do not show, as the start of a `next`: files, or a sliced body's rest."""
     steps = ""
-    if with_files := next((entry for entry in entries if entry.files), None):
+    if with_files := next((each for each in entries if any(file.text is None for file in each.files)), None):
         steps += f"Get an entry's files with {access.hint('fetch', with_files.seq)}. "
     if sliced := next((entry for entry in entries if entry.truncated), None):
         more = access.hint("recap", after=sliced.seq - 1, offset=sliced.offset + len(sliced.body))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.gate.room_access import RoomAccess
+from natsbus.coordinator.replies.file_texts import with_texts
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.seqs import before_last
 
@@ -73,7 +74,7 @@ async def read(
         if entries and (size > bytes_left or len(entries) == limit):
             return Page(entries, before_last(1, entry.seq, access.room.gaps), more=True)
         if size > bytes_left and access.call.sliced:
-            entry = _sliced(entry, bytes_left)
+            entry = sliced(entry, bytes_left)
         entries.append(entry)
         bytes_left -= size
     return Page(entries, head, more=False)
@@ -91,10 +92,10 @@ async def deliver(access: RoomAccess, after: int, limit: int = 0) -> Page:
 
     page = await read(access, cursor.skip_others(after), select, limit)
     cursor.note_delivery(page.seen)
-    return page
+    return Page(await with_texts(access, page.entries), page.seen, page.more)
 
 
-def _sliced(entry: Entry, size: int) -> Entry:
+def sliced(entry: Entry, size: int) -> Entry:
     bare = replace(entry, body="", truncated=True)
     if len(json.encode(bare)) > size // 2:
         bare = replace(bare, metadata=None)

@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from natsbus.protocol.entries import AttachedFile
+from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import FILE_BYTES, FILES
 from natsbus.protocol.ops import Line, Op, Result, RoomRef, Seq
 from natsbus.protocol.views import AsCommand, AsTool
@@ -20,6 +21,10 @@ class Upload(Struct, frozen=True, forbid_unknown_fields=True):
 
     id: UploadId
     files: Annotated[tuple[AttachedFile, ...], Meta(max_length=FILES)]
+
+    def __post_init__(self) -> None:
+        if any(file.text is not None for file in self.files):
+            raise BusError("invalid", "A file's `text` comes from its uploaded bytes.", "Leave it out.")
 
 
 class StartUpload(Op[Result], frozen=True):
