@@ -26,8 +26,12 @@ class Tally(Struct, frozen=True):
 
 def tally(room: Room, motion: Motion, attendance: Attendance) -> Tally:
     """Absent members count on neither side. A lone agent may close a room, but not lift its own cap."""
-    present = set(attendance.present(room))
-    votes = len(present.intersection(room.votes.get(motion, ())))
+    # One that another person brought in may not have been told of the vote, so nobody waits for it.
+    voters = room.votes.get(motion, ())
+    present = {
+        name for name in attendance.present(room) if name in voters or not room.members[name].brought_by
+    }
+    votes = len(present.intersection(voters))
     if motion == "extend":
         return Tally(votes, max(len(present), 2))
     needed = 1 if room.kind.closes_by == "member" else max(len(present), 1)

@@ -9,9 +9,13 @@ from msgspec.structs import replace
 from natsbus.protocol.entries import Entry, Motion, State
 from natsbus.rules import questions, soft_cap
 from natsbus.rules.change import Change, Facts, without
+from natsbus.rules.hold_events import HoldEvent
 from natsbus.rules.kinds import Kind
 from natsbus.rules.state import Member, Room
 from natsbus.rules.team_events import TeamEvent
+
+# Entries that are no messages and yet answer an ask, so that they await its asker even after the room's end.
+_ANSWERS = (("signal", "answer"), ("notice", "declined"))
 
 
 class RoomOpened(Struct, frozen=True, omit_defaults=True, tag_field="event", tag="opened"):
@@ -87,7 +91,7 @@ class EntryPosted(Change, frozen=True, tag="posted"):
         latest: dict[str, Any] = {"last_entry": entry.seq}
         if entry.kind == "message":
             latest["last_message"] = entry.seq
-        elif entry.kind == "packet" or (entry.kind, entry.type) == ("signal", "answer"):
+        elif entry.kind == "packet" or (entry.kind, entry.type) in _ANSWERS:
             latest["last_packet"] = entry.seq
         if room.is_conversation and (entry.kind, entry.type) == ("message", "question"):
             latest["owes_answer"] = entry.seq
@@ -151,7 +155,8 @@ class StateChanged(Change, frozen=True, tag="became"):
     def apply(self, room: Room) -> Room:
         room = replace(room, state=self.state, reason=self.reason, passed_over=self.passed_over)
         if room.ended:
-            return replace(room, closed_at=room.closed_at or self.at, votes={}, questions={}, claims=())
+            closed_at = room.closed_at or self.at
+            return replace(room, closed_at=closed_at, votes={}, questions={}, claims=(), holds=())
         return replace(room, closed_at=None)
 
 
@@ -194,6 +199,7 @@ Event = (
     | RoomDeleted
     | FactNoted
     | TeamEvent
+    | HoldEvent
 )
 
 

@@ -54,7 +54,7 @@ def openings(
 
 
 def archive_due(room: Room, now: datetime, after: float) -> bool:
-    if room.state == "archived" or room.questions:
+    if room.state == "archived" or room.questions or room.holds:
         return False
     if not room.ended and (room.kind.named or room.work.active or room.work.queued or room.work.needs_user):
         return False

@@ -30,6 +30,23 @@ class Member(Struct, frozen=True, kw_only=True, omit_defaults=True):
     last_handoff: str = ""  # the task that its latest handoff created
     agent: str = ""  # the agent's own name, where this member is its alias or its role name
     chosen_at: datetime | None = None  # when that agent last turned to it from another name
+    brought_by: str = ""  # the machine that brought it into an open room, if that took consent
+    one_task: bool = False  # its person allowed that once, and it has yet to take its task
+
+
+class Hold(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An ask, a role or a task that awaits the consent of an agent's person. Its entry has the text."""
+
+    seq: int
+    at: datetime
+    sender: str
+    machine: str  # the sender's
+    by: str = ""  # the person who sent it, if one did
+    to: str  # the agent's name in this room
+    agent: str  # its own name
+    agent_machine: str
+    role: str = ""  # that it is to be assigned
+    task_id: str = ""  # that it is to be given
 
 
 class Room(Struct, frozen=True, kw_only=True):
@@ -62,6 +79,7 @@ class Room(Struct, frozen=True, kw_only=True):
     passed_over: tuple[str, ...] = ()  # stale at the close, so they may reopen it
     questions: dict[str, Question] = field(default_factory=dict)
     shared_with: tuple[str, ...] = ()
+    holds: tuple[Hold, ...] = ()
     work: TaskQueue = TaskQueue()
     claims: tuple[PathClaim, ...] = ()
 

@@ -69,6 +69,16 @@ class Remote(Struct, frozen=True, kw_only=True):
     jwt: str
 
 
+class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One person's consent that another's agents, or a token's jobs, reach theirs."""
+
+    person: str
+    who: str
+    token: str = ""  # if `who` is a token: its grant's `invite`, which no later token of that name has
+    agent: str = ""  # the only one that they may reach
+    since: datetime
+
+
 class Roster(Stored, frozen=True):
     version: int = 0
     machines: dict[str, Grant] = field(default_factory=dict)
@@ -77,6 +87,7 @@ class Roster(Stored, frozen=True):
     revoked: list[str] = field(default_factory=list)  # public keys, never forgotten
     unlinked: list[str] = field(default_factory=list)  # the invite of each link that was removed
     applied: list[str] = field(default_factory=list)  # the latest requests that changed it
+    allowances: list[Allowance] = field(default_factory=list)
     first_person: str = ""  # who made the hub; empty until its first coordinator has started
     # Whose each revoked machine was. Rooms know a machine by its name, so no other person may get that name.
     former: dict[str, str] = field(default_factory=dict)
@@ -132,6 +143,14 @@ class Roster(Stored, frozen=True):
         self.machines[name] = replace(self.machines[name], person=person)
         if name in self.former:
             self.former[name] = person
+
+    def in_force(self, allowances: list[Allowance]) -> list[Allowance]:
+        """Those of which neither side has been revoked."""
+        grants = {name: grant for name, grant in self.machines.items() if not grant.revoked}
+        people = {self.first_person, *(grant.person for grant in grants.values())}
+        senders = {(name, grant.invite) for name, grant in grants.items() if grant.token}
+        senders |= {(person, "") for person in people}
+        return [each for each in allowances if each.person in people and (each.who, each.token) in senders]
 
     def unlink(self, site: str) -> bool:
         """Remove a link or its invite, and say whether there was one."""
@@ -201,6 +220,7 @@ class RosterStore:
             stored, revision = await self.stored()
             roster = stored or load_copy(self._hub)
             outcome = change(roster)
+            roster.allowances[:] = roster.in_force(roster.allowances)  # or a later namesake would get them
             roster = replace(roster, format=FORMAT, version=roster.version + 1)
             with suppress(Conflict):
                 await self._store.write(SUBJECT, json.encode(roster), revision)

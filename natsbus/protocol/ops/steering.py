@@ -72,6 +72,7 @@ class Assigned(Result):
     room: str
     agent: str
     role: str
+    status: str = ""  # "held", if it awaits the consent of the agent's person
 
 
 class Assign(Op[Assigned], frozen=True):
