@@ -1,6 +1,7 @@
 """The directory: which agents a site knows, and which of them run now."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -18,11 +19,14 @@ from natsbus.coordinator.waits import Waiter
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import AGENTS
 from natsbus.protocol.ops.agents import AgentState
-from natsbus.rules.directory import Terms
+from natsbus.rules.directory import Terms, folded
+from natsbus.rules.people import People
 from natsbus.rules.repeats import ErasedText
 
 GRACE = 4.0  # seconds that a program has to open its next call before it counts as ended
 FORGET_AFTER = timedelta(days=14)
+
+Key = tuple[str, str]  # a machine, and a name on it
 
 
 class Program:
@@ -54,6 +58,7 @@ class Program:
 class ListedAgent(Program):
     def __init__(self, listing: Listing) -> None:
         super().__init__(running=not listing.offline_since)
+        self.person = ""  # whose its machine is, which the directory keeps current
         self.reported: AgentState = "unreachable"  # what it last said of itself
         self.last_command = monotonic() if listing.works_on else -inf  # of those since its server ended
         self.update(listing)
@@ -68,6 +73,10 @@ class ListedAgent(Program):
     def name(self) -> str:
         return self.listing.name
 
+    @property
+    def key(self) -> Key:
+        return self.listing.machine, self.listing.name
+
     def announce(self, state: AgentState) -> None:
         """Supersede its earlier call."""
         for waiter in self._calls:
@@ -77,33 +86,48 @@ class ListedAgent(Program):
 
 
 class Directory:
-    def __init__(self, store: Store, on_forget: Callable[[ListedAgent], None]) -> None:
+    """Each person has names of their own, so that nobody can take or block another's."""
+
+    def __init__(self, store: Store, people: People, on_forget: Callable[[ListedAgent], None]) -> None:
         self._store = store
+        self._people = people
         self._on_forget = on_forget
-        self._agents: dict[str, ListedAgent] = {}
+        self._agents: dict[Key, ListedAgent] = {}
+        self._by_person: defaultdict[str, dict[Key, ListedAgent]] = defaultdict(dict)
+        self._by_name: defaultdict[str, dict[Key, ListedAgent]] = defaultdict(dict)  # in folded case
         self._writing = asyncio.Lock()
+        people.on_change.append(self._follow_roster)
 
     def __iter__(self) -> Iterator[ListedAgent]:
         return iter(list(self._agents.values()))
 
-    def get(self, name: str) -> ListedAgent | None:
-        return self._agents.get(name)
+    def of(self, person: str) -> list[ListedAgent]:
+        return list(self._by_person.get(person, {}).values())
+
+    def named(self, name: str) -> list[ListedAgent]:
+        """Everyone's agents of this name, in any letter case."""
+        return list(self._by_name.get(folded(name), {}).values())
 
     def on_machine(self, machine: str, name: str) -> ListedAgent | None:
-        agent = self._agents.get(name)
-        return agent if agent and agent.listing.machine == machine else None
+        return self._agents.get((machine, name))
+
+    def holder(self, machine: str, name: str) -> ListedAgent | None:
+        """The agent that has a name among those of this machine's person."""
+        person = self._people.person_of(machine)
+        found = (agent for agent in self.named(name) if (agent.person, agent.name) == (person, name))
+        return self.on_machine(machine, name) or next(found, None)
 
     def require_own_name(self, machine: str, name: str) -> None:
-        """Refuse a name that another machine has listed."""
-        agent = self._agents.get(name)
+        """Refuse a name that another of the same person's machines has listed."""
+        agent = self.holder(machine, name)
         if agent and agent.listing.machine != machine:
             problem = f"In the directory the name {name!r} belongs to the machine {agent.listing.machine}."
-            fix = "Use another name. The site's owner can free this one with `natsbus unlist`."
+            fix = "Use another name. Your user can free this one with `natsbus unlist`."
             raise BusError("name_taken", problem, fix)
 
     async def load(self) -> None:
         for listing in await agents.load(self._store):
-            self._agents[listing.name] = ListedAgent(listing)
+            self._add(ListedAgent(listing))
 
     async def enter(self, machine: str, name: str, **fields: Any) -> ListedAgent:
         """List an agent, or bring its listing up to date."""
@@ -112,18 +136,39 @@ class Directory:
             return known  # without the lock, so that a change of state never waits for the disk
         async with self._writing:
             self.require_own_name(machine, name)
-            agent = self._agents.get(name) or ListedAgent(Listing(FORMAT, name=name, machine=machine))
-            if name not in self._agents and len(self._agents) >= AGENTS:
-                problem = f"A directory holds at most {AGENTS:,} agents."
+            known = self.on_machine(machine, name)
+            if not known and len(self._by_person[self._people.person_of(machine)]) >= AGENTS:
+                problem = f"The directory holds at most {AGENTS:,} agents of one person."
                 raise BusError("too_large", problem, "Free some with `natsbus unlist`.")
+            agent = known or ListedAgent(Listing(FORMAT, name=name, machine=machine))
             await self._save(agent, **fields)
-            self._agents[name] = agent
+            self._add(agent)
             return agent
+
+    def _add(self, agent: ListedAgent) -> None:
+        agent.person = self._people.person_of(agent.listing.machine)
+        for index in (self._agents, self._by_person[agent.person], self._by_name[agent.terms.name]):
+            index[agent.key] = agent
+
+    def _remove(self, agent: ListedAgent) -> None:
+        del self._agents[agent.key]
+        for index, key in ((self._by_person, agent.person), (self._by_name, agent.terms.name)):
+            del index[key][agent.key]
+            if not index[key]:
+                del index[key]
+
+    def _follow_roster(self) -> None:
+        self._by_person.clear()
+        for agent in self:
+            self._add(agent)
+
+    def _has(self, agent: ListedAgent) -> bool:
+        return self._agents.get(agent.key) is agent
 
     async def share(self, agent: ListedAgent, site: str, *, stop: bool = False) -> None:
         async with self._writing:
             sites = set(agent.listing.shared_with)
-            if self._agents.get(agent.name) is agent:
+            if self._has(agent):
                 await self._save(agent, shared_with=tuple(sorted(sites - {site} if stop else sites | {site})))
 
     async def erase_repeats(self, erased: ErasedText) -> None:
@@ -131,7 +176,7 @@ class Directory:
         for agent in self:
             if erased.is_repeated_in(about := agent.listing.about):
                 async with self._writing:
-                    if self._agents.get(agent.name) is agent and agent.listing.about == about:
+                    if self._has(agent) and agent.listing.about == about:
                         await self._save(agent, about="")
 
     async def stop_sharing_with(self, site: str) -> None:
@@ -141,10 +186,10 @@ class Directory:
 
     async def forget(self, agent: ListedAgent) -> None:
         async with self._writing:
-            if self._agents.get(agent.name) is agent:
-                await agents.delete(self._store, agent.name)
+            if self._has(agent):
+                await agents.delete(self._store, agent.listing)
                 self._on_forget(agent)
-                del self._agents[agent.name]
+                self._remove(agent)
 
     async def forget_machine(self, machine: str) -> None:
         for agent in self:
@@ -161,10 +206,10 @@ class Directory:
                 await self.forget(agent)
             elif not since or working != agent.listing.works_on:
                 async with self._writing:
-                    if self._agents.get(agent.name) is agent and not agent.running:
+                    if self._has(agent) and not agent.running:
                         await self._save(agent, offline_since=since or now, works_on=working)
 
     async def _save(self, agent: ListedAgent, **fields: Any) -> None:
         listing = replace(agent.listing, **fields)
-        await agents.save(self._store, listing, agent.listing if agent.name in self._agents else None)
+        await agents.save(self._store, listing, agent.listing if self._has(agent) else None)
         agent.update(listing)

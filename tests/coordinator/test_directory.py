@@ -3,6 +3,7 @@
 import asyncio
 import json
 from datetime import timedelta
+from unittest.mock import ANY
 
 import pytest
 
@@ -23,7 +24,7 @@ async def test_an_agents_state_follows_what_it_says_its_waits_and_its_end(hub, s
     said = {"host": "codex", "repository": "api", "folder": "src", "branch": "main", "about": "Auth"}
     backend = await listed(hub, "backend", **said)
     (row,) = (await hub.cli("agents"))["agents"]
-    assert row == {"name": "backend", "machine": "hub", "state": "idle", "runner": "", **said}
+    assert row == {"name": "backend", "person": ANY, "machine": "hub", "state": "idle", "runner": "", **said}
     room, _ = await gather_in(hub, "backend")
     waiting = asyncio.create_task(backend.wait(room))
     await until_state(backend, "backend", "waiting")
@@ -47,7 +48,7 @@ async def test_a_listing_outlives_a_restart_and_is_forgotten_once_long_offline(
     monkeypatch.setattr(directory, "FORGET_AFTER", timedelta(seconds=0.5))
     await until_state(running, "ended", None)
     await until_state(running, "running", "idle")
-    assert {key.partition(".")[0] for key in await hub.store.values(AGENTS)} == {digest("running")}
+    assert {key.partition(".")[0] for key in await hub.store.values(AGENTS)} == {digest("hub", "running")}
 
 
 async def test_a_change_of_state_writes_nothing(hub):
@@ -80,8 +81,7 @@ async def test_a_name_follows_its_person_to_another_machine_once_its_agent_has_e
     first, asker = await listed(hub, "backend"), hub.bus("asker")
     first.announcing.cancel()
     await until_state(asker, "backend", "offline")
-    with refused("name_taken"):
-        await hub.admit(machines("desk"), person="alice").bus("backend").announce()
+    await listed(hub.admit(machines("desk"), person="alice"), "backend")  # which is another name
     second = await listed(hub.admit(machines("laptop")), "backend")
     await asker.ask("backend", "Where are you?", timeout=0)
     assert bodies(await second.wait(timeout=0)) == ["Where are you?"]

@@ -1,6 +1,7 @@
 """The directory as one caller sees it, and the agent that it means by a name."""
 
 import unicodedata
+from collections.abc import Iterable
 
 from natsbus.coordinator.directory import ListedAgent
 from natsbus.coordinator.gate.call import Call
@@ -11,22 +12,29 @@ from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.agents import Agent
 from natsbus.protocol.text import one_line, some_of
 from natsbus.rules.decision import Actor
-from natsbus.rules.directory import folded, matches, preferred, repository_in
+from natsbus.rules.directory import matches, preferred, repository_in
 
 NAMED_IN_A_REFUSAL = 10
 DISTINGUISHING = ("repository", "folder", "branch", "host", "machine", "about")
 
 
 def visible_agents(call: Call) -> list[ListedAgent]:
-    """The running ones first, then by name."""
-    found = filter(call.may_see_agent, call.directory)
-    return sorted(found, key=lambda agent: (not agent.running, agent.name))
+    """Its own person's first, and among those and the others the running ones, and then by name."""
+    found, person = filter(call.may_see_agent, call.directory), call.person
+    return sorted(found, key=lambda agent: (agent.person != person, not agent.running, agent.name))
+
+
+def address_of(call: Call, agent: ListedAgent) -> str:
+    """The text by which the caller reaches an agent, whatever other people call theirs."""
+    is_plain = len(agents_called(call, agent.name)) == 1 if call.linked else agent.person == call.person
+    return agent.name if is_plain else f"{agent.person}/{agent.name}"
 
 
 def agent_row(call: Call, agent: ListedAgent) -> Agent:
     listed = agent.listing
     return Agent(
         name=call.shown(listed.name),
+        person=call.shown(agent.person),
         machine=call.shown(listed.machine),
         host=listed.host,
         repository=listed.repository,
@@ -41,7 +49,10 @@ def find_agent(call: Call, written: str, *, exact: bool = False) -> Actor:
     """The one listed agent, other than the caller, that a text names. A refusal lists the candidates."""
     own = _own_listing(call)
     repository = own.terms.repository if own else repository_in("" if call.as_person else call.actor.name)
-    found = preferred(candidates_for(call, written, exact=exact), _typed_name(call, written), repository)
+    found = candidates_for(call, written, exact=exact)
+    person, text = addressed(call, written)
+    if len({agent.person for agent in found}) == 1:  # or one could take another's questions by running
+        found = preferred(found, text, repository)
     quoted = repr(written[:60])
     if found == [own]:
         raise _refusal(call, f"{quoted} is you.", own)
@@ -54,6 +65,8 @@ def find_agent(call: Call, written: str, *, exact: bool = False) -> Actor:
         raise BusError("invalid", "The user is no agent.", f"Ask them yourself, or in a room with {signal}.")
     if FullName.parse(_typed_name(call, written)).site:
         raise _refusal(call, "An agent of another site cannot be brought into a room of this one.", own)
+    if person == call.person and not exact and (theirs := matches(_visible(call, call.directory), text)):
+        raise _refusal(call, f"{quoted} fits only other people's agents.", own, theirs)
     raise _refusal(call, f"No listed agent is called {quoted}.", own)
 
 
@@ -70,20 +83,54 @@ def actor_of(agent: ListedAgent) -> Actor:
     return Actor(agent.name, agent.listing.machine)
 
 
-def candidates_for(call: Call, written: str, *, exact: bool = False) -> list[ListedAgent]:
-    """The agents that a text fits best. The caller is meant only by its name, or where no other fits."""
+def _visible(call: Call, agents: Iterable[ListedAgent]) -> list[ListedAgent]:
+    return list(filter(call.may_see_agent, agents))
+
+
+def addressed(call: Call, written: str) -> tuple[str, str]:
+    """Among whose agents a text seeks, and what it seeks. It is the caller's person, unless it is `WHO/…`."""
     text = _typed_name(call, written)
-    directory, own = call.directory, _own_listing(call)
-    named = directory.get(text)
-    if named and call.may_see_agent(named):
-        return [named]
-    # As words, the name of another site's agent could fit one of this site.
-    if exact or FullName.parse(text).site:
-        return []
-    if own and own.terms.name == folded(text):
-        return [own]
-    others = [agent for agent in directory if agent is not own and call.may_see_agent(agent)]
-    return matches(others, text) or matches([own] if own else [], text)
+    who, slash, rest = text.partition("/")
+    who = who.strip().lower()
+    is_own_name = any(agent.person == call.person for agent in call.directory.named(text))
+    return (
+        (who, rest.strip()) if slash and who in call.people.names and not is_own_name else (call.person, text)
+    )
+
+
+def agents_called(call: Call, written: str) -> list[ListedAgent]:
+    """The agents of which a text is the full name: those of the person that it addresses, or else others'.
+
+    Another person's name that holds a slash needs its `WHO/`, since it could pass for someone else's agent.
+    """
+    person, name = addressed(call, written)
+    named = _visible(call, call.directory.named(name))
+    found = [agent for agent in named if agent.person == person]
+    if not found and person == call.person and (call.linked or "/" not in _typed_name(call, written)):
+        found = named
+    if len({agent.person for agent in found}) > 1:
+        return found
+    return [agent for agent in found if agent.name == name] or found
+
+
+def candidates_for(call: Call, written: str, *, exact: bool = False) -> list[ListedAgent]:
+    """The agents that a text fits best. The caller is meant only by its name, or where no other fits.
+
+    Any fit among the caller's own person's agents goes before another person's full name. A colleague could
+    otherwise take the questions to a repository by calling an agent after it.
+    """
+    person, text = addressed(call, written)
+    named = agents_called(call, written)
+    if exact or FullName.parse(text).site:  # as words, another site's agent could fit one of this site
+        return [agent for agent in named if agent.name == text]
+    if named and (call.linked or named[0].person == person):
+        return named
+    own = _own_listing(call)
+    pool = _visible(
+        call, call.directory if call.linked and person == call.person else call.directory.of(person)
+    )
+    others = [agent for agent in pool if agent is not own]
+    return matches(others, text) or named or matches([own] if own in pool and own else [], text)
 
 
 def _refusal(
@@ -95,12 +142,16 @@ def _refusal(
         return BusError("invalid", f"{problem} No other agent is listed.", fix, agents=[])
     rows = [agent_row(call, agent) for agent in candidates[:NAMED_IN_A_REFUSAL]]
     differing = [field for field in DISTINGUISHING if len({getattr(row, field) for row in rows}) > 1]
-    names = [_described(row, differing) for row in rows] + [agent.name for agent in candidates[len(rows) :]]
+    names = [
+        _described(call.shown(address_of(call, agent)), row, differing)
+        for agent, row in zip(candidates, rows, strict=False)
+    ]
+    names += [agent.name for agent in candidates[len(rows) :]]  # which are only counted
     problem += f" Agents: {some_of(names, NAMED_IN_A_REFUSAL)}."
     return BusError("invalid", problem, "Ask one by its name, or by words that fit it alone.", agents=rows)
 
 
-def _described(row: Agent, fields: list[str]) -> str:
+def _described(name: str, row: Agent, fields: list[str]) -> str:
     """An agent's name with these of its fields, such as `mono:1a2b3c (folder apps/web; host codex)`."""
     facts = [f"{field} {text[:60]}" for field in fields if (text := getattr(row, field))]
-    return one_line(row.name) + (f" ({'; '.join(facts)})" if facts else "")
+    return one_line(name) + (f" ({'; '.join(facts)})" if facts else "")

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from heapq import nlargest
 from operator import attrgetter
 
+from natsbus.coordinator.gate.agents import address_of, agents_called
 from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.protocol.errors import BusError
@@ -27,8 +28,8 @@ def find_room(call: Call, reference: str) -> LiveRoom:
     for_you = " for you" if call.linked else ""
     problem = f"Site {call.site} has no room called {reference!r}{for_you}."
     step = f"{call.hint('list')} shows the rooms."
-    if (agent := rooms.directory.get(name)) and call.may_see_agent(agent):
-        shown = call.shown(agent.name)
+    if agents := agents_called(call, name):
+        shown = call.shown(address_of(call, agents[0]))
         step = f"{shown} is an agent: write to it with {call.hint.ask(shown)}. {step}"
     elif meant := _similar_name(call, name):
         step = f"Did you mean {meant!r}? {step}"

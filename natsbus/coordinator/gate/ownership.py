@@ -2,6 +2,7 @@
 
 import msgspec
 
+from natsbus.coordinator.gate.agents import agents_called
 from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.gate.room_access import RoomAccess
 from natsbus.protocol.errors import BusError
@@ -16,9 +17,8 @@ async def require_own(call: Call) -> None:
     if not (call.as_person and op.must_own) or call.is_owner:
         return
     if op.must_own == "agent":
-        agent = call.directory.get(name := getattr(op, "agent"))  # noqa: B009
-        if agent and call.may_see_agent(agent):
-            _require(call, name, call.people.person_of(agent.listing.machine))
+        for agent in agents_called(call, getattr(op, "agent")):  # noqa: B009
+            _require(call, agent.name, agent.person)
         return
     access = call.named_room
     assert access

@@ -2,7 +2,7 @@
 
 from natsbus.coordinator.directory import ListedAgent
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler
-from natsbus.coordinator.gate.agents import agent_row, visible_agents
+from natsbus.coordinator.gate.agents import address_of, agent_row, agents_called, visible_agents
 from natsbus.coordinator.gate.conversations import give_awaiting_questions
 from natsbus.coordinator.replies import paging
 from natsbus.protocol.errors import BusError
@@ -10,6 +10,7 @@ from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import agents as ops
 from natsbus.protocol.ops.rooms import Share
+from natsbus.protocol.text import some_of
 from natsbus.protocol.wire import token
 from natsbus.rules import conversations, members
 from natsbus.rules.names import checked_label
@@ -23,6 +24,8 @@ async def agents(call: Call, op: ops.Agents) -> ops.AgentList:
     step = "An agent is listed once its host has started with natsbus installed."
     if rows:
         step = f"Ask one with {call.hint.ask('AGENT')}."
+        if not call.linked and any(row.person != call.person for row in rows):
+            step += " Another person's is PERSON/AGENT."
     elif call.guest_rooms is not None:
         step = f"A guest is not shown the directory. {call.hint('list')} shows its rooms and their members."
     return ops.AgentList(rows, more, next=step)
@@ -36,9 +39,8 @@ def _checked(**texts: str) -> dict[str, str]:
 
 def _has_moved(call: Call, listed: ListedAgent) -> bool:
     """Whether the caller takes the name of an agent that has ended on another of its person's machines."""
-    machine = listed.listing.machine
-    is_own = machine != call.machine and not call.is_token and call.people.person_of(machine) == call.person
-    return is_own and agent_row(call, listed).state == "offline"
+    is_elsewhere = listed.listing.machine != call.machine
+    return is_elsewhere and not call.is_token and agent_row(call, listed).state == "offline"
 
 
 @handler
@@ -48,7 +50,7 @@ async def announce(call: Call, op: ops.Announce) -> ops.Announced:
     said = _checked(host=op.host, repository=op.repository, folder=op.folder, branch=op.branch)
     if op.about:
         said |= _checked(about=op.about)
-    if (namesake := call.directory.get(name)) and _has_moved(call, namesake):
+    if (namesake := call.directory.holder(call.machine, name)) and _has_moved(call, namesake):
         await call.directory.forget(namesake)
     agent = await call.directory.enter(
         call.machine, name, **said, runner=op.runner, offline_since=None, works_on=False
@@ -71,18 +73,24 @@ async def attend(access: RoomAccess, op: ops.Attend) -> Result:
 @handler
 async def describe(call: Call, op: ops.Describe) -> Result:
     call.directory.require_own_name(call.machine, call.actor.name)
-    agent = _listed(call, call.actor.name)
-    await call.directory.enter(call.machine, agent.name, **_checked(about=op.about))
+    if not call.directory.on_machine(call.machine, call.actor.name):
+        raise _not_listed(call, call.actor.name)
+    await call.directory.enter(call.machine, call.actor.name, **_checked(about=op.about))
     return Result(next="Other agents can find you by that.")
 
 
 @handler
 async def unlist(call: Call, op: ops.Unlist) -> Result:
-    directory = call.directory
-    if not call.as_person:
-        directory.require_own_name(call.machine, op.agent)
-    if directory.get(op.agent) or not call.request.age:
-        await directory.forget(_listed(call, op.agent))
+    if agents_called(call, op.agent) or not call.request.age:
+        agent = _listed(call, op.agent)
+        if not call.as_person and agent.listing.machine != call.machine:
+            problem = (
+                f"In the directory the name {agent.name!r} belongs to the machine {agent.listing.machine}."
+            )
+            raise BusError(
+                "name_taken", problem, f"{agent.person} can free it with `natsbus unlist --person`."
+            )
+        await call.directory.forget(agent)
     return Result(next="It is unlisted. If it still runs, it lists itself again.")
 
 
@@ -102,7 +110,13 @@ async def share_agent(call: Call, op: ops.ShareAgent) -> ops.AgentShared:
 
 
 def _listed(call: Call, name: str) -> ListedAgent:
-    agent = call.directory.get(name)
-    if not (agent and call.may_see_agent(agent)):
-        raise BusError("invalid", f"{name!r} is not listed.", f"{call.hint('agents')} shows who is.")
-    return agent
+    if not (found := agents_called(call, name)):
+        raise _not_listed(call, name)
+    if len(found) > 1:
+        names = some_of([address_of(call, agent) for agent in found], 10)
+        raise BusError("invalid", f"Several agents are called {name!r}: {names}.", "Name one in that form.")
+    return found[0]
+
+
+def _not_listed(call: Call, name: str) -> BusError:
+    return BusError("invalid", f"{name!r} is not listed.", f"{call.hint('agents')} shows who is.")

@@ -18,7 +18,7 @@ from natsbus.rules import conversations
 @handler
 async def ask(call: Call, op: ops.Ask) -> ops.Answer:
     directory = call.directory
-    namesake = None if call.as_person else directory.get(call.actor.name)
+    namesake = None if call.as_person else directory.holder(call.machine, call.actor.name)
     if namesake and not share_a_token(namesake.listing.machine, call.machine):
         directory.require_own_name(call.machine, namesake.name)
     if call.named_room:

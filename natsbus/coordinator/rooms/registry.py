@@ -78,7 +78,7 @@ class RoomRegistry:
         self.entries = EntryCache(store)
         self.memberships = Memberships()
         self.judge = Judge(self.memberships, settings)
-        self.directory = Directory(store, self.judge.note_unlisting)
+        self.directory = Directory(store, self.people, self.judge.note_unlisting)
         self.opening = asyncio.Lock()
         self.unsaved = DirtyRooms()
         self.unsaved_seats = DirtyRooms()

@@ -45,6 +45,10 @@ class ListingState(Stored, frozen=True):
         )
 
 
+def key_of(listing: Listing) -> str:
+    return digest(listing.machine, listing.name)
+
+
 async def ensure(store: Store) -> None:
     await store.ensure_bucket(AGENTS, "natsbus: the directory of agents")
 
@@ -71,7 +75,7 @@ async def load(store: Store) -> list[Listing]:
 
 async def save(store: Store, listing: Listing, before: Listing | None) -> None:
     """`before` is the listing that is stored now, if there is one."""
-    key = digest(listing.name)
+    key = key_of(listing)
     state = ListingState(listing.format, listing.shared_with, listing.offline_since, listing.works_on)
     if before and state.applied_to(before) == replace(listing, format=before.format):
         await store.write(bucket(AGENTS, f"{key}.state")[1], msgspec.json.encode(state), replace=True)
@@ -85,8 +89,8 @@ async def save(store: Store, listing: Listing, before: Listing | None) -> None:
     await _erase_replaced(store, key)
 
 
-async def delete(store: Store, name: str) -> None:
-    key = digest(name)
+async def delete(store: Store, listing: Listing) -> None:
+    key = key_of(listing)
     await erase_all(store, *bucket(AGENTS, key))
     await store.purge(*bucket(AGENTS, f"{key}.state"))
 

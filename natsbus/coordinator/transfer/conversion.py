@@ -15,6 +15,7 @@ from typing import Any
 from msgspec import MsgspecError, Raw, json
 from msgspec.structs import replace
 
+from natsbus.coordinator.storage.agents import Listing, key_of
 from natsbus.coordinator.storage.layout import (
     AGENTS,
     FACTS,
@@ -200,9 +201,11 @@ class Conversion:
         return json.encode(FactValue(FORMAT, self._moved(room, fact.position), value))
 
     def _listings(self) -> Converted:
+        """Format 1 has a listing under its name alone, which two people could not both use."""
         for key, data in self._latest(AGENTS).items():
-            if listing := _with_fields(data):
-                yield bucket(AGENTS, key)[1], listing
+            listing = decode_unless_damaged(data, Listing)
+            if converted := _with_fields(data):
+                yield bucket(AGENTS, key_of(listing) if listing else key)[1], converted
 
     # The files
 

@@ -20,9 +20,10 @@ AgentName = Annotated[Name, Meta(description="The agent's name.")]
 
 
 class Agent(Struct, kw_only=True):
-    """All but `machine` and `state` is what the agent says of itself."""
+    """All but `person`, `machine` and `state` is what the agent says of itself."""
 
     name: str
+    person: str = ""  # whose it is. Others reach it as PERSON/NAME
     machine: str
     host: str
     repository: str
