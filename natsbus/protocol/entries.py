@@ -10,7 +10,7 @@ COLLEAGUE = " (colleague)"  # a person who is not the reader's own is shown as a
 SYSTEM = "natsbus"  # the sender of a notice that no member caused
 
 # Results declare these, and other statuses, with `| str`, so that a client reads what a newer hub adds.
-EntryKind = Literal["message", "signal", "vote", "notice", "task", "packet"]
+EntryKind = Literal["message", "signal", "vote", "notice", "task", "packet", "held"]
 State = Literal["open", "paused", "closed", "archived"]
 Motion = Literal["close", "extend"]
 Presence = Literal["waiting", "live", "stale", "offline"]
@@ -44,6 +44,8 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     metadata: dict[str, Any] | None = None
     files: tuple[AttachedFile, ...] = ()
     redacted: bool = False  # its text and files were erased
+    withheld: tuple[str, ...] = ()  # members that it does not reach, for lack of their person's consent
+    hidden_from: tuple[str, ...] = ()  # machines that are not shown its text, for the same reason
 
     # Set on delivery and never stored.
     repeat: bool = False
@@ -52,4 +54,5 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     def is_for(self, name: str) -> bool:
         """Whether a wait delivers this to a member. Tasks are taken by roles, not delivered."""
-        return self.sender != name and self.to in ("", name) and self.kind != "task"
+        is_mail = self.kind not in ("task", "held") and name not in self.withheld
+        return self.sender != name and self.to in ("", name) and is_mail

@@ -45,6 +45,8 @@ def require_same_content(op: Op[Any], first: Entry, upload: Upload | None) -> No
     content, fields = _said_by(op)
     if first.kind == "signal" and fields["kind"] == "message":  # at the cap, an answer is stored as a signal
         fields |= {"kind": "signal", "type": first.type}
+    if first.kind == "held":
+        fields["kind"] = "held"
     if not is_same(first, content, upload, **fields):
         raise key_conflict(first.seq)
 

@@ -29,6 +29,7 @@ class Listing(Stored, frozen=True, kw_only=True):
     branch: str = ""
     about: str = ""
     runner: RunnerKind = ""
+    skips_prompts: bool = False
     shared_with: tuple[str, ...] = ()  # sites
     offline_since: datetime | None = None  # when its MCP server was found to have ended
     works_on: bool = False  # it has since given commands by other means

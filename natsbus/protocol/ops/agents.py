@@ -69,6 +69,7 @@ class Announce(Op[Announced], frozen=True):
     about: Line = ""  # empty keeps what was said before
     timeout: Timeout = 0
     folder: Line = ""
+    skips_prompts: bool = False  # its host runs tools without asking its user
     runner: RunnerKind = ""
 
 
