@@ -130,7 +130,7 @@ class TypedCaller(_Plumbing):
         """Post a message. In a chat it is refused, with what you missed, if someone wrote after `seen`."""
     async def say(self, room: str, body: str, to: str | None = '', type: str | None = '', reply_to: int | None = 0, key: str | None = '', allow_secret: bool | None = False, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None) -> natsbus.Sent:
         """Post a message as the person."""
-    async def wait(self, room: str | None = '', seen: int | None = None, timeout: float | datetime.timedelta | str | None = 50, limit: int | None = 0) -> natsbus.Delivery:
+    async def wait(self, room: str | None = '', seen: int | None = None, timeout: float | datetime.timedelta | str | None = 50, limit: int | None = 0, own_only: bool | None = False) -> natsbus.Delivery:
         """Wait for what others post. Entries come again until a later call carries their `seen`."""
     async def ack(self, room: str, seen: int) -> natsbus.CursorPosition:
         """Confirm that everything up to `seen` was received. The cursor is on disk when this returns."""

@@ -4,7 +4,7 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from natsbus.hosts.config.merge import Default, Tree
 from natsbus.hosts.host import File, Host, Payload, Setup
@@ -64,10 +64,15 @@ class Claude(Host):
         """It takes channel notifications only after one."""
         return any(CHANNEL in argument for argument in arguments_of(pid))
 
+    def session(self, pid: int) -> dict[str, Any]:
+        """What a window says of itself, in a file that it keeps up to date."""
+        with suppress(OSError, ValueError, TypeError):
+            return dict(json.loads((self.user_folder() / "sessions" / f"{pid}.json").read_bytes()))
+        return {}
+
     def turn_status(self, pid: int) -> Literal["busy", "idle", ""]:
-        """No hook runs at Esc, but each window keeps its status in a file."""
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            status = json.loads((self.user_folder() / "sessions" / f"{pid}.json").read_bytes())["status"]
+        """No hook runs at Esc, but the window's file shows it."""
+        if status := self.session(pid).get("status"):
             return "busy" if status in ("busy", "waiting") else "idle"
         return ""
 

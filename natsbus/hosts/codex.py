@@ -80,7 +80,8 @@ class Codex(Host):
 def _hook(theirs: str, ours: str) -> Tree:
     """A call of a tool reaches the thread's own server, and starts no process."""
     given = {"event": ours, "hook_event_name": theirs}
-    if field := {"prompt": "prompt", "tool": "tool_response", "stop": "stop_hook_active"}.get(ours):
+    fields = {"start": "source", "prompt": "prompt", "tool": "tool_response", "stop": "stop_hook_active"}
+    if field := fields.get(ours):
         given[field] = f"${{{field}}}"
     timeout = 3 if theirs == "Interrupt" else HOOK_SECONDS  # it allows that one no more
     return {

@@ -55,6 +55,7 @@ class Payload(Struct):
     cwd: str = ""
     workspace_roots: list[str] = []
     hook_event_name: str = "SessionStart"
+    source: str = ""  # why a conversation starts
     stop_hook_active: bool = False
     status: str = "completed"
     prompt: str | None = None

@@ -8,6 +8,8 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from time import monotonic
 
+from natsbus.hosts.claude import Claude
+from natsbus.hosts.runtime.claude_inbox import ClaudeInbox
 from natsbus.hosts.runtime.hook_server import hearing_hooks
 from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, Mailbox
 from natsbus.hosts.runtime.notices import notice
@@ -42,6 +44,8 @@ async def attend(session: HostSession) -> None:
             jobs.append(partial(wake_codex, agent, StartingFile(session.bus.settings.home)))
         elif not agent.scripted:  # which takes a name only if it calls a tool
             await identity.enter()
+        if isinstance(agent.host, Claude):
+            agent.pusher.carrier = ClaudeInbox(agent.host, identity.origin)
         if agent.host.name in ("claude", "") and not agent.scripted:
             jobs.append(lambda: first_of(agent.attended.wait(), _notify_by_channel(session)))
         if not (agent.scripted or session.dialect):

@@ -55,7 +55,7 @@ async def _wait_everywhere(call: Call, op: ops.Wait) -> ops.Delivery:
 
 
 async def _due(access: RoomAccess, after: int, op: ops.Wait) -> ops.Delivery | None:
-    page = await paging.deliver(access, after, op.limit)
+    page = await paging.deliver(access, after, op.limit, own_only=op.own_only)
     room = access.room
     if page.entries:
         return next_steps.delivery(access, status_of(access, page.entries), page)

@@ -61,9 +61,17 @@ def excerpt(call: Call, text: str, size: int) -> str:
 
 
 async def read(
-    access: RoomAccess, after: int, select: Callable[[Entry], Entry | None], limit: int = 0
+    access: RoomAccess,
+    after: int,
+    select: Callable[[Entry], Entry | None],
+    limit: int = 0,
+    *,
+    own_only: bool = False,
 ) -> Page:
-    """As many entries as fit, of those that `select` gives back. One that is too long may be sliced."""
+    """As many entries as fit, of those that `select` gives back. One that is too long may be sliced.
+
+    With `own_only`, the page ends before the first entry that is not from the caller's own person.
+    """
     head = access.room.head
     bytes_left = access.budget
     entries: list[Entry] = []
@@ -71,7 +79,8 @@ async def read(
         if not (entry := select(stored)):
             continue
         size = len(json.encode(entry)) + 1
-        if entries and (size > bytes_left or len(entries) == limit):
+        is_full = entries and (size > bytes_left or len(entries) == limit)
+        if is_full or (own_only and not _is_own(access.call, entry)):
             return Page(entries, before_last(1, entry.seq, access.room.gaps), more=True)
         if size > bytes_left and access.call.sliced:
             entry = sliced(entry, bytes_left)
@@ -80,7 +89,7 @@ async def read(
     return Page(entries, head, more=False)
 
 
-async def deliver(access: RoomAccess, after: int, limit: int = 0) -> Page:
+async def deliver(access: RoomAccess, after: int, limit: int = 0, *, own_only: bool = False) -> Page:
     """The member's next page. It comes again, marked as a repeat, until it is proved."""
     name, cursor = access.name, access.cursor
     shown = max(cursor.state.shown, cursor.seq)
@@ -90,9 +99,17 @@ async def deliver(access: RoomAccess, after: int, limit: int = 0) -> Page:
             return None
         return replace(entry, repeat=True) if entry.seq <= shown else entry
 
-    page = await read(access, cursor.skip_others(after), select, limit)
+    page = await read(access, cursor.skip_others(after), select, limit, own_only=own_only)
     cursor.note_delivery(page.seen)
     return Page(await with_texts(access, page.entries), page.seen, page.more)
+
+
+def _is_own(call: Call, entry: Entry) -> bool:
+    """Whether a machine of the caller's own person posted it. A token or a guest may run anyone's code."""
+    if call.linked or not entry.machine or entry.by not in ("", call.person):
+        return False
+    sender = call.people.rights_of(entry.machine)
+    return sender.person == call.person and not (sender.token or sender.guest or sender.revoked)
 
 
 def sliced(entry: Entry, size: int) -> Entry:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import secrets
 import subprocess
 from contextlib import suppress
 from itertools import count
@@ -15,6 +16,7 @@ from natsbus.hosts.codex import HOOK_TOOL
 from natsbus.hosts.host import HOOK_SECONDS
 from natsbus.hosts.processes import arguments_of
 from natsbus.hosts.runtime.mailbox import RETRY_SECONDS
+from natsbus.hosts.runtime.push import Push
 from natsbus.hosts.runtime.running import RunningAgent
 from natsbus.hosts.runtime.starting import StartingFile
 from natsbus.racing import first_of
@@ -58,6 +60,10 @@ async def _wake_by_queue(agent: RunningAgent) -> None:
 
 
 class _Daemon:
+    """It is also the agent's carrier: the model gets a push as a call of `wait` and its result."""
+
+    own_only = False
+
     def __init__(self, connection: ClientConnection, agent: RunningAgent, starting: StartingFile) -> None:
         self._starting = starting
         self._connection = connection
@@ -89,6 +95,7 @@ class _Daemon:
             self._agent.scripted = True
             await asyncio.Future()
         self._note(thread["status"])
+        self._agent.pusher.carrier = self
         self._agent.attended.set()
         while True:
             text = await self._agent.wakers.next_notice()
@@ -98,10 +105,40 @@ class _Daemon:
                 self._agent.retract()  # this thread lives on, and its mail is looked at anew
                 continue
             try:
-                await self._ask("turn/start", threadId=self._thread, input=[{"type": "text", "text": text}])
+                await self._start_turn(text)
             except (DaemonRefusal, asyncio.CancelledError):
                 self._agent.retract()
                 raise
+
+    async def is_ready(self) -> bool:
+        return not self._starting.exists()
+
+    def prompt_for(self, push: Push) -> str:
+        """The window shows only this line. It has the user's authority, so it holds no peer's text."""
+        return f"natsbus: Mail in {push.page.room}. `wait` has returned it, with seen={push.page.seen}."
+
+    async def carry(self, push: Push) -> bool:
+        arguments = {
+            "room": push.page.room,
+            "as": push.row.name,
+            "seen": push.row.awaiting.seen,
+            "timeout": 0,
+        }
+        call_id = f"call_{secrets.token_hex(12)}"
+        tool = {"namespace": "mcp__natsbus", "name": "wait", "arguments": json.dumps(arguments)}
+        items = [
+            {"type": "function_call", "call_id": call_id, **tool},
+            {"type": "function_call_output", "call_id": call_id, "output": push.result},
+        ]
+        try:
+            await self._ask("thread/inject_items", threadId=self._thread, items=items)
+            await self._start_turn(push.prompt)
+        except (DaemonRefusal, WebSocketException) as fault:
+            raise ConnectionError(fault) from fault
+        return True
+
+    async def _start_turn(self, prompt: str) -> None:
+        await self._ask("turn/start", threadId=self._thread, input=[{"type": "text", "text": prompt}])
 
     async def _greet_threads(self) -> None:
         """Nothing tells a server its thread before the first prompt, so each thread calls its server."""

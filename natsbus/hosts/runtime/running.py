@@ -15,6 +15,7 @@ from natsbus.hosts.runtime.identity import Identity
 from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, InboxRow, Mailbox
 from natsbus.hosts.runtime.notices import BRIEFING_ROOMS, briefing, notice, request_to_listen
 from natsbus.hosts.runtime.proof import Returned
+from natsbus.hosts.runtime.push import Pusher
 from natsbus.hosts.runtime.turn import HostStatus, Turn
 from natsbus.hosts.runtime.waking import FlagFile, Wakers
 from natsbus.protocol.errors import BusError
@@ -41,6 +42,7 @@ class RunningAgent:
         # command has that hook, and must not wait to hear from it: its host hides an Esc.
         self.turn = Turn(host.wakes_in_turn, hears_of_tools=bool(host.wake_command()))
         self.wakers = Wakers(self._note_change)
+        self.pusher = Pusher(bus, identity, self._note_change)
         self.due_file = FlagFile(DUE_FILE.format(pid=identity.origin.pid))
         self._woken_file = FlagFile(WOKEN_FILE.format(pid=identity.origin.pid))
         self.listing = Announcer(bus, host.name, identity.origin.folder, self._standing)
@@ -92,6 +94,7 @@ class RunningAgent:
             self._prompted = conversation
         self.attended.set()
         self._note_change()  # the conversation may have brought another name
+        await self.pusher.on_hook(event, payload, self.patience)
         text = ""
         match event:
             case "start":  # which gives back what a restart or a compaction took; its mail still wakes
@@ -195,8 +198,8 @@ class RunningAgent:
                     await self._look(just_changed=only_mail)
                 if self._changed.is_set():  # the look may be out of date
                     continue
-                if self.wakers and self.turn.can_wake(self._status()) and (rows := self.due()):
-                    self._wake(rows)
+                if self._can_wake() and (rows := self.due()):
+                    await self._wake(rows)
                     await asyncio.sleep(HEAD_START)
                     continue
                 self._mark_due()
@@ -236,7 +239,7 @@ class RunningAgent:
 
     def due(self) -> list[InboxRow]:
         """The rows with something that the agent has not been told and does not have in hand."""
-        untold = [row for row in self._rows if row.untold(self.identity.record)]
+        untold = [row for row in self.pusher.as_read(self._rows) if row.untold(self.identity.record)]
         return [row for row in untold if not (self.was_handed(row) and (row.ended or self._trusts_results()))]
 
     def was_handed(self, row: InboxRow) -> bool:
@@ -254,7 +257,8 @@ class RunningAgent:
 
     def _mark_due(self) -> None:
         asks = self._should_listen() and not self.turn.asked_to_listen
-        self.due_file.set(bool(self.turn.unproved or self.due() or self.identity.record.compacted or asks))
+        unproved = self.turn.unproved or self.pusher.unproved
+        self.due_file.set(bool(unproved or self.due() or self.identity.record.compacted or asks))
 
     async def _news(self) -> str:
         await self._look_briefly()
@@ -271,12 +275,22 @@ class RunningAgent:
             self.identity.save()
         return notice(self.identity.record, rows, maybe_read=any(map(self.was_handed, rows))) if rows else ""
 
-    def _wake(self, rows: list[InboxRow]) -> None:
+    def _can_wake(self) -> bool:
+        return bool(self.wakers) and self.turn.can_wake(self._status()) and not self.pusher.in_flight
+
+    async def _wake(self, rows: list[InboxRow]) -> None:
+        """Start a turn with the mail itself where the host takes that, and otherwise with a notice."""
+        push = await self.pusher.prepare(rows)
+        if not self._can_wake():  # a turn has begun meanwhile
+            return
         command = self.host.wake_command()
         self.turn.wake(self._status(), monotonic())
         self.identity.record.compacted |= self.host.briefs_each_prompt  # the next tool call briefs it
         self._woken_file.set(self.host.has_prompt_command and not self.turn.wake_held)
-        self.wakers.wake(_lines(self._tell(rows), request_to_listen(command) if command else ""))
+        if not push:
+            self.wakers.wake(_lines(self._tell(rows), request_to_listen(command) if command else ""))
+        elif not await self.pusher.send(push):
+            self.end_turn()
 
     def _should_listen(self, *, for_asks: bool = False) -> bool:
         expects_mail = for_asks or any(not row.ended for row in self._rows)
@@ -288,7 +302,7 @@ class RunningAgent:
 
     async def _briefing(self) -> str:
         record = self.identity.record
-        rows = [row for row in self._rows if not row.ended or row.untold(record)]
+        rows = [row for row in self.pusher.as_read(self._rows) if not row.ended or row.untold(record)]
         rows.sort(key=lambda row: not (row.has_mail or row.awaiting.holding))
         claims: dict[str, list[str]] = {}
         with suppress(BusError, TimeoutError):

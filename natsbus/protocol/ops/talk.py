@@ -147,6 +147,9 @@ class Wait(Op[Delivery], frozen=True):
     seen: Seen = None
     timeout: Timeout = 50
     limit: Annotated[Seq, Meta(description="The most entries to return.")] = 0
+    own_only: Annotated[
+        bool, Meta(description="Stop before an entry that is not from one of your own person's machines.")
+    ] = False
 
 
 class CursorPosition(Result):

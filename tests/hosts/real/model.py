@@ -1,7 +1,7 @@
 """A scripted model on loopback, which keeps every request that a host sends it.
 
 A script is a generator. It yields what the model does, is sent the request that holds the result, and
-returns the model's last words. A prompt starts the script that it names, and a notice starts `on_notice`.
+returns the model's last words. A prompt starts the script that it names, and mail starts `on_notice`.
 """
 
 import json
@@ -59,6 +59,16 @@ class Request:
         return re.findall(r"natsbus: In .*", self.text.replace("&quot;", '"'))
 
     @property
+    def pushed(self):
+        """The page that came with the wake, if one did."""
+        pages = re.findall(r'^{.*"entries":.*}$', self.text, re.MULTILINE)
+        return json.loads(pages[-1]) if pages and "natsbus: Mail in" in self.text else None
+
+    @property
+    def has_mail(self):
+        return bool(self.notices or self.pushed)
+
+    @property
     def result(self):
         """The JSON that a natsbus tool gave, from within the host's own wrapping."""
         text = next(part.text for part in self.new if part.role == "result" and "listen_" not in part.call_id)
@@ -76,7 +86,7 @@ class Request:
 def _telling(part):
     """Whether a failed test should show this part."""
     return (
-        bool(re.search("natsbus: (In|your|So)", part.text))
+        bool(re.search("natsbus: (In|Mail|your|So)", part.text))
         or part.role == "result"
         or 0 < len(part.text) < 200
     )
@@ -88,9 +98,16 @@ def suggested(text):
     return Use(tool, json.loads("{" + re.sub(r"(\w+)=", r'"\1":', arguments) + "}"))
 
 
+def read_mail(request):
+    """A script's first steps, which give the page that it was woken for."""
+    if request.notices:
+        return (yield suggested(request.notices[0])).result
+    return request.pushed
+
+
 def obey(request):
-    answered = yield suggested(request.notices[0])
-    return f"I have read {' and '.join(bodies(answered.result))}."
+    page = yield from read_mail(request)
+    return f"I have read {' and '.join(bodies(page))}."
 
 
 def _saying(words):
@@ -130,7 +147,7 @@ class Model:
         number = next(self._numbers)
         if not request.tools or "single-line task title" in request.text:
             return api.answer(body, number, "A summary.")
-        if self.requests and isinstance(self.requests[-1].answer, Fail) and not request.notices:
+        if self.requests and isinstance(self.requests[-1].answer, Fail) and not request.has_mail:
             return None  # the host tries again
         self.requests.append(request)
         script, step = self._next_step(request)
@@ -165,7 +182,7 @@ class Model:
         for part in request.new:
             if waiting := next((key for key in list(self._running) if key in part.call_id), None):
                 return self._running.pop(waiting), request
-        return self.on_notice(request) if request.notices else None, None
+        return self.on_notice(request) if request.has_mail else None, None
 
 
 def _tool_call(call_id, step, tools):

@@ -9,6 +9,7 @@ from tests.support.rooms import bodies, gather_in, member
 from tests.support.waiting import until
 
 SILENCE = 2  # seconds for which nothing must reach a model; a wake takes a twentieth of that
+PUSHED_TO = ("claude", "codex")
 
 _letters = count(1)
 
@@ -37,12 +38,16 @@ class Peer:
     async def unread(self):
         return (await member(self.bus, self.room, self.agent)).unread
 
-    async def read_in(self, window, body, position):
-        """The model reads the message after one notice, and it is confirmed with no further call."""
+    async def read_in(self, window, body, position, *, pushed=None):
+        """The message comes with the wake or after one notice, and is confirmed with no further call."""
         await window.shows(f"I have read {body}.")
-        told, read = self.desk.model.requests[position:]
-        assert len(told.notices) == 1 and "1 entry awaits" in told.notices[0] and body not in told.text
-        assert bodies(read.result) == [body] and not read.notices
+        if self.desk.program.name in PUSHED_TO if pushed is None else pushed:
+            (told,) = self.desk.model.requests[position:]
+            assert bodies(told.pushed) == [body] and not told.notices and "awaits" not in told.text
+        else:
+            told, read = self.desk.model.requests[position:]
+            assert len(told.notices) == 1 and "1 entry awaits" in told.notices[0] and body not in told.text
+            assert bodies(read.result) == [body] and not read.notices
 
         async def confirmed():
             return not await self.unread()
@@ -50,9 +55,9 @@ class Peer:
         await until(confirmed, PATIENCE)
         return told
 
-    async def wakes(self, window):
+    async def wakes(self, window, *, pushed=None):
         await asyncio.sleep(0.5)  # the last words are drawn before the turn has ended
-        return await self.read_in(window, *await self.write())
+        return await self.read_in(window, *await self.write(), pushed=pushed)
 
 
 async def stays_silent(desk, position=None):

@@ -2,15 +2,15 @@
 
 import pytest
 
-from tests.hosts.real.model import Use, suggested
+from tests.hosts.real.model import Use, read_mail
 from tests.hosts.real.programs import PROGRAMS
-from tests.hosts.real.scene import stays_silent
+from tests.hosts.real.scene import PUSHED_TO, stays_silent
 from tests.support.agents import until_state
 from tests.support.rooms import bodies
 
 
 def answer(request):
-    read = (yield suggested(request.notices[0])).result
+    read = yield from read_mail(request)
     yield Use("send", {"room": read["room"], "body": f"Answer to {bodies(read)[0]}", "seen": read["seen"]})
     return "I have answered."
 
@@ -18,7 +18,7 @@ def answer(request):
 @pytest.mark.parametrize(
     ("asking", "asked"), [("claude", "codex"), ("codex", "claude"), ("copilot", "opencode")]
 )
-async def test_an_idle_agent_that_has_made_no_call_is_asked_and_answers_in_three_calls(
+async def test_an_idle_agent_that_has_made_no_call_is_asked_and_answers_in_the_fewest_calls(
     hub, machines, desks, asking, asked
 ):
     laptop = hub.admit(machines("laptop"))
@@ -42,8 +42,9 @@ async def test_an_idle_agent_that_has_made_no_call_is_asked_and_answers_in_three
     await other_window.shows("I have answered.")
     await stays_silent(front)
     steps = [request.answer for desk in (front, back) for request in desk.model.requests]
-    assert [step.tool for step in steps if isinstance(step, Use)] == ["ask", "wait", "send"]
-    assert len(steps) == 5
+    calls = ["ask", "send"] if asked in PUSHED_TO else ["ask", "wait", "send"]
+    assert [step.tool for step in steps if isinstance(step, Use)] == calls
+    assert len(steps) == len(calls) + 2
     assert not any(row.unread for row in (await onlooker.status(answered.result["room"])).members)
 
     await other_window.quit()

@@ -77,20 +77,23 @@ async def test_an_agent_is_woken_after_esc_and_after_an_api_error(desk):
 
     over = threading.Event()
 
+    def read_or_work(request):
+        return Shell("true") if request.pushed else suggested(request.notices[0])
+
     def read_and_think(request):
-        yield suggested(request.notices[0])
+        yield read_or_work(request)
         over.wait(PATIENCE)
 
     desk.model.on_notice = read_and_think
-    body, position = await peer.write()
-    await desk.request(lambda request: body in request.text, position)
+    _, position = await peer.write()
+    await until(lambda: desk.model.requests[position + 1 :], PATIENCE)
     await interrupt()
     over.set()
     desk.model.on_notice = obey
     await peer.wakes(window)
 
     def read_and_fail(request):
-        yield suggested(request.notices[0])
+        yield read_or_work(request)
         yield Fail()
 
     desk.model.on_notice = read_and_fail
