@@ -122,6 +122,8 @@ WaitStatus = Literal[
     "superseded",
     "timeout",
     "offline",
+    "held",
+    "declined",
 ]
 
 
