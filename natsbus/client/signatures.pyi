@@ -132,7 +132,7 @@ class TypedCaller(_Plumbing):
         """Post a message as the person."""
     async def wait(self, room: str | None = '', seen: int | None = None, timeout: float | datetime.timedelta | str | None = 50, limit: int | None = 0, own_only: bool | None = False) -> natsbus.Delivery:
         """Wait for what others post. Entries come again until a later call carries their `seen`."""
-    async def ack(self, room: str, seen: int) -> natsbus.CursorPosition:
+    async def ack(self, room: str, seen: int, ahead: tuple[int, ...] | None = ()) -> natsbus.CursorPosition:
         """Confirm that everything up to `seen` was received. The cursor is on disk when this returns."""
     async def rewind(self, room: str, seq: int | None = 0) -> natsbus.CursorPosition:
         """Move your cursor back, so that the entries after it are delivered again."""

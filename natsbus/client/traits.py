@@ -15,6 +15,7 @@ class Traits(NamedTuple):
     sliced: bool = False  # a result must fit its page, so long bodies come in slices
     joins_opened: bool = False  # its first send or wait joins a room that it has opened
     stays_connected: bool = False  # its connection ends only with it, which tells when a job has ended
+    wakeable: bool = False  # mail starts a turn of its model, which therefore need not wait
     confirms_answers: bool = True  # going on after `ask` proves that the answer arrived
 
 

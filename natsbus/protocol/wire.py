@@ -27,10 +27,11 @@ class Request(Struct, frozen=True, omit_defaults=True):
     handed: tuple[str, Annotated[int, Meta(ge=0, le=SEQ_MAX)]] | None = None
     qualify: bool = False  # write rooms as `room@site`
     room_prefix: bool = False  # the start of an id may name the room
-    onlooker: bool = False  # this and the next three are explained in `client/traits.py`
+    onlooker: bool = False  # this and the next four are explained in `client/traits.py`
     sliced: bool | None = None  # by default, in the view `mcp`
     joins_opened: bool = False
     stays_connected: bool = False
+    wakeable: bool = False
     job: Annotated[str, Meta(max_length=40)] = ""  # tells apart the jobs that share a token
 
 

@@ -12,7 +12,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.files import Upload
 from natsbus.protocol.text import some_of
-from natsbus.rules import attachments, questions
+from natsbus.rules import asks, attachments, questions
 from natsbus.rules.change import Change, Facts
 from natsbus.rules.events import EntryPosted, Event, FactNoted
 from natsbus.rules.people import People
@@ -153,6 +153,8 @@ class Decision:
             files=upload.files if upload else (),
             **fields,
         )
+        if self.room.asks and not entry.reply_to and (ask := asks.settled_by(self.room, entry, seen)):
+            entry = msgspec.structs.replace(entry, question=ask.seq)
         concerns_questions = self.room.questions or questions.asks(entry)
         self.emit(EntryPosted(entry, seen, settles if concerns_questions else None))
         if upload:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from natsbus.protocol.entries import Entry, Motion, State
-from natsbus.rules import questions, soft_cap
+from natsbus.rules import asks, questions, soft_cap
 from natsbus.rules.change import Change, Facts, without
 from natsbus.rules.hold_events import HoldEvent
 from natsbus.rules.kinds import Kind
@@ -58,7 +58,8 @@ class MemberJoined(Change, frozen=True, tag="joined"):
     def apply(self, room: Room) -> Room:
         member = self.member
         if self.awaited:
-            room = replace(room, between=(*room.between, member.name), awaits="")
+            owed = tuple(replace(ask, agent=ask.agent or member.name) for ask in room.asks)
+            room = replace(room, between=(*room.between, member.name), awaits="", asks=owed)
         return replace(
             room,
             members=room.members | {member.name: member},
@@ -76,6 +77,7 @@ class MemberLeft(Change, frozen=True, tag="left"):
             members=without(room.members, self.name),
             votes=_without_votes(room, self.name),
             questions={key: q for key, q in room.questions.items() if q.sender != self.name},
+            asks=tuple(ask for ask in room.asks if self.name not in (ask.asker, ask.agent)),
             passed_over=tuple(name for name in room.passed_over if name != self.name),
             claims=tuple(claim for claim in room.claims if claim.holder != self.name),
         )
@@ -112,7 +114,7 @@ class EntryPosted(Change, frozen=True, tag="posted"):
             members=members,
             questions=questions.after(room, entry, self.settles),
         )
-        room = soft_cap.counted(room, entry)
+        room = asks.counted(soft_cap.counted(room, entry), entry, self.seen)
         if entry.kind != "message":
             return room
         return replace(
@@ -144,6 +146,26 @@ class CapExtended(Change, frozen=True, tag="extended"):
 
     def apply(self, room: Room) -> Room:
         return replace(room, hard_cap=self.hard_cap, votes=without(room.votes, "extend"))
+
+
+class CountRestarted(Change, frozen=True, tag="restarted"):
+    """A person has typed in the window of one of a conversation's agents."""
+
+    hard_cap: int | None
+
+    def apply(self, room: Room) -> Room:
+        return replace(room, hard_cap=self.hard_cap, unattended=0, surface_from=0)
+
+
+class AsksDropped(Change, frozen=True, tag="asks_dropped"):
+    """Their agent has finished with these questions, and gave them no answer of their own."""
+
+    seqs: tuple[int, ...]
+    agent: str
+
+    def apply(self, room: Room) -> Room:
+        kept = (ask for ask in room.asks if ask.agent != self.agent or ask.seq not in self.seqs)
+        return replace(room, asks=tuple(kept))
 
 
 class StateChanged(Change, frozen=True, tag="became"):
@@ -194,6 +216,8 @@ Event = (
     | VoteCast
     | BallotRejected
     | CapExtended
+    | CountRestarted
+    | AsksDropped
     | StateChanged
     | RoomShared
     | RoomDeleted

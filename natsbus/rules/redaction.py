@@ -25,7 +25,7 @@ def marker_of(entry: Entry) -> Entry:
     marker = replace(entry, redacted=True, key="", files=())
     if entry.kind == "packet":
         return replace(marker, body=written(_bare_packet(stored_packet(entry))))
-    label = "" if entry.kind == "message" else entry.type
+    label = "" if entry.kind == "message" and entry.type != "question" else entry.type
     return replace(marker, body=MARKER, type=label, metadata=None)
 
 

@@ -49,6 +49,16 @@ class Hold(Struct, frozen=True, kw_only=True, omit_defaults=True):
     task_id: str = ""  # that it is to be given
 
 
+class OpenAsk(Struct, frozen=True, omit_defaults=True):
+    """A question that one agent has yet to answer."""
+
+    seq: int
+    asker: str
+    agent: str  # empty while the room awaits it
+    at: datetime
+    passed_over: bool = False  # the agent has read it, and has written something else since
+
+
 class Room(Struct, frozen=True, kw_only=True):
     id: str
     subject: str
@@ -78,6 +88,7 @@ class Room(Struct, frozen=True, kw_only=True):
     votes: dict[Motion, tuple[str, ...]] = field(default_factory=dict)
     passed_over: tuple[str, ...] = ()  # stale at the close, so they may reopen it
     questions: dict[str, Question] = field(default_factory=dict)
+    asks: tuple[OpenAsk, ...] = ()  # the oldest first
     shared_with: tuple[str, ...] = ()
     holds: tuple[Hold, ...] = ()
     work: TaskQueue = TaskQueue()

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from natsbus.coordinator.directory import Program
 from natsbus.coordinator.rooms.cursors import MemberCursor
 from natsbus.coordinator.rooms.room import LiveRoom
-from natsbus.coordinator.rooms.seats import Seat, WaitKind
+from natsbus.coordinator.rooms.seats import ParkedAsk, Seat, WaitKind
 from natsbus.jobs import share_a_token
 from natsbus.protocol.entries import COLLEAGUE, PERSON, Entry
 from natsbus.protocol.errors import BusError
@@ -259,7 +259,7 @@ class RoomAccess:
 
     # Waiting
 
-    def park(self, kind: WaitKind) -> None:
+    def park(self, kind: WaitKind | ParkedAsk) -> None:
         """Wait at the caller's seat until the call ends. An older wait of that kind is superseded."""
         seat, waiter = self._take_seat(), self.call.waiter
         older = seat.waits.get(kind)
@@ -270,6 +270,9 @@ class RoomAccess:
         seat.waits[kind] = waiter
         self.call.cleanup.callback(self._unpark, seat, kind)
 
+    def park_ask(self, question: int) -> None:
+        self.park(ParkedAsk(question))
+
     def attend(self) -> None:
         """Count the caller as its seat's runner, which runs until the call ends."""
         seat = self._take_seat()
@@ -279,7 +282,7 @@ class RoomAccess:
         if agent := self._live.listed_agent(self.name):
             agent.last_command = -inf  # those commands were the runner's, which says by itself when it ends
 
-    def _unpark(self, seat: Seat, kind: WaitKind) -> None:
+    def _unpark(self, seat: Seat, kind: WaitKind | ParkedAsk) -> None:
         if seat.waits.get(kind) is self.call.waiter:
             del seat.waits[kind]
             self.touch()

@@ -52,6 +52,7 @@ def _awaiting(access: RoomAccess) -> ops.Awaiting:
         unread=access.cursor.unread,
         seen=access.cursor.seq,
         head=room.head,
+        for_others=access.cursor.passed_others,
         state=room.state,
         roles=room.members[access.name].roles,
         task=offered.id if offered else "",

@@ -11,7 +11,7 @@ from natsbus.protocol.ops import talk as ops
 
 @handler
 async def ack(access: RoomAccess, op: ops.Ack) -> ops.CursorPosition:
-    await access.cursor.acknowledge(op.seen)
+    await access.cursor.acknowledge(op.seen, op.ahead)
     return await _saved_cursor(access)
 
 

@@ -13,11 +13,11 @@ from natsbus.rules import attachments
 FIELD_BYTES = len(',"text":')
 
 
-async def with_texts(access: RoomAccess, entries: list[Entry]) -> list[Entry]:
+async def with_texts(access: RoomAccess, entries: list[Entry], reserved: int = 0) -> list[Entry]:
     """Fill in the `text` of each text file that fits in what these entries leave of the page."""
     if not any(entry.files for entry in entries):
         return entries
-    bytes_left = access.budget - len(json.encode(entries))
+    bytes_left = access.budget - reserved - len(json.encode(entries))
     filled = []
     for entry in entries:
         files = list(entry.files)

@@ -67,13 +67,15 @@ async def read(
     limit: int = 0,
     *,
     own_only: bool = False,
+    reserved: int = 0,
 ) -> Page:
     """As many entries as fit, of those that `select` gives back. One that is too long may be sliced.
 
     With `own_only`, the page ends before the first entry that is not from the caller's own person.
+    `reserved` bytes of it are left for something else.
     """
     head = access.room.head
-    bytes_left = access.budget
+    bytes_left = access.budget - reserved
     entries: list[Entry] = []
     async for stored in access.read(after, head):
         if not (entry := select(stored)):
@@ -83,7 +85,7 @@ async def read(
         if is_full or (own_only and not _is_own(access.call, entry)):
             return Page(entries, before_last(1, entry.seq, access.room.gaps), more=True)
         if size > bytes_left and access.call.sliced:
-            entry = sliced(entry, bytes_left)
+            entry = _sliced(entry, bytes_left)
         entries.append(entry)
         bytes_left -= size
     return Page(entries, head, more=False)
@@ -97,7 +99,7 @@ async def deliver(access: RoomAccess, after: int, limit: int = 0, *, own_only: b
     def select(entry: Entry) -> Entry | None:
         if not entry.is_for(name):
             return None
-        return replace(entry, repeat=True) if entry.seq <= shown else entry
+        return replace(entry, repeat=True) if entry.seq <= shown or cursor.has_received(entry.seq) else entry
 
     page = await read(access, cursor.skip_others(after), select, limit, own_only=own_only)
     cursor.note_delivery(page.seen)
@@ -112,7 +114,7 @@ def _is_own(call: Call, entry: Entry) -> bool:
     return sender.person == call.person and not (sender.token or sender.guest or sender.revoked)
 
 
-def sliced(entry: Entry, size: int) -> Entry:
+def _sliced(entry: Entry, size: int) -> Entry:
     bare = replace(entry, body="", truncated=True)
     if len(json.encode(bare)) > size // 2:
         bare = replace(bare, metadata=None)

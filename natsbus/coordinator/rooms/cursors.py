@@ -1,13 +1,16 @@
 """The one owner of a member's cursor. It applies `rules.cursors`, and keeps the unread count in step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
+from natsbus.protocol.entries import Entry
 from natsbus.protocol.seqs import before_last, count_between
 from natsbus.rules.cursors import Cursor, LogEnd
 
 if TYPE_CHECKING:
     from natsbus.coordinator.rooms.room import LiveRoom
+
+KEPT_AHEAD = 1000
 
 
 class MemberCursor:
@@ -18,6 +21,8 @@ class MemberCursor:
         self._name = name
         self._state = state
         self._unread = unread
+        self._received_ahead: set[int] = set()  # answers that were confirmed while an earlier entry was not
+        self._for_others = 0  # the latest entry that one member addressed to another
 
     @property
     def state(self) -> Cursor:
@@ -45,6 +50,14 @@ class MemberCursor:
         return room.ended and (not member or max(member.last_message, member.last_packet) <= self.seq)
 
     @property
+    def passed_others(self) -> bool:
+        """Whether entries that were addressed to others have come since it was last given any."""
+        return self._for_others > self._state.shown
+
+    def has_received(self, seq: int) -> bool:
+        return seq <= self.seq or seq in self._received_ahead
+
+    @property
     def end(self) -> LogEnd:
         return LogEnd.of(self._live.room, self._name)
 
@@ -56,6 +69,21 @@ class MemberCursor:
     def note_delivery(self, through: int) -> None:
         self._state = self._state.delivered(through)
 
+    async def note_given(self, seqs: Collection[int]) -> int:
+        """Some entries were returned out of turn. Gives a `seen` that passes no other unread entry."""
+        seen = await self._reach(seqs)
+        self.note_delivery(seen)
+        return seen
+
+    async def _reach(self, seqs: Collection[int]) -> int:
+        """How far the member has everything, if it has these entries."""
+        seen = self.skip_others(self.seq)
+        async for entry in self._live.entries(seen):
+            if entry.is_for(self._name) and not (entry.seq in seqs or self.has_received(entry.seq)):
+                break
+            seen = entry.seq
+        return seen
+
     def note_report(self, received: int) -> None:
         """Take in a request's `handed`."""
         if not self._live.is_undone(received):
@@ -66,11 +94,13 @@ class MemberCursor:
         self._state = self._state.reread(self._entry_at(after), through, self.end)
         return self._state.handed
 
-    def note_entry(self, previous: int, seq: int, *, for_member: bool) -> None:
+    def note_entry(self, previous: int, entry: Entry, *, for_member: bool) -> None:
         if for_member:
             self._unread += 1
-        else:
-            self._state = self._state.passed(previous, seq)
+            return
+        self._state = self._state.passed(previous, entry.seq)
+        if entry.kind == "message" and entry.to and entry.sender != self._name:
+            self._for_others = entry.seq
 
     # Moving
 
@@ -81,10 +111,16 @@ class MemberCursor:
             return end.skip_others(self.seq)
         return (await self._move(lambda state: state.proved(seen, end))).handed
 
-    async def acknowledge(self, seen: int) -> None:
+    async def acknowledge(self, seen: int, ahead: Collection[int] = ()) -> None:
+        """`ahead` are later entries that were received too. A restart forgets them, so they come again."""
         end = self.end
         if not self._live.is_undone(seen):
             await self._move(lambda state: state.acknowledged(seen, end))
+        if len(self._received_ahead) < KEPT_AHEAD:
+            self._received_ahead.update(filter(self._live.room.has_entry, ahead))
+        if self._received_ahead:
+            await self.advance(await self._reach(()))
+            self._received_ahead = {seq for seq in self._received_ahead if seq > self.seq}
 
     async def advance(self, seq: int) -> None:
         """Move with no proof."""
@@ -92,6 +128,7 @@ class MemberCursor:
         await self._move(lambda state: state.advanced(seq, end))
 
     async def rewind(self, seq: int) -> None:
+        self._received_ahead.clear()
         await self._move(lambda state: state.rewound(self._entry_at(seq)))
         if self._name in self._live.seats:
             self._live.wake(self._name)

@@ -237,7 +237,7 @@ class LiveRoom:
                 previous = before_last(0, entry.seq - 1, self.room.gaps)
                 for name, seat in self.seats.items():
                     for_member = entry.is_for(name)
-                    seat.cursor.note_entry(previous, entry.seq, for_member=for_member)
+                    seat.cursor.note_entry(previous, entry, for_member=for_member)
                     if for_member:
                         self.wake(name)
             case MemberJoined(member):

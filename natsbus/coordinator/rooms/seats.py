@@ -16,6 +16,13 @@ from natsbus.protocol.entries import Presence
 WaitKind = Literal["entries", "task"]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class ParkedAsk:
+    """An ask that waits for its answer. Each is a kind of wait by itself, so none supersedes another."""
+
+    question: int
+
+
 @dataclass(slots=True, eq=False)
 class Seat:
     name: str
@@ -25,7 +32,7 @@ class Seat:
     presence: Callable[[], Presence]  # as it is judged now
     active: float = field(default_factory=monotonic)  # monotonic, so that a sleeping hub ages nobody
     last_command: float = -inf  # monotonic; unlike `active`, it is not set when another seats the member
-    waits: dict[WaitKind, Waiter] = field(default_factory=dict)  # those that it has open
+    waits: dict[WaitKind | ParkedAsk, Waiter] = field(default_factory=dict)  # those that it has open
     runner: Program | None = None  # which answers for this member, or did so last
     unlisted: bool = False  # its listing was dropped while it was offline, and it has not been back
 

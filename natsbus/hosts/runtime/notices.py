@@ -71,7 +71,8 @@ def _due(agent: AgentRecord, row: InboxRow) -> str:
     count = "1 entry awaits" if awaiting.unread == 1 else f"{awaiting.unread} entries await"
     if agent.dialect:
         return f"{count} you as {json.dumps(row.name)}: call {_DIALECT_READS[agent.dialect]} for it."
-    return f"{count} you: call {_call('wait', row, seen=awaiting.seen)}."
+    left_out = " Entries that were addressed to others are left out." if awaiting.for_others else ""
+    return f"{count} you: call {_call('wait', row, seen=awaiting.seen)}.{left_out}"
 
 
 def _take_task(row: InboxRow) -> str:

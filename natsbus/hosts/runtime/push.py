@@ -68,7 +68,7 @@ class Pusher:
     def __init__(self, bus: Bus, identity: Identity, on_change: Callable[[], None]) -> None:
         self.carrier: Carrier | None = None
         self.unproved: Push | None = None
-        self._bus = bus.with_traits(sliced=True)  # it reads as the model's own call would
+        self._bus = bus.with_traits(sliced=True, wakeable=True)  # it reads as the model's own call would
         self._bus.view, self._bus.page = "mcp", bus.settings.page_bytes
         self._identity = identity
         self._on_change = on_change

@@ -169,6 +169,7 @@ class Ack(Op[CursorPosition], frozen=True):
 
     room: RoomRef
     seen: Seq
+    ahead: Annotated[tuple[Seq, ...], Meta(max_length=1000, description="Later seqs that came too.")] = ()
 
 
 class Rewind(Op[CursorPosition], frozen=True):
@@ -212,6 +213,7 @@ class Awaiting(Struct, kw_only=True, omit_defaults=True):
     unread: int
     seen: int
     head: int
+    for_others: bool = False  # it has not been given some entries, since they were addressed to others
     state: State | str
     roles: tuple[str, ...] = ()
     task: str = ""  # one that this member could take
