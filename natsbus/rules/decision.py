@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -36,6 +36,10 @@ class Actor:
         return self.name == PERSON
 
 
+# Whether one machine's words may reach an agent: with no consent, by an allowance, or not.
+Verdict = Literal["needless", "given", "lacking"]
+
+
 class Standing(NamedTuple):
     """How a member is judged at one moment, by `coordinator/rooms/presence.py`."""
 
@@ -55,6 +59,7 @@ class Attendance:
     task_lease: float = 3600
     unread: Callable[[str], int] = lambda _: 0
     people: People = field(default_factory=lambda: People(""))
+    consent: Callable[[str, Actor], Verdict] = lambda machine, agent: "needless"
 
     @property
     def grace(self) -> float:
@@ -120,6 +125,7 @@ class Decision:
     upload: Upload | None = None  # whose files go with the command's message or task
     attached: bool = False  # they have
     newly_joined: bool = False  # the actor became a member in this command
+    screen: Callable[["Decision", Entry], Entry] = lambda decision, entry: entry  # see `consent.screen`
 
     @property
     def people(self) -> People:
@@ -155,6 +161,7 @@ class Decision:
         )
         if self.room.asks and not entry.reply_to and (ask := asks.settled_by(self.room, entry, seen)):
             entry = msgspec.structs.replace(entry, question=ask.seq)
+        entry = self.screen(self, entry)
         concerns_questions = self.room.questions or questions.asks(entry)
         self.emit(EntryPosted(entry, seen, settles if concerns_questions else None))
         if upload:
