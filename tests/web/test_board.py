@@ -31,7 +31,7 @@ async def test_a_dropped_task_is_dropped_and_one_that_has_moved_on_is_left_alone
     await expect(page.locator(".toast.bad")).to_contain_text("t2")
     await press(page.locator(".task", has_text="Review it."), "Drop")
     await confirm(page, "Drop")
-    await expect(page.locator(".chain .badge")).to_have_text(["Done", "Dropped"])
+    await expect(page.locator(".chain .badge")).to_have_text(["Handed on", "Dropped"])
     await go(page, f"#/room/{team}")
     await expect(page.locator(".entry.event")).to_contain_text("t2")
 

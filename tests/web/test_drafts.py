@@ -1,5 +1,7 @@
 """What the person types is kept whatever happens, and goes where the screen says, once."""
 
+import time
+
 import pytest
 
 from tests.support.agents import listed
@@ -32,7 +34,7 @@ async def test_a_draft_is_whole_after_another_view_a_reload_and_a_restart(hub, v
     port = free_port()
     process, printed = await start_console(hub, "--port", port)
     page = await visit(hub, f"#/room/{room}", url=printed["url"])
-    box = page.get_by_placeholder("Write to the room")
+    box = page.get_by_placeholder("Answer backend")
     await press(page.locator(".strip-row", has_text="backend"), "Answer")
     await page.get_by_label("Recipient").select_option("backend")
     await box.fill("Port 8080")
@@ -55,25 +57,29 @@ async def test_a_draft_is_whole_after_another_view_a_reload_and_a_restart(hub, v
     await is_whole()
     await press(page, "Post")
     await expect(page.locator(".strip-row")).to_contain_text(["frontend asks you"])
-    await expect(box).to_have_value("")
+    await expect(page.get_by_placeholder("Write to the room")).to_be_focused()
     assert await posted(backend, room) == [("Port 8080", "backend", 1)]
 
 
-async def test_an_answer_goes_to_its_asker_whoever_was_chosen_before(hub, visit):
-    room, backend, frontend = await gather_in(hub, "backend", "frontend")
-    await frontend.signal(room, "waiting_user", text="Which colour?")
+async def test_a_double_click_posts_one_draft_though_the_next_slides_under_the_pointer(hub, visit):
+    room, a, b = await gather_in(hub, "a", "b")
     page = await visit(hub)
-    await page.get_by_placeholder("Answer frontend").fill("Blue")
-    await page.get_by_role("link", name="plan").last.click()
-    await page.get_by_label("Recipient").select_option("backend")
+    for agent in (b, a):
+        await agent.signal(room, "waiting_user", text="Well?")
+        await page.get_by_placeholder(f"Answer {agent.name}").fill(f"For {agent.name}")
+    await expect(page.locator(".need h2")).to_have_text(["b asks you", "a asks you"])
+    await page.clock.install()
+    await page.clock.pause_at(time.time() + 60)  # so that the second click is soon, however slow this is
+    spot = await page.get_by_role("button", name="Answer").first.bounding_box()
+    await page.mouse.click(spot["x"] + 9, spot["y"] + 9)
+    await expect(page.locator(".need")).to_have_count(1)
+    assert await page.get_by_role("button", name="Answer").bounding_box() == spot
+    await page.mouse.click(spot["x"] + 9, spot["y"] + 9)
+    await page.clock.resume()
+    await page.get_by_placeholder("Answer a").fill("Second thoughts")
     await press(page, "Answer")
-    await expect(page.get_by_label("Recipient").locator("option")).to_have_text(
-        ["To everyone", "To frontend"]
-    )
-    await page.keyboard.type(", please")
-    await page.keyboard.press("Control+Enter")
-    await expect(page.locator(".strip-row")).to_have_count(0)
-    assert await posted(backend, room) == [("Blue, please", "frontend", 1)]
+    await expect(page.locator(".need")).to_have_count(0)
+    assert await posted(a, room) == [("For b", "", 1), ("Second thoughts", "", 2)]
 
 
 async def test_a_card_keeps_its_text_and_focus_whatever_the_agents_do(hub, visit):

@@ -47,6 +47,7 @@ async def test_files_are_part_of_a_draft_and_arrive_whole(hub, visit, tmp_path):
     page = await visit(hub, f"#/room/{room}")
     await page.locator("input[type=file]").set_input_files(written(tmp_path, files))
     await press(page, "Remove wrong.txt")
+    await expect(page.locator(".file[aria-busy=true]")).to_have_count(0)
     await page.reload()
     await expect(page.locator(".composer .file")).to_contain_text(["shot.gif", "dump.bin"])
     await press(page, "Post")

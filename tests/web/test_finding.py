@@ -113,3 +113,24 @@ async def test_a_token_that_has_expired_is_not_called_an_invite(hub, visit):
         return "Its token expired" in await page.locator("main").inner_text()
 
     await until(shown)
+
+
+async def test_own_acts_are_no_news_a_late_answer_is_and_a_files_name_leads_to_it(hub, visit, tmp_path):
+    room, a = await gather_in(hub, "a", hard_cap=1)
+    ended, _ = await gather_in(hub, "a", subject="ended")
+    page = await visit(hub)
+    await page.wait_for_selector("text=Nothing needs you")
+    (tmp_path / "ledger.csv").write_text("1,2")
+    await a.send(room, "line\n" * 200, files=[tmp_path / "ledger.csv"])
+    await press(page, "Extend by 20")
+    await a.send(ended, "Late")
+    await a.vote(ended, "close", force=True)
+    await go(page, "#/rooms?tab=New")
+    await expect(page.locator(".room-row .badge.info")).to_have_text(["2 new", "1 new"])
+    await press(page, "Mark all as read")
+    await expect(page.locator(".news, .room-row")).to_have_count(0)
+    await page.get_by_label("Filter rooms").fill(room.split("-")[1])
+    await expect(page.get_by_text("No room matches")).to_be_visible()
+    await go(page, "#/search?query=ledger")
+    await page.locator(".hit").click()
+    await expect(page.locator(".file mark")).to_be_in_viewport()

@@ -171,3 +171,42 @@ async def test_a_redacted_entry_goes_from_every_tab_and_from_the_draft_that_quot
         await expect(tab.locator("body")).not_to_contain_text("hunter2")
     await expect(page.get_by_placeholder("Answer a")).to_have_value("Never ask that")
     await until(lambda: page.evaluate("!JSON.stringify(localStorage).includes('hunter2')"))
+
+
+async def test_erased_text_leaves_search_a_source_and_an_archived_room_and_folds_nothing(hubs, visit):
+    hub = await hubs(archive_after=1)
+    room, a = await gather_in(hub, "a")
+    for body in ("It is hunter2.", "a long story\n" * 60, "The other is swordfish."):
+        await a.send(room, body)
+    await a.vote(room, "close", force=True)
+
+    async def is_archived():
+        return (await a.status(room)).state == "archived"
+
+    await until(is_archived)
+    search = await visit(hub, "#/search?query=hunter2")
+    source = await visit(hub, f"#/room/{room}")
+    await expect(search.locator(".hit")).to_have_count(1)
+    await press(source, "Show all 60 lines")
+    await press(source, "Source of entry 1")
+    await a.redact(room, 1)
+    await expect(search.get_by_text("Nothing found")).to_be_visible()
+    await expect(source.locator("body")).not_to_contain_text("hunter2")
+    await expect(source.get_by_role("button", name="Show less")).to_be_visible()
+    await search.get_by_label("Search for").fill("swordfish")
+    await expect(search.locator(".hit")).to_have_count(1)
+    await a.delete(room)
+    await expect(search.locator(".hit")).to_have_count(0)
+    await expect(source.get_by_text("There is no such room")).to_be_visible()
+
+
+async def test_new_cards_leave_the_box_that_is_typed_in_where_it_is(hub, visit):
+    room, a = await gather_in(hub, "a")
+    await a.signal(room, "waiting_user", "low", "First?")
+    page = await visit(hub)
+    box = page.locator(".need", has_text="First?").locator("textarea")
+    await box.click()
+    for n in range(8):
+        await a.signal(room, "waiting_user", "high", f"Urgent {n}?")
+    await expect(page.locator(".need")).to_have_count(9)
+    await expect(box).to_be_in_viewport()

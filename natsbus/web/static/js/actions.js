@@ -29,8 +29,8 @@ async function agreed(warning, label) {
  */
 export function action(label, verb, args, { ask, check, draft, done, ...look }) {
   const request = JSON.stringify([verb, args]);
-  async function press({ detail: clicks }) {
-    if (underWay.has(request) || clicks > 1) return;
+  async function press() {
+    if (underWay.has(request)) return;
     underWay.add(request);
     redraw();
     try {

@@ -7,6 +7,7 @@ import { button } from "./parts.js";
 const GATHER_MS = 1000; // needs that come within this time share one notification
 const LINES = 5;
 let known = null; // what was there at the start is on the screen already
+const raised = new Map(); // each open notification, and the needs that it tells of
 let gathered = null; // the keys of the needs for the next notification
 
 // A phone's browser lets only a service worker notify.
@@ -17,11 +18,23 @@ export function announce(title) {
   const marks = [waiting.length && `(${waiting.length})`, feed.outage && "Cut off ·"].filter(Boolean);
   document.title = [...marks, title, "· natsbus"].join(" ");
   if (!feed.ready) return;
+  withdraw(waiting);
   const fresh = waiting.filter((need) => known && !known.has(need.key));
   known = new Set(waiting.map((need) => need.key));
   if (!fresh.length || permission() !== "granted") return;
   if (!gathered) setTimeout(notify, GATHER_MS);
   gathered = [...(gathered ?? []), ...fresh.map((need) => need.key)];
+}
+
+/** Close the notifications whose needs have been settled or erased. */
+function withdraw(waiting) {
+  const stands = (told) =>
+    waiting.some(({ key, seq, body }) => key === told.key && (seq !== told.seq || body === told.body));
+  for (const [notification, told] of raised) {
+    if (told.some(stands)) continue;
+    notification.close();
+    raised.delete(notification);
+  }
 }
 
 function notify() {
@@ -34,7 +47,9 @@ function notify() {
     ? [first.summary.subject, first.body.slice(0, 200)]
     : due.slice(0, LINES).map(({ title, summary }) => `${title} · ${summary.subject}`);
   const options = { body: lines.join("\n"), tag: first.key, icon: "/static/icon.svg" };
-  new Notification(alone ? first.title : `${due.length} things need you`, options).onclick = () => {
+  const notification = new Notification(alone ? first.title : `${due.length} things need you`, options);
+  raised.set(notification, due);
+  notification.onclick = () => {
     window.focus();
     location.hash = alone ? roomLink(first.summary.room) : "#/";
   };

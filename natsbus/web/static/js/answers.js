@@ -3,8 +3,8 @@
 import { accept, carryOn, drop, extend, forceClose, prune, turnDown, wake } from "./actions.js";
 import { choice, composer, discardButton } from "./composer.js";
 import { h } from "./dom.js";
-import { draftIdFor, isBegun, unsentDrafts } from "./drafts.js";
-import { REDACTED } from "./erasing.js";
+import { isBegun, unsentDrafts } from "./drafts.js";
+import { withoutErased } from "./erasing.js";
 import { feed, hasEnded } from "./feed.js";
 import { icon } from "./icons.js";
 import { reassign } from "./reassign.js";
@@ -51,15 +51,12 @@ export function presses(need) {
 export function settledWithDrafts(waiting, earlier) {
   const focused = document.activeElement.closest("textarea")?.closest("article")?.dataset.key;
   const drafted = unsentDrafts().flatMap(({ need }) => need ?? []);
-  const kept = [
-    ...earlier.filter((need) => need.key === focused || isBegun(need.key)),
-    ...drafted.filter((need) => need.body === REDACTED || !earlier.some(({ key }) => key === need.key)),
-  ];
+  const kept = [...drafted, ...earlier.filter((need) => need.key === focused || isBegun(need.key))];
   const byKey = new Map(
     kept.map((need) => [need.key, { ...need, settled: true, held: need.key === focused }]),
   );
   for (const { key } of waiting) byKey.delete(key);
-  return [...byKey.values()];
+  return [...byKey.values()].map((need) => withoutErased(need.summary.room, need));
 }
 
 function whyBlocked({ kind, settled, task_id, summary: { room } }) {
@@ -69,10 +66,15 @@ function whyBlocked({ kind, settled, task_id, summary: { room } }) {
   return kind === "handed" ? `${task_id} was answered or accepted elsewhere, so this cannot be sent.` : "";
 }
 
-export function answers(need) {
-  const { kind, seq, sender, task_id, settled, held } = need;
+/** What a draft keeps of the need that it answers. */
+export function needToKeep({ summary: { room, subject, kind }, ...need }) {
+  return { ...need, html: undefined, held: false, summary: { room, subject, kind } };
+}
+
+/** `look` changes the options of the box. */
+export function answers(need, look = {}) {
+  const { key: id, kind, seq, sender, task_id, part, settled, held } = need;
   const { room, subject } = need.summary;
-  const id = draftIdFor(need);
   const say = ({ text, to }) => ["say", { room, body: text, to, reply_to: seq }];
   const reply = ({ text }) => ["task", { room, body: text, reply_to: task_id }];
   const words = {
@@ -90,15 +92,17 @@ export function answers(need) {
     id,
     room,
     subject,
-    need: { ...need, html: undefined, held: false, summary: { room, subject, kind: need.summary.kind } },
+    need: needToKeep(need),
     tools: [
+      part && !settled && h("span.aside", `A reply lets ${part} go on. Accept ends the part.`),
       kind === "question" && choice(id, "to", "Recipient", recipients),
       settled ? isBegun(id) && discardButton(id) : presses(need),
     ],
     blocked: whyBlocked(need),
     held,
     attaches: true,
-    done: "Sent.",
+    done: () => "Sent.",
     sent: () => document.activeElement.closest("article .composer") && document.activeElement.blur(),
+    ...look,
   });
 }

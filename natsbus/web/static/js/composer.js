@@ -2,28 +2,27 @@
 
 import { confirmed, copy, toast } from "./dialogs.js";
 import { h, redraw } from "./dom.js";
-import { bytesOf, discardDraft, draftOf, editDraft, isBegun, retryKey, wordsOf } from "./drafts.js";
+import { discardDraft, draftOf, editDraft, isBegun, isSending, sendDraft, wordsOf } from "./drafts.js";
 import { feed } from "./feed.js";
 import { addFiles, attachButton, draftFiles } from "./files.js";
-import { markOwnRead } from "./news.js";
 import { button, select } from "./parts.js";
 import { act, explained, problem } from "./problems.js";
 
 const MODIFIER = /Mac|iP/.test(navigator.platform) ? "⌘" : "Ctrl";
 
-const sending = new Set(); // the ids of drafts
-const problems = new Map();
+const problems = new Map(); // by draft
 
 /** Ask before typed text goes. Says whether it may. */
 export const mayDiscard = async (id) =>
   !isBegun(id) || confirmed("Discard what you typed?", wordsOf(draftOf(id)).slice(0, 300), "Discard");
 
 export function discardButton(id) {
-  return button("Discard", async () => {
+  async function discard() {
     if (await mayDiscard(id)) discardDraft(id);
     problems.delete(id);
     redraw();
-  });
+  }
+  return button("Discard", discard, { disabled: isSending(id) });
 }
 
 export const draftButtons = (id) => [
@@ -39,7 +38,7 @@ export function choice(id, name, label, options) {
     problems.delete(id);
     redraw();
   }
-  return select({ "aria-label": label, disabled: sending.has(id), current, onchange }, options);
+  return select({ "aria-label": label, disabled: isSending(id), current, onchange }, options);
 }
 
 async function post(verb, args, files) {
@@ -53,45 +52,40 @@ async function post(verb, args, files) {
 }
 
 async function send({ id, room, request, done, sent }) {
-  const draft = draftOf(id);
-  const [verb, args] = request({ ...draft, text: wordsOf(draft) });
-  const key = retryKey(
-    id,
-    JSON.stringify([draft.text, draft.files, args.to, draft.reply?.seq, args.role, args.priority]),
-  );
-  sending.add(id);
+  const outcome = sendDraft(id, (draft, key, files) => {
+    const [verb, args] = request(draft);
+    return post(verb, { ...args, key }, files);
+  });
   problems.delete(id);
   redraw();
   try {
-    const result = await post(verb, { ...args, key }, await Promise.all(draft.files.map(bytesOf)));
-    const seq = result.seq ?? result.task?.seq;
-    if (draftOf(id).text === draft.text) discardDraft(id); // unless another tab has written on
-    if (seq) markOwnRead(room, seq).then(redraw);
-    if (done) toast(done);
+    const result = await outcome;
+    if (isBegun(id)) toast("Sent. What you added meanwhile is still a draft.");
+    else if (done) toast(done(result));
     sent?.(result);
   } catch (error) {
-    problems.set(id, problem(error, room));
+    problems.set(id, problem(error, room ?? error.room));
   }
-  sending.delete(id);
   redraw();
 }
 
-function outcome(id, blocked) {
+function trouble({ id, blocked, remedy }) {
   const failure = problems.get(id);
   if (blocked) return h("p.aside", blocked);
-  if (failure?.lasts()) return h("p.problem", { role: "alert" }, explained(failure.error));
-  return failure && h("p.aside", "Not sent yet.");
+  if (!failure?.lasts()) return failure && h("p.aside", "Not sent yet.");
+  return h("p.problem", { role: "alert" }, explained(failure.error), " ", remedy?.(failure.error));
 }
 
 /**
- * `request(draft)` gives the verb and its arguments, and `tools` go beside the button. `need` is kept with the
- * draft, so that its card can outlive it, and so is `link` if the box is not in the room's first tab.
- * `blocked` says why nothing can be sent any more. With `attaches` it takes files.
+ * `request(draft)` gives the verb and its arguments, `done(result)` a line about the outcome, and `tools` go beside
+ * the button. `need` is kept with the draft, so that its card can outlive it, and so is `link` if the box is not in
+ * the room's first tab. `blocked` says why nothing can be sent any more. With `attaches` it takes files.
+ * `remedy(error)` gives the button that a refusal names, where the view has none.
  */
 export function composer(options) {
   const { id, room, subject, link, need, placeholder, label, tools, blocked, held, attaches } = options;
   if (!feed.owner || (blocked && !isBegun(id) && !held)) return null;
-  const busy = sending.has(id);
+  const busy = isSending(id);
 
   function oninput({ target }) {
     const wasBegun = isBegun(id);
@@ -100,25 +94,25 @@ export function composer(options) {
   }
 
   function add(files) {
-    if (sending.has(id)) return;
     editDraft(id, { room, subject, need, link });
     problems.delete(id);
     addFiles(id, files);
   }
 
-  function takeFiles(event, { files }) {
-    if (!attaches || !files.length) return;
+  function onpaste(event) {
+    const { clipboardData } = event;
+    if (!attaches || !clipboardData.files.length || clipboardData.getData("text")) return;
     event.preventDefault();
-    add([...files]);
+    add([...clipboardData.files]);
   }
 
-  function onkeydown({ key, ctrlKey, metaKey, target }) {
-    if (key === "Enter" && (ctrlKey || metaKey)) target.form.requestSubmit();
+  function onkeydown({ key, ctrlKey, metaKey, repeat, target }) {
+    if (key === "Enter" && (ctrlKey || metaKey) && !repeat) target.form.requestSubmit();
   }
 
   function onsubmit(event) {
     event.preventDefault();
-    if (!sending.has(id) && !blocked && isBegun(id)) send(options);
+    if (!isSending(id) && !blocked && isBegun(id)) send(options);
   }
 
   const box = h("textarea", {
@@ -129,13 +123,14 @@ export function composer(options) {
     readonly: busy,
     current: draftOf(id).text,
     oninput,
-    onpaste: (event) => !event.clipboardData.getData("text") && takeFiles(event, event.clipboardData),
-    ondrop: (event) => takeFiles(event, event.dataTransfer),
+    onpaste,
     onkeydown,
   });
   const submit = h("button.button.primary", { title: `${MODIFIER}+Enter`, "aria-busy": `${busy}` }, label);
   const bar = blocked
     ? [h("span.hint"), draftButtons(id)]
     : [attaches && attachButton(add), tools, h("span.hint", `${MODIFIER}+Enter`), submit];
-  return h("form.composer", { onsubmit }, box, draftFiles(id), outcome(id, blocked), h(".composer-bar", bar));
+  // The key gives each draft its own element, so neither the caret nor Undo carries words into another.
+  const attributes = { onsubmit, "data-key": `draft ${id}` };
+  return h("form.composer", attributes, box, draftFiles(id), trouble(options), h(".composer-bar", bar));
 }

@@ -1,6 +1,6 @@
 // Making elements, and bringing those on the page up to date. Strings always become text.
 
-const HANDLERS = ["onclick", "onsubmit", "oninput", "onchange", "onkeydown", "onpaste", "ondrop"];
+const HANDLERS = ["onclick", "onsubmit", "oninput", "onchange", "onkeydown", "onpaste"];
 const CONTROLS = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
 const policy = globalThis.trustedTypes?.createPolicy("markdown", { createHTML: (html) => html });
 
@@ -61,6 +61,14 @@ export const onShow = (selector) =>
  * Elements are matched by `data-key`, or else in order. One with `data-keep` looks after itself.
  */
 export function paint(parent, ...children) {
+  const box = parent.matches(".scroll") && parent.querySelector("textarea:focus");
+  const top = box && box.getBoundingClientRect().top;
+  replaceChildren(parent, children);
+  // What appears above the box that is being typed in must not push it off the screen.
+  if (box?.isConnected) parent.scrollTop += box.getBoundingClientRect().top - top;
+}
+
+function replaceChildren(parent, children) {
   const kind = (node) => `${node.nodeName} ${node.dataset?.key ?? node.classList?.[0]}`;
   const fresh = nodes(children);
   const standing = new Set(fresh.filter((node) => node.parentNode === parent));
@@ -91,7 +99,7 @@ function patch(old, fresh) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = fresh[name];
-  paint(old, ...fresh.childNodes);
+  replaceChildren(old, [...fresh.childNodes]);
   if ("current" in fresh && old.value !== fresh.current) old.value = fresh.current;
   return old;
 }

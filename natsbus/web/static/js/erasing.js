@@ -3,19 +3,20 @@
 import { call, Refusal } from "./api.js";
 import { complain, confirmed, dialog } from "./dialogs.js";
 import { h, redraw } from "./dom.js";
-import { allDrafts, draftOf, editDraft } from "./drafts.js";
-import { feed } from "./feed.js";
+import { allDrafts, editDraft } from "./drafts.js";
+import { feed, isGone, summaryOf } from "./feed.js";
 import { iconButton, prose } from "./parts.js";
 import { act } from "./problems.js";
 
-export const REDACTED = "[redacted]";
+const REDACTED = "[redacted]";
 
-const ownRedactions = new Map(); // by room, since the feed leaves archived rooms out
-const checked = new Map(); // by draft and quoted entry: the room's `redactions` when that was last read
+const ownRedactions = new Map(); // by room, since the feed may take seconds to begin watching an archived one
+const checked = new Map(); // by room and seq: the room's `erasures` when the entry was last read
+const erased = new Set(); // of the same keys
 
-/** A number that changes whenever an entry of the room is redacted. */
-export const redactions = (room) =>
-  (feed.rooms.get(room)?.summary.redactions ?? 0) + (ownRedactions.get(room) ?? 0);
+/** A value that changes whenever an entry of the room is redacted, and when the room goes. */
+export const erasures = (room) =>
+  isGone(room) ? "gone" : (summaryOf(room)?.redactions ?? 0) + (ownRedactions.get(room) ?? 0);
 
 async function redact(room, seq) {
   const warning = "Its text and its files are erased for good. A marker stays in its place.";
@@ -30,38 +31,42 @@ export const redactButton = (room, { seq }) =>
   feed.owner &&
   iconButton("bin", `Redact entry ${seq}`, () => redact(room, seq).catch((error) => complain(error, room)));
 
-async function isErased(room, seq) {
+async function check(room, seq, key) {
   try {
     const [entry] = (await call("recap", { room, after: seq - 1, limit: 1 })).entries;
-    return entry?.seq === seq && entry.redacted;
-  } catch (error) {
-    if (error.code === "room_not_found") return true;
-    throw error;
-  }
-}
-
-async function forgetIfErased(id, room, name, seq) {
-  const key = `${id} ${seq}`;
-  const state = feed.rooms.has(room) ? redactions(room) : "gone";
-  if (checked.get(key) === state) return;
-  checked.set(key, state);
-  try {
-    const erased = await isErased(room, seq);
-    const quoted = draftOf(id)[name];
-    if (!erased || quoted?.seq !== seq) return;
-    editDraft(id, { [name]: { ...quoted, body: REDACTED, files: [], truncated: false } });
-    redraw();
+    if (entry?.seq !== seq || !entry.redacted) return;
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    checked.delete(key);
+    if (error.code !== "room_not_found") return checked.delete(key);
   }
+  erased.add(key);
+  redraw();
 }
 
-/** A draft quotes the entry that it answers. The quote must go when that entry or its room is erased. */
-export function forgetErasedQuotes() {
+/** Whether an entry is known to be erased. If that may have changed, it asks, and has the page painted again. */
+export function isErased(room, seq) {
+  const [key, state] = [`${room} ${seq}`, erasures(room)];
+  if (state && checked.get(key) !== state && !erased.has(key) && !feed.outage) {
+    checked.set(key, state);
+    check(room, seq, key);
+  }
+  return erased.has(key);
+}
+
+/** A copy of an entry or a need, which the browser has kept, as it may be shown now. */
+export function withoutErased(room, kept) {
+  if (!kept.seq || kept.body === REDACTED || !isErased(room, kept.seq)) return kept;
+  return { ...kept, body: REDACTED, html: undefined, files: [], truncated: false };
+}
+
+/** A draft quotes the entry that it answers, and a dialog may show an entry's source. */
+export function forgetErased() {
   for (const draft of allDrafts()) {
     for (const name of ["reply", "need"]) {
-      if (draft[name]?.seq) forgetIfErased(draft.id, draft.room, name, draft[name].seq);
+      const quote = draft[name] && withoutErased(draft.room, draft[name]);
+      if (quote !== draft[name]) editDraft(draft.id, { [name]: quote });
     }
   }
+  const source = document.querySelector(".source");
+  if (source && isErased(source.dataset.room, Number(source.dataset.seq))) source.closest("dialog").close();
 }

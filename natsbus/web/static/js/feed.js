@@ -13,10 +13,17 @@ export const feed = {
   owner: false,
   sites: [],
   rooms: new Map(), // by id: { mark, summary, needs }
+  archived: new Map(), // the same, of those archived rooms that a view has shown
   ready: false,
   outage: null, // the refusal that cut us off
   answers: 0, // how often the site has answered
 };
+
+const gone = new Set(); // rooms that were deleted, or are no longer shared with this machine
+
+export const isGone = (room) => gone.has(room);
+
+export const summaryOf = (room) => (feed.rooms.get(room) ?? feed.archived.get(room))?.summary;
 
 export const hasEnded = ({ state }) => state === "closed" || state === "archived";
 
@@ -25,7 +32,8 @@ export const recentRooms = () =>
 
 const rank = (need) => ORDER.indexOf(need.kind) * SEVERITY.length + SEVERITY.indexOf(need.severity);
 
-export const byUrgency = (a, b) => rank(a) - rank(b) || compare(a.key, b.key);
+export const byUrgency = (a, b) =>
+  rank(a) - rank(b) || Date.parse(a.at) - Date.parse(b.at) || compare(a.key, b.key);
 
 /** The most pressing first, each with its room's summary. */
 export function needs(rooms = [...feed.rooms.values()]) {
@@ -36,8 +44,17 @@ export function needs(rooms = [...feed.rooms.values()]) {
     .sort(byUrgency);
 }
 
-/** `tell` gets the ids of the rooms that changed, every few seconds even if none did. */
-export async function follow(tell) {
+function place(room, row) {
+  for (const rooms of [feed.rooms, feed.archived, gone]) rooms.delete(room);
+  if (!row) gone.add(room);
+  else (row.summary.state === "archived" ? feed.archived : feed.rooms).set(room, row);
+}
+
+/**
+ * `tell` gets the ids of the rooms that changed, every few seconds even if none did. `quoted()` gives the rooms
+ * whose text is on the page, which are watched even if they are archived.
+ */
+export async function follow(tell, quoted) {
   let changed = new Set();
   while (feed.outage?.cause !== "token") {
     try {
@@ -45,9 +62,9 @@ export async function follow(tell) {
         Object.assign(feed, await call("sites"));
         tell(changed); // a room need not wait for the whole site
       }
-      const news = feed.ready && !feed.outage ? await inTurn(() => ask(LOOK)) : await ask(0);
-      for (const row of news.changed) feed.rooms.set(row.summary.room, row);
-      for (const room of news.gone) feed.rooms.delete(room);
+      const news = feed.ready && !feed.outage ? await inTurn(() => ask(LOOK, quoted())) : await ask(0, []);
+      for (const row of news.changed) place(row.summary.room, row);
+      for (const room of news.gone) place(room, null);
       changed = new Set([...changed, ...news.gone, ...news.changed.map((row) => row.summary.room)]);
       if (news.more && !feed.ready) continue;
       Object.assign(feed, { ready: true, outage: null, answers: feed.answers + 1 });
@@ -60,9 +77,11 @@ export async function follow(tell) {
   }
 }
 
-function ask(timeout) {
-  const known = Object.fromEntries([...feed.rooms].map(([room, { mark }]) => [room, mark]));
-  return call("changes", { known, timeout });
+function ask(timeout, quoted) {
+  const mark = (room) => (feed.rooms.get(room) ?? feed.archived.get(room))?.mark ?? "";
+  const rooms = [...feed.rooms.keys(), ...quoted.filter((room) => room && !gone.has(room))];
+  const known = Object.fromEntries(rooms.map((room) => [room, mark(room)]));
+  return call("changes", { known, timeout, archived: true });
 }
 
 /** A browser opens six connections to a host, so tabs in the background take turns at parking one. */

@@ -3,7 +3,7 @@
 import { Refusal } from "./api.js";
 import { complain } from "./dialogs.js";
 import { h, redraw } from "./dom.js";
-import { attach, detach, draftOf } from "./drafts.js";
+import { attach, detach, draftOf, isSaving, isSending } from "./drafts.js";
 import { byteSize } from "./format.js";
 import { icon } from "./icons.js";
 import { fileLink } from "./links.js";
@@ -28,14 +28,16 @@ export function entryFiles(room, { seq, files = [] }) {
 }
 
 /** Add files to a draft. Those past a limit are refused before they are read. */
-export async function addFiles(id, files) {
+export function addFiles(id, files) {
   const refuse = (message) => complain(new Refusal("too_large", message));
   const large = files.find(({ size }) => size > FILE_BYTES);
   if (large) return refuse(`${large.name} is past the limit of ${byteSize(FILE_BYTES)} for a file.`);
   if (draftOf(id).files.length + files.length > FILES)
     return refuse(`An entry holds at most ${FILES} files.`);
   for (const file of files) {
-    await attach(id, file).catch(() => refuse(`The browser could not read or keep ${file.name}.`));
+    attach(id, file)
+      .then((saved) => saved || refuse(`The browser could not read or keep ${file.name}.`))
+      .then(redraw);
   }
   redraw();
 }
@@ -57,11 +59,25 @@ export function draftFiles(id) {
     const remove = () => (detach(id, file), redraw());
     return h(
       "span.file",
-      { "data-key": file.id },
+      { "data-key": file.id, "aria-busy": `${isSaving(file)}` },
       label(file),
-      iconButton("cross", `Remove ${file.name}`, remove),
+      !isSending(id) && iconButton("cross", `Remove ${file.name}`, remove),
     );
   }
   const { files } = draftOf(id);
   return files.length && h(".files", files.map(chip));
+}
+
+// A file may be dropped anywhere on a box's card or tab. Elsewhere the browser would leave the console to show it.
+for (const name of ["dragover", "drop"]) {
+  addEventListener(name, (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    const area = event.target.closest(".composer, article, .talk");
+    const input = area?.querySelector("input[type=file]");
+    event.dataTransfer.dropEffect = input ? "copy" : "none";
+    if (!input || name !== "drop") return;
+    input.files = event.dataTransfer.files;
+    input.dispatchEvent(new Event("change"));
+  });
 }

@@ -2,14 +2,17 @@
 //
 // A view is `{ node, title(), update(changed), go?(parts, query, place), place?() }`. It lives on while `go` can
 // serve the address. `place()` is what `go` gets back when the person returns to this step of the history.
+// Whatever may show the text of an archived room has `data-room`, so that the feed watches it for erasures.
 
 import { announce } from "./alerts.js";
 import { clearComplaint } from "./dialogs.js";
-import { forgetErasedQuotes } from "./erasing.js";
+import { allDrafts } from "./drafts.js";
+import { forgetErased } from "./erasing.js";
 import { feed, follow } from "./feed.js";
 import { onKey } from "./keys.js";
 import { beginReading, forgetRead } from "./news.js";
 import { arrive, leave } from "./places.js";
+import { onClick } from "./presses.js";
 import { roomView } from "./room/room.js";
 import { paintShell } from "./shell.js";
 import { agentsView } from "./views/agents.js";
@@ -54,7 +57,7 @@ function route({ again = false } = {}) {
 
 function update(changed) {
   if (feed.ready) beginReading();
-  if (feed.ready && !feed.outage) forgetErasedQuotes();
+  if (feed.ready && !feed.outage) forgetErased();
   for (const room of changed) if (!feed.rooms.has(room)) forgetRead(room);
   shown.view.update(changed);
   paintShell(shown.name, shown.room);
@@ -62,10 +65,16 @@ function update(changed) {
   clearComplaint();
 }
 
+function quotedRooms() {
+  const onPage = [...main.querySelectorAll("[data-room]")].map(({ dataset }) => dataset);
+  return [...onPage, ...allDrafts()].map(({ room }) => room);
+}
+
 addEventListener("hashchange", () => route());
 addEventListener("pagehide", keepPlace);
 addEventListener("redraw", () => update(new Set()));
 addEventListener("keydown", onKey);
+addEventListener("click", onClick, { capture: true });
 addEventListener(
   "click",
   ({ target }) => target.closest("a")?.href === location.href && route({ again: true }),
@@ -73,4 +82,4 @@ addEventListener(
 document.addEventListener("visibilitychange", () => update(new Set()));
 document.querySelector("#skip").onclick = () => main.focus();
 route();
-follow(update);
+follow(update, quotedRooms);

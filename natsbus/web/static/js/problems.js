@@ -2,6 +2,7 @@
 
 import { call, Refusal } from "./api.js";
 import { feed } from "./feed.js";
+import { noteOwn } from "./news.js";
 import { prose } from "./parts.js";
 
 // The bus's own next steps are commands and tools. Here they are buttons.
@@ -52,8 +53,11 @@ export async function callNow(verb, args, files) {
 
 /** The same for one that changes something, which it may have done though the answer was lost. */
 export async function act(verb, args, files) {
+  const before = new Map(feed.rooms);
   try {
-    return await callNow(verb, args, files);
+    const result = await callNow(verb, args, files);
+    if (result.room) noteOwn(result.room, before.get(result.room)?.summary.head ?? 0);
+    return result;
   } catch (error) {
     if (error.cause !== "console") throw error;
     throw new Refusal("unconfirmed", `It may or may not have taken effect. ${error.message}`);

@@ -11,6 +11,8 @@ import { badge, iconButton, newsMark, prose } from "./parts.js";
 import { openRoom } from "./views/open.js";
 
 const RECENT = 30;
+// The bus's own advice also speaks of an agent's sandbox.
+const HUB_DOWN = "Run `natsbus up` on the hub if it is stopped, or else check the network.";
 const PLACES = [
   ["", "inbox", "Needs you"],
   ["rooms", "chat", "Rooms"],
@@ -102,11 +104,12 @@ export function paintShell(place, room) {
   paint(document.querySelector("#away"), wayHome());
   const { outage } = feed;
   const step = outage?.cause === "token" ? "" : " Trying again…";
+  const advice = outage?.cause === "unreachable" ? HUB_DOWN : outage?.next;
   paint(
     document.querySelector("#outage"),
     outage && [
       icon("warning"),
-      h("p", h("strong", "Cut off. "), prose(`${outage.message} ${outage.next}${step}`)),
+      h("p", h("strong", "Cut off. "), prose(`${outage.message} ${advice}${step}`)),
     ],
   );
 }

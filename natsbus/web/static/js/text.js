@@ -47,14 +47,14 @@ export function unfold(container) {
   for (const element of container.querySelectorAll(".text.folded")) fold(element, false);
 }
 
-export function showSource({ seq, body }) {
+export function showSource(room, { seq, body }) {
   const copier = button("Copy", () => copy(body, "the source").then(() => element.close()), {
     symbol: "copy",
     tone: "primary",
   });
   const element = dialog(
     `Source of entry ${seq}`,
-    h("pre.source", { tabindex: 0 }, body),
+    h("pre.source", { tabindex: 0, "data-room": room, "data-seq": seq }, body),
     h("footer", copier),
   );
 }
@@ -83,14 +83,14 @@ function occurrences(text, word) {
   return letters && !alone.length ? find(letters) : alone;
 }
 
-/** Mark these words in a body. Gives the first mark of the rarest, which is where the match is. */
+/** Mark these words in a body and its files' names. Gives the first mark of the rarest, where the match is. */
 export function markWords(container, words) {
-  const root = container.querySelector(".markdown");
-  const found = words.map((word) =>
-    occurrences(root?.textContent ?? "", word)
+  const roots = [...container.querySelectorAll(".markdown, .file .clip")];
+  const marked = (root, word) =>
+    occurrences(root.textContent, word)
       .slice(0, MARKS)
-      .map(({ index, 0: text }) => markRange(root, index, index + text.length)),
-  );
+      .map(({ index, 0: text }) => markRange(root, index, index + text.length));
+  const found = words.map((word) => roots.flatMap((root) => marked(root, word)));
   return found.filter((marks) => marks.length).sort((a, b) => a.length - b.length)[0]?.[0];
 }
 

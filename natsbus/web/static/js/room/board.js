@@ -21,7 +21,7 @@ const asNeed = (status, task) => ({
   ...task,
   kind: "handed",
   key: `${status.room}/handed-${task.id}`,
-  title: `${task.sender} handed you work (${task.id})`,
+  title: `${task.sender} ${task.part ? `asks about part ${task.part}` : "handed you work"} (${task.id})`,
   task_id: task.id,
   severity: "",
   summary: status,
@@ -118,6 +118,12 @@ function handoffs(status, chain, chosen) {
   );
 }
 
+function given({ id, role, status, stuck }) {
+  if (status === "queued") return `${id} is queued behind the work in hand.`;
+  if (stuck) return `${id} cannot start yet: ${stuck}.`;
+  return status === "pending" ? `${id} is ready for ${role === "any" ? "any role" : role}.` : `${id} is ${status}.`;
+}
+
 function giveTask(status) {
   const { room, subject, team } = status;
   const id = `${room}/task`;
@@ -134,7 +140,7 @@ function giveTask(status) {
     tools: choice(id, "role", "Who starts", options),
     blocked: hasEnded(status) && "This team has ended, so your draft cannot be sent.",
     request: ({ text, role }) => ["task", { room, body: text, role }],
-    done: "The team has the task.",
+    done: ({ task }) => given(task),
   });
 }
 

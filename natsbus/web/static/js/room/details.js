@@ -26,7 +26,7 @@ function cap(room) {
     hard_cap && !hasEnded(room) && extend(room, "quiet"),
     h("p.figure", h("strong", number(messages)), hard_cap ? ` of ${number(hard_cap)}` : " with no cap"),
     hard_cap && capMeter(room),
-    !team && softCap(soft_cap, "message"),
+    !team && soft_cap <= (hard_cap ?? soft_cap) && softCap(soft_cap, "message"),
   );
 }
 

@@ -67,7 +67,7 @@ export const firstWords = (item) => markdown(item).textContent.slice(0, GIST_CHA
 /** Who wrote an entry, and its start on one line. */
 export const gist = (entry) => [author(entry), h("span.clip", firstWords(entry))];
 
-function replyLink(room, seq, original) {
+export function replyLink(room, seq, original) {
   return h(
     "a.reply-link",
     { href: roomLink(room, seq), title: `In reply to entry ${seq}` },
@@ -110,7 +110,7 @@ function post(room, entry, original, reply) {
         h(
           ".tools",
           hasText && redactButton(room, entry),
-          hasText && iconButton("code", `Source of entry ${entry.seq}`, () => showSource(entry)),
+          hasText && iconButton("code", `Source of entry ${entry.seq}`, () => showSource(room, entry)),
           feed.owner && iconButton("reply", `Reply to entry ${entry.seq}`, () => reply(entry)),
           place(room, entry),
         ),

@@ -4,6 +4,7 @@ import { complete, forceClose, pause, wake } from "../actions.js";
 import { call, loaded } from "../api.js";
 import { copy } from "../dialogs.js";
 import { h, paint } from "../dom.js";
+import { erasures } from "../erasing.js";
 import { feed, hasEnded } from "../feed.js";
 import { icon, kindIcon } from "../icons.js";
 import { roomLink, searchLink, siteLink } from "../links.js";
@@ -80,10 +81,20 @@ export function roomView(reference) {
   let address = []; // after the room: a tab and its part, or an entry's seq
   let [query, kept, tab] = [];
   let arrived = false;
+  let erased = null; // the room's `erasures` at the last paint
   const now = loaded(
     async () => ({ ...(await call("status", { room: now.value?.room ?? reference })), got: Date.now() }),
     show,
   );
+
+  /** A hidden tab loads nothing, so it would show erased text again for a moment. */
+  function dropHiddenTabs() {
+    for (const [make, other] of made) {
+      if (other === tab) continue;
+      other.node.remove();
+      made.delete(make);
+    }
+  }
 
   function show() {
     if (now.error?.code === "room_not_found") {
@@ -94,11 +105,13 @@ export function roomView(reference) {
       );
     }
     if (!now.value || !feed.site) return paint(node, pending(now.error));
+    if (erased !== erasures(now.value.room)) dropHiddenTabs();
+    erased = erasures(now.value.room);
     const tabs = TABS.filter(({ teams }) => now.value.team || !teams);
     const chosen = tabs.find(({ path }) => path === address[0]) ?? tabs[0];
     if (!made.has(chosen.make)) made.set(chosen.make, chosen.make(now.value.room));
     tab = made.get(chosen.make);
-    node.dataset.tab = chosen.path;
+    Object.assign(node.dataset, { tab: chosen.path, room: now.value.room });
     paint(head, heading(now.value, tabs, chosen));
     paint(aside, details(now.value));
     paint(node, head, aside, body); // in this order, Tab need not cross a transcript to reach the details

@@ -1,10 +1,11 @@
 // A room's first tab: the transcript, what needs the person here, and the box to post from.
 
-import { needIcon, presses } from "../answers.js";
+import { answers, needIcon, needToKeep, presses } from "../answers.js";
 import { choice, composer } from "../composer.js";
 import { copy } from "../dialogs.js";
 import { h, paint, redraw } from "../dom.js";
-import { discardDraft, draftOf, editDraft } from "../drafts.js";
+import { allDrafts, discardDraft, draftOf, editDraft, isBegun, isSending } from "../drafts.js";
+import { withoutErased } from "../erasing.js";
 import { feed, hasEnded, needs } from "../feed.js";
 import { icon } from "../icons.js";
 import { roomLink } from "../links.js";
@@ -29,59 +30,83 @@ function silence({ room, team }) {
   );
 }
 
-/** An answer goes to its asker or to everyone. One who has left stays chosen, so that the post is refused. */
-function recipients({ members }, { to = "", reply }) {
-  const names = reply?.asks ? [reply.sender] : members.map(({ name }) => name);
+/** One who has left stays chosen, so that the post is refused. */
+function recipients({ members }, { to = "" }) {
+  const names = members.map(({ name }) => name);
   return [...new Set(["", ...names, to])].map((name) => [name, `To ${name || "everyone"}`]);
 }
 
+/** The box shows either the room's own draft or that of one question, which is the one on the question's card. */
 export function talkTab(room) {
   const id = `${room}/say`;
   const log = transcript(room, replyTo);
   const foot = h(".room-foot");
   const waiting = () => needs([feed.rooms.get(room)].filter(Boolean));
+  const answering = () => allDrafts().find((draft) => draft.inRoom && draft.room === room);
 
-  /** `entry` may be a question's need. What was typed in that question's card moves into this box. */
-  function replyTo(entry) {
-    const { seq, sender, person } = entry;
-    const question = waiting().find((need) => need.kind === "question" && need.seq === seq);
-    const reply = { seq, sender, person, body: firstWords(entry), asks: Boolean(question) };
-    editDraft(id, { room, reply, need: undefined });
-    if (question) {
-      const drafts = [draftOf(id), draftOf(question.key)];
-      const text = drafts.flatMap((draft) => draft.text || []).join("\n");
-      const to = drafts.some((draft) => draft.to) ? sender : "";
-      const files = drafts.flatMap((draft) => draft.files);
-      editDraft(question.key, { files: [] }); // so that their bytes stay
-      editDraft(id, { text, files, to, room, subject: question.summary.subject });
-      discardDraft(question.key);
-    }
-    redraw();
-    foot.querySelector("textarea").focus();
+  function putAnswerAway() {
+    const answer = answering();
+    if (answer && isBegun(answer.id)) editDraft(answer.id, { inRoom: false });
+    else if (answer) discardDraft(answer.id);
   }
 
-  function stopReplying() {
-    editDraft(id, { reply: undefined, need: undefined });
+  function focusBox() {
     redraw();
     foot.querySelector("textarea")?.focus();
   }
 
+  /** `entry` may be a question's need. */
+  function replyTo(entry) {
+    const { seq, sender, person, by } = entry;
+    const question = waiting().find((need) => need.kind === "question" && need.seq === seq);
+    putAnswerAway();
+    if (question) {
+      const { subject } = question.summary;
+      editDraft(question.key, { room, subject, need: needToKeep(question), inRoom: true });
+    } else editDraft(id, { room, reply: { seq, sender, person, by, body: firstWords(entry) } });
+    focusBox();
+  }
+
+  function stopReplying() {
+    if (answering()) putAnswerAway();
+    else editDraft(id, { reply: undefined });
+    focusBox();
+  }
+
   function needRow(need) {
     const asks = need.kind === "question";
-    const chosen = draftOf(id).reply?.seq === need.seq;
-    const answer =
-      asks && feed.owner && !chosen && button("Answer", () => replyTo(need), { tone: "primary" });
-    const open = need.kind === "handed" && h("a.button", { href: roomLink(room, "board") }, "See the board");
+    const chosen = answering()?.id === need.key;
+    const look = { tone: "primary", symbol: isBegun(need.key) && "pencil" };
+    const answer = asks && feed.owner && !chosen && button("Answer", () => replyTo(need), look);
+    const board = roomLink(room, "board");
+    const open = need.kind === "handed" && h("a.button", { href: board }, "See the board");
     return h(
       ".strip-row",
       { "data-key": need.key },
       needIcon(need),
       h("span.clip", need.title, asks && h("span.muted", " ", firstWords(need))),
-      h(".buttons", answer, open, presses(need)),
+      h(".buttons", answer, open, !need.part && presses(need)),
     );
   }
 
-  function box(status) {
+  function replying(draft, entry) {
+    const cancel = !isSending(draft) && iconButton("cross", "Do not reply", stopReplying);
+    return h(".replying", icon("reply"), gist(withoutErased(room, entry)), cancel);
+  }
+
+  function answerBox(answer) {
+    const need = waiting().find(({ key }) => key === answer.id) ?? { ...answer.need, settled: feed.ready };
+    function sent() {
+      log.toEnd();
+      // Words that are typed on must not join a draft that has only just come back into the box.
+      if (!isBegun(id)) focusBox();
+    }
+    const form = answers({ ...need, held: true }, { label: "Post", done: null, sent });
+    const kept = isBegun(id) && h("p.aside", "Your draft for the room is kept, and comes back after this.");
+    return form && [replying(answer.id, need), form, kept];
+  }
+
+  function roomBox(status) {
     const draft = draftOf(id);
     const form = composer({
       id,
@@ -95,8 +120,15 @@ export function talkTab(room) {
       request: ({ text, to, reply }) => ["say", { room, body: text, to, reply_to: reply?.seq }],
       sent: log.toEnd,
     });
-    const cancel = iconButton("cross", "Do not reply", stopReplying);
-    return form && [draft.reply && h(".replying", icon("reply"), gist(draft.reply), cancel), form];
+    return form && [draft.reply && replying(id, draft.reply), form];
+  }
+
+  /** An empty answer to a question that waits no longer goes, but not from under the person's hands. */
+  function box(status) {
+    const answer = answering();
+    const isWanted = () => isBegun(answer.id) || waiting().some(({ key }) => key === answer.id);
+    if (answer && feed.ready && !isWanted() && !foot.contains(document.activeElement)) putAnswerAway();
+    return answering() ? answerBox(answer) : roomBox(status);
   }
 
   function update(status) {

@@ -21,6 +21,7 @@ const isFinished = (task) => ["done", "dropped"].includes(task.status);
 /** Its label and its tone. */
 export function standing(room, task) {
   if (hasEnded(room) && !isFinished(task)) return ["Left unfinished", "plain"];
+  if (task.successor) return ["Handed on", "plain"];
   if (task.stuck) return ["Stuck", "bad"];
   if (task.status === "working" && task.waits_for?.length) return ["Waits for parts", "plain"];
   return STATUS[task.status] ?? [task.status, "plain"];

@@ -2,13 +2,13 @@
 
 import { coalesced, entriesAfter, Refusal } from "../api.js";
 import { h, paint, redraw } from "../dom.js";
-import { redactions } from "../erasing.js";
+import { erasures } from "../erasing.js";
 import { feed } from "../feed.js";
 import { lastRead, markRead } from "../news.js";
 import { button, iconButton } from "../parts.js";
 import { countTo, hasEntry, nthSeq } from "../seqs.js";
 import { markWords, unfold, unmark } from "../text.js";
-import { entryNode, readersLine } from "./entry.js";
+import { entryNode, readersLine, replyLink } from "./entry.js";
 
 const PAGE = 24;
 const KEPT = 240; // entries on the page at once
@@ -29,7 +29,7 @@ export function transcript(room, reply) {
   let target = null; // `{ seq, words?, offset? }`: an entry to bring into view
   let linked = 0; // the entry that is outlined
   let missing = 0; // one that was linked to and does not exist
-  let erased = redactions(room); // as it was when the entries were loaded
+  let erased = erasures(room); // as it was when the entries were loaded
   let top = 0; // where it was last known to be scrolled to
 
   const first = () => entries[0]?.seq ?? 0;
@@ -38,10 +38,18 @@ export function transcript(room, reply) {
   const nodeOf = (seq) => nodes.get(seq);
   const entryAt = (y) => entries.findLast(({ seq }) => nodeOf(seq).offsetTop <= y) ?? entries[0];
 
+  function made(entry, run) {
+    const firstNew = countTo(status, readBefore) && nthSeq(status, countTo(status, readBefore) + 1);
+    const original = run.find(({ seq }) => seq === entry.reply_to);
+    const node = entryNode(room, entry, original, reply);
+    node.classList.toggle("first-new", entry.seq === firstNew && firstNew <= opened);
+    node.classList.toggle("target", entry.seq === linked);
+    return node;
+  }
+
   /** Show this run of entries. What the person is reading does not move. */
   function show(run) {
     heed();
-    const firstNew = countTo(status, readBefore) && nthSeq(status, countTo(status, readBefore) + 1);
     const kept = run.map(({ seq }) => nodes.get(seq)).filter(Boolean);
     const anchor = kept.find((node) => node.offsetTop >= scroller.scrollTop) ?? kept[0];
     const offset = anchor?.offsetTop - scroller.scrollTop;
@@ -49,17 +57,9 @@ export function transcript(room, reply) {
       ? [run.filter(({ seq }) => seq < first()), run.filter(({ seq }) => seq > last())]
       : [[], run];
 
-    function made(entry) {
-      const original = run.find(({ seq }) => seq === entry.reply_to);
-      const node = entryNode(room, entry, original, reply);
-      node.classList.toggle("first-new", entry.seq === firstNew && firstNew <= opened);
-      node.classList.toggle("target", entry.seq === linked);
-      return node;
-    }
-
     for (const node of nodes.values()) if (!kept.includes(node)) node.remove();
-    list.prepend(...before.map(made));
-    list.append(...after.map(made));
+    list.prepend(...before.map((entry) => made(entry, run)));
+    list.append(...after.map((entry) => made(entry, run)));
     entries = run;
     nodes = new Map(run.map(({ seq }, index) => [seq, list.children[index]]));
     if (anchor) scroller.scrollTop = anchor.offsetTop - offset;
@@ -124,19 +124,24 @@ export function transcript(room, reply) {
     return (await entriesAfter(room, nthSeq(status, from), to - from)).filter(({ seq }) => seq <= through);
   }
 
-  /** Load the entries on the page again, and stay at the same place. */
+  /** Load the entries on the page again. Only the erased ones are made anew, so the rest stay unfolded. */
   async function reload() {
-    const now = redactions(room);
+    const now = erasures(room);
     const run = await range(countTo(status, first()) - 1, countTo(status, last()));
     const kept = place();
     erased = now;
-    entries = [];
-    nodes.clear();
-    list.replaceChildren();
+    for (const entry of run.filter(({ seq }) => nodeOf(seq))) {
+      const quote = nodeOf(entry.seq).querySelector(".reply-link");
+      const original = run.find(({ seq }) => seq === entry.reply_to);
+      if (entry.redacted) {
+        const node = made(entry, run);
+        nodeOf(entry.seq).replaceWith(node);
+        nodes.set(entry.seq, node);
+      } else quote?.replaceWith(replyLink(room, entry.reply_to, original));
+    }
+    entries = entries.map((entry) => run.find(({ seq }) => seq === entry.seq) ?? entry);
     target = kept.target;
-    show(run);
-    following = kept.following;
-    pin();
+    decorate();
   }
 
   /** Load one page, if one is wanted. Says whether to look again. */
@@ -156,7 +161,7 @@ export function transcript(room, reply) {
       following = true;
     }
     if (!head) return false;
-    if (erased !== redactions(room)) {
+    if (erased !== erasures(room)) {
       await reload();
       return true;
     }

@@ -1,10 +1,11 @@
 // The directory of agents, and a box to write to one.
 
+import { extend, wake } from "../actions.js";
 import { callForAll, loaded } from "../api.js";
 import { composer } from "../composer.js";
 import { h, paint } from "../dom.js";
 import { isBegun } from "../drafts.js";
-import { feed } from "../feed.js";
+import { feed, summaryOf } from "../feed.js";
 import { count, number } from "../format.js";
 import { agentLink, roomLink } from "../links.js";
 import { avatar, button, empty, filterBox, page, pending, scroll, status } from "../parts.js";
@@ -18,6 +19,12 @@ const WHEN_READ = {
 
 const draftId = (name) => `@${name}`;
 
+/** The buttons that lift a cap or a pause of the conversation, which this view does not show otherwise. */
+function remedy({ code, room }) {
+  const summary = summaryOf(room);
+  return summary && (code === "cap_reached" ? extend(summary) : code === "room_paused" && wake(room));
+}
+
 function writeTo({ name, state }) {
   return composer({
     id: draftId(name),
@@ -28,7 +35,8 @@ function writeTo({ name, state }) {
     attaches: true,
     tools: WHEN_READ[state] && h("span.aside", WHEN_READ[state]),
     request: ({ text }) => ["ask", { to: name, body: text, exact: true }],
-    sent: ({ room }) => location.assign(roomLink(room)),
+    remedy,
+    sent: ({ room }) => isBegun(draftId(name)) || location.assign(roomLink(room)),
   });
 }
 

@@ -70,7 +70,7 @@ export function hit(found, query) {
   const words = new Set([...asked, ...matched].map((word) => word.replaceAll('"', "").toLowerCase()));
   return h(
     "a.hit",
-    { href: hitLink(room, seq, [...words]), "data-key": `${room}/${seq}` },
+    { href: hitLink(room, seq, [...words]), "data-key": `${room}/${seq}`, "data-room": room },
     avatar(sender, person),
     h(
       "div",

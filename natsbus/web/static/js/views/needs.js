@@ -4,7 +4,7 @@ import { offerNotifications } from "../alerts.js";
 import { answers, needIcon, settledWithDrafts } from "../answers.js";
 import { draftButtons } from "../composer.js";
 import { h, paint } from "../dom.js";
-import { draftIdFor, isBegun, unsentDrafts, wordsOf } from "../drafts.js";
+import { isBegun, unsentDrafts, wordsOf } from "../drafts.js";
 import { byUrgency, feed, needs } from "../feed.js";
 import { ago, count, number, you } from "../format.js";
 import { icon, kindIcon } from "../icons.js";
@@ -41,7 +41,12 @@ function card(need) {
         need.severity === "low" && badge("Low"),
         need.settled && badge("No longer waiting"),
       ),
-      h("p.meta", h("a", { href: link, title: room }, kindIcon(kind), h("span.clip", subject)), ago(need.at)),
+      h(
+        "p.meta",
+        h("a", { href: link, title: room }, kindIcon(kind), h("span.clip", subject)),
+        need.task_id && h("a.to-board", { href: roomLink(room, "board", need.task_id) }, "Board"),
+        ago(need.at),
+      ),
     ),
     h(".need-body", need.body && (asked ? bodyText(room, need) : quote(need)), written && answer),
     !written && answer,
@@ -63,7 +68,7 @@ function draftRow({ id, room, subject, link, ...draft }) {
 
 /** The drafts that none of these cards shows. */
 function otherDrafts(cards) {
-  const shown = new Set(cards.map(draftIdFor));
+  const shown = new Set(cards.map(({ key }) => key));
   const rows = unsentDrafts().filter(({ id }) => !shown.has(id));
   return rows.length && h("section.drafts", h("h2", "Your drafts"), h(".card.list", rows.map(draftRow)));
 }

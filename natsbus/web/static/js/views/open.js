@@ -36,6 +36,8 @@ export async function openRoom() {
     const kind = kindCalled(given().kind);
     hard.placeholder = kind.hard_cap ?? "None";
     soft.placeholder = kind.soft_cap ?? "None";
+    // A team's soft cap counts handoffs, and its hard cap messages.
+    soft.max = kind.roles.length ? "" : hard.value || (kind.hard_cap ?? "");
     editDraft(DRAFT, { fields: given() });
     paint(problem);
   }

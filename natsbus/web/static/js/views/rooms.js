@@ -1,12 +1,12 @@
 // Every room, the most recently active first. The address holds the choice of rooms, so that Back returns to it.
 
 import { callForAll, loaded } from "../api.js";
-import { h, paint } from "../dom.js";
-import { feed, recentRooms } from "../feed.js";
+import { h, paint, redraw } from "../dom.js";
+import { feed, hasEnded, isGone, recentRooms } from "../feed.js";
 import { ago, count, number } from "../format.js";
 import { kindIcon } from "../icons.js";
 import { roomLink } from "../links.js";
-import { newEntries } from "../news.js";
+import { markAllRead, newEntries } from "../news.js";
 import {
   avatar,
   badge,
@@ -25,32 +25,41 @@ import { openRoom } from "./open.js";
 
 const STEP = 100;
 const FACES = 4;
-const TABS = { Active: ["open", "paused"], Closed: ["closed"], Archived: ["archived"] };
+const ID_CHARS = 8; // the least of an id's start that finds its room
+const TABS = {
+  Active: (summary) => !hasEnded(summary),
+  New: (summary) => newEntries(summary) > 0, // also closed ones, where a late answer may wait
+  Closed: ({ state }) => state === "closed",
+  Archived: ({ state }) => state === "archived",
+};
 
 const openButton = () => feed.owner && button("Open a room", openRoom, { symbol: "plus", tone: "primary" });
 
 export function noRooms() {
-  const text = "Ask an agent to open one, or run `natsbus demo` to watch two scripted agents talk.";
+  const text =
+    "Run `natsbus install` to connect your agents, start two, and tell one to ask the other. " +
+    "Or run `natsbus demo` to watch two scripted agents talk.";
   return empty("chat", "No rooms yet", text, openButton());
 }
 
 /** The feed leaves archived rooms out, so `rows()` adds them once `refresh()` has loaded them. */
 export function allRooms(show) {
   const listed = loaded(() => callForAll("rooms", "rooms", { all: true }), show);
-  const archived = () => (listed.value ?? []).filter(({ room }) => !feed.rooms.has(room));
+  const archived = () => (listed.value ?? []).filter(({ room }) => !feed.rooms.has(room) && !isGone(room));
   listed.rows = () => [...recentRooms(), ...archived().map((summary) => ({ summary }))];
   return listed;
 }
 
 const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
-/** The rooms whose subject or id holds every word. */
+/** The rooms whose subject holds every word, or whose id starts with the text. The rest of an id is a date. */
 export function roomsMatching(rows, text) {
   const words = plain(text).replaceAll('"', " ").split(/\s+/);
-  return rows.filter(({ summary: { subject, room } }) => {
-    const name = plain(`${subject} ${room}`);
-    return words.every((word) => name.includes(word));
-  });
+  const id = plain(text).trim();
+  return rows.filter(
+    ({ summary: { subject, room } }) =>
+      words.every((word) => plain(subject).includes(word)) || (id.length >= ID_CHARS && room.startsWith(id)),
+  );
 }
 
 export function roomRow({ summary, needs = [] }) {
@@ -62,7 +71,7 @@ export function roomRow({ summary, needs = [] }) {
   const news = newEntries(summary);
   return h(
     "a.room-row",
-    { href: roomLink(room), "data-key": room },
+    { href: roomLink(room), "data-key": room, "data-room": room },
     h("span.need-icon.plain", kindIcon(kind)),
     h(
       ".room-name",
@@ -117,6 +126,7 @@ export function roomsView() {
     if (filter)
       return empty("search", "No room matches", "The filter looks at subjects and ids, in all tabs.");
     if (!feed.rooms.size && tab === "Active") return noRooms();
+    if (tab === "New") return empty("check", "Nothing new", "You have seen every entry in this browser.");
     const fate = "A room is archived once it has long been idle or closed, and stays readable.";
     return empty("chat", `No ${tab.toLowerCase()} rooms`, fate);
   }
@@ -124,7 +134,7 @@ export function roomsView() {
   function list() {
     const rooms = filter
       ? roomsMatching(all.rows(), filter)
-      : all.rows().filter(({ summary }) => TABS[tab].includes(summary.state));
+      : all.rows().filter(({ summary }) => TABS[tab](summary));
     if (!rooms.length) return nothing();
     return [
       h(".card.list", rooms.slice(0, shown).map(roomRow)),
@@ -133,14 +143,17 @@ export function roomsView() {
   }
 
   function controls() {
+    const unread = recentRooms().filter(({ summary }) => TABS.New(summary)).length;
     const segment = (name) =>
       h(
         "button",
         { type: "button", "aria-pressed": `${name === tab && !filter}`, onclick: () => choose(name, "") },
         name,
+        name === "New" && unread && h("span.tally", number(unread)),
       );
+    const readAll = unread && button("Mark all as read", () => (markAllRead(), redraw()), { tone: "quiet" });
     const box = filterBox("Filter rooms", "Filter by subject", filter, (text) => choose(tab, text));
-    return h(".room-filters", h(".segments", Object.keys(TABS).map(segment)), box);
+    return h(".room-filters", h(".segments", Object.keys(TABS).map(segment)), readAll, box);
   }
 
   function update() {

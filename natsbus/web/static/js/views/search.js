@@ -2,6 +2,7 @@
 
 import { loaded } from "../api.js";
 import { h, paint } from "../dom.js";
+import { isErased } from "../erasing.js";
 import { recentRooms } from "../feed.js";
 import { count } from "../format.js";
 import { icon } from "../icons.js";
@@ -82,9 +83,9 @@ export function searchView() {
     if (error) return paint(results, rooms, pending(error));
     if (!value)
       return paint(results, rooms, waiting ? pending() : empty("search", "Find what was said", tip));
+    const hits = value.results.filter(({ room, seq }) => !isErased(room, seq));
     const notes = [
-      value.results.length &&
-        (value.more ? `The best ${value.results.length} hits.` : `${count(value.results.length, "hit")}.`),
+      hits.length && (value.more ? `The best ${hits.length} hits.` : `${count(hits.length, "hit")}.`),
       value.fell_back && `Searched by words: ${value.fell_back}`,
       value.partial && "Not everything is searched yet. Further hits will appear here.",
     ].filter(Boolean);
@@ -92,10 +93,10 @@ export function searchView() {
       results,
       rooms,
       h("p.muted", notes.join(" ")),
-      value.results.length
+      hits.length
         ? h(
             ".card.list",
-            value.results.map((row) => hit(row, given().query ?? "")),
+            hits.map((row) => hit(row, given().query ?? "")),
           )
         : !rooms && nothing(value),
     );
@@ -154,13 +155,14 @@ export function searchView() {
     begin();
   }
 
-  const update = () =>
+  function update() {
+    const recent = recentRooms().slice(0, LIMIT);
     paint(
       suggestions,
-      recentRooms()
-        .slice(0, LIMIT)
-        .map(({ summary }) => h("option", { value: summary.subject })),
+      recent.map(({ summary }) => h("option", { value: summary.subject })),
     );
+    show();
+  }
 
   /** The arrows lead from the box through the hits, past the filters. */
   function onkeydown(event) {

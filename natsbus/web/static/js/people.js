@@ -1,0 +1,3 @@
+// Who the reader is, and what they may do.
+
+export const isOwn = ({ sender }) => sender === "user";
