@@ -127,6 +127,7 @@ class Model:
         self.requests = []  # of conversations; a host's own errands, such as a title, are left out
         self.scripts = {}  # by prompt
         self.on_notice = obey
+        self.thinking = 0  # seconds that each request of a conversation takes
         self._numbers = count(1)
         self._running = {}  # scripts, by the id of the call that each waits for
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -150,6 +151,7 @@ class Model:
         if self.requests and isinstance(self.requests[-1].answer, Fail) and not request.has_mail:
             return None  # the host tries again
         self.requests.append(request)
+        time.sleep(self.thinking)
         script, step = self._next_step(request)
         request.answer = step
         if isinstance(step, Fail):
@@ -176,7 +178,7 @@ class Model:
             return None, end.value or "Done."
 
     def _script_for(self, request):
-        said = "\n".join(part.text for part in request.new if part.role == "user")
+        said = "\n".join(part.text for part in request.new if part.role in ("user", "system"))
         if prompt := next((prompt for prompt in list(self.scripts) if prompt in said), None):
             return self.scripts.pop(prompt)(request), None
         for part in request.new:

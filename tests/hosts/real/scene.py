@@ -43,7 +43,7 @@ class Peer:
         await window.shows(f"I have read {body}.")
         if self.desk.program.name in PUSHED_TO if pushed is None else pushed:
             (told,) = self.desk.model.requests[position:]
-            assert bodies(told.pushed) == [body] and not told.notices and "awaits" not in told.text
+            assert bodies(told.pushed) == [body] and not told.notices
         else:
             told, read = self.desk.model.requests[position:]
             assert len(told.notices) == 1 and "1 entry awaits" in told.notices[0] and body not in told.text

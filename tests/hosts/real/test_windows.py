@@ -109,6 +109,12 @@ async def test_mail_follows_the_window_through_a_compaction_a_new_conversation_a
     briefed = f"- {peer.room} (open)"
 
     await window.compact()
+    if desk.program.name == "codex":
+        # It reports the compaction only in the woken turn, where that may have swallowed the message.
+        body, position = await peer.write()
+        assert bodies((await desk.request(lambda request: request.holds(briefed), position)).pushed) == [body]
+        await desk.request(lambda request: request.notices, position)
+        await window.turn()
     assert (await peer.wakes(window)).holds(briefed) or desk.model.requests[-1].holds(briefed)
 
     await window.turn()
