@@ -5,7 +5,7 @@ import asyncio
 from natsbus.client.bus import Bus
 from natsbus.client.retry import BRIEF
 from natsbus.coordinator.notify.note import Note
-from natsbus.coordinator.notify.sender import Sender, service_name, urls_in
+from natsbus.coordinator.notify.sender import Sender, destinations, service_name
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import digest
 from natsbus.protocol.ops import Result
@@ -16,17 +16,17 @@ TEST_NOTE = Note("natsbus: a test", "Needs that have stood for a minute will arr
 
 
 class Tested(Result):
-    sent_to: list[str]  # the services, by their URLs' schemes
+    sent_to: list[str]  # the services, by their URLs' schemes, and with any person that `[notify]` names
     hub_uses_them: bool
 
 
 async def send_test_note(settings: Settings) -> Tested:
-    urls = urls_in(settings.notify)
+    urls = destinations(settings.notify)
     if not urls:
         fix = "On the hub, set NATSBUS_NOTIFY, or `notify` in config.toml, to Apprise URLs."
         raise BusError("invalid", "No notification URL is set.", fix)
-    names = [service_name(url) for url in urls]
-    outcomes = await asyncio.gather(*map(_send, urls))
+    names = [service_name(url) + (person and f" for {person}") for person, url in urls]
+    outcomes = await asyncio.gather(*(_send(url) for _, url in urls))
     if any(outcomes):
         numbered = enumerate(zip(names, outcomes, strict=True), 1)
         report = " ".join(f"URL {number} ({name}): {why or 'Sent.'}" for number, (name, why) in numbered)

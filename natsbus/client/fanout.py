@@ -34,7 +34,7 @@ class Fanout:
                 result = _one_inbox(await self._all(op))
                 news = bool(result and result.rooms)
             case Needs():
-                by_site = await asyncio.gather(*map(self._pages_of_needs, self._sites))
+                by_site = await asyncio.gather(*(self._pages_of_needs(op, site) for site in self._sites))
                 result = _one_list_of_needs(list(chain(*by_site)), op.skip)
                 news = bool(result and result.needs)
             case _:
@@ -59,9 +59,9 @@ class Fanout:
     async def _all(self, op: Op[Any]) -> list[Any]:
         return list(filter(None, await asyncio.gather(*(self._one(op, site) for site in self._sites))))
 
-    async def _pages_of_needs(self, site: str) -> list[NeedList]:
+    async def _pages_of_needs(self, op: Needs, site: str) -> list[NeedList]:
         pages: list[NeedList] = []
-        while page := await self._one(Needs(skip=sum(len(each.needs) for each in pages)), site):
+        while page := await self._one(replace(op, skip=sum(len(each.needs) for each in pages)), site):
             pages.append(page)
             if not page.more:
                 break

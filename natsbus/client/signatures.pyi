@@ -94,8 +94,8 @@ class TypedCaller(_Plumbing):
         """List the packets that await your acknowledgement, the oldest first."""
     async def packet_log(self, room: str, after: int | None = 0, through: int | None = 0) -> natsbus.PacketPage:
         """Read a room's packets in order. Its pages are for programs, so they ignore the page size."""
-    async def needs(self, skip: int | None = 0) -> natsbus.NeedList:
-        """List what waits for the person in every room, the oldest first."""
+    async def needs(self, skip: int | None = 0, all: bool | None = False) -> natsbus.NeedList:
+        """List what waits for you in every room, the oldest first."""
     async def kinds(self) -> natsbus.KindList:
         """List the kinds of room and team that can be opened."""
     async def open(self, subject: str, kind: str | None = 'chat', new: bool | None = False, hard_cap: int | None = None, soft_cap: int | None = None, metadata: collections.abc.Mapping[str, Any] | None = None) -> natsbus.Opened:

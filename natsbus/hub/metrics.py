@@ -139,7 +139,7 @@ async def _backlog(call: Call) -> list[Metric]:
             slowest = min(behind, key=lambda name: access.seats[name].cursor.seq)
             if entry := await access.first_unread(slowest):
                 oldest = max(oldest, (now() - entry.at).total_seconds())
-    needs = sum([len(await room_needs(access, now())) for access in call.unended_rooms()])
+    needs = sum([len(await room_needs(access, now(), everyones=True)) for access in call.unended_rooms()])
     return [
         GaugeMetricFamily("natsbus_oldest_unread_seconds", "Age of the oldest unconfirmed entry.", oldest),
         GaugeMetricFamily("natsbus_needs", "Things that wait for the person.", needs),

@@ -8,6 +8,7 @@ from natsbus.rules.decision import Decision
 from natsbus.rules.keys import Posted, entry_with_key, record_key
 from natsbus.rules.secrets import refuse_secrets
 from natsbus.rules.task_moves import enqueue, find, latest, move
+from natsbus.rules.tasks import held_by
 from natsbus.rules.team_state import Task
 
 
@@ -56,4 +57,14 @@ def _add(decision: Decision, op: Backlog) -> Posted:
 
 def _item(decision: Decision, seq: int, sender: str, priority: int) -> Task:
     role = decision.room.kind.entry
-    return Task(seq=seq, status="backlog", role=role, sender=sender, priority=priority, origin="backlog")
+    held = held_by(decision.room, decision.actor.name)  # an agent notes it for the person that it works for
+    person = held.person if held else decision.colleague
+    return Task(
+        seq=seq,
+        status="backlog",
+        role=role,
+        sender=sender,
+        priority=priority,
+        origin="backlog",
+        person=person,
+    )

@@ -8,7 +8,7 @@ from natsbus.protocol.limits import QUESTIONS
 from natsbus.protocol.ops.rooms import Signal
 from natsbus.protocol.ops.talk import Send
 from natsbus.protocol.text import some_of
-from natsbus.rules import questions
+from natsbus.rules import answering, questions
 from natsbus.rules.decision import Decision
 from natsbus.rules.events import BallotRejected, StateChanged
 from natsbus.rules.keys import Posted, entry_with_key, record_key
@@ -77,6 +77,10 @@ def _settled_by(decision: Decision, op: Send) -> tuple[int, ...]:
     if not decision.actor.person:
         return questions.relayed(decision.room, decision.actor.name, op.reply_to) if op.human else ()
     question = questions.find(decision.room, op.reply_to)
+    person = question and answering.for_agent(decision.room, question.sender, decision.people)
+    if question and person != decision.people.person_of(decision.actor.machine):
+        problem = f"Entry {question.seq} is a question for {person}, and only they can answer it."
+        raise BusError("forbidden", problem, "To comment on it, post without `reply_to`.")
     if question and op.to.strip() not in ("", question.sender):
         problem = f"Entry {question.seq} is a question from {question.sender}, who would not get this answer."
         raise BusError("invalid", problem, f"Send it to {question.sender}, or to everyone.")

@@ -1,13 +1,15 @@
-"""What in a room waits for the person."""
+"""What in a room waits for a person."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+
+from msgspec.structs import replace
 
 from natsbus.protocol.entries import Motion
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.person import Need
 from natsbus.protocol.text import some_of
-from natsbus.rules import stuck
+from natsbus.rules import answering, stuck
 from natsbus.rules.ballots import tally
 from natsbus.rules.decision import Attendance
 from natsbus.rules.state import Room
@@ -38,8 +40,18 @@ def needs(
     """The most pressing kind first. The coordinator adds the text of each `seq`."""
     if room.ended:
         return
+    for need in _needs(room, handed, attendance, now, hint):
+        yield need if need.person else replace(need, person=answering.for_room(room, attendance.people))
+
+
+def _needs(
+    room: Room, handed: Iterable[Task], attendance: Attendance, now: datetime, hint: Hints
+) -> Iterator[Need]:
+    """One that names no person is for whoever answers for the room."""
+    people = attendance.people
     for question in room.questions.values():
         yield Need(
+            person=answering.for_agent(room, question.sender, people),
             kind="question",
             id=f"question-{question.seq}",
             title=f"{question.sender} asks you",
@@ -51,6 +63,7 @@ def needs(
     for task in handed:
         deed = f"asks about part {task.part}" if task.part else "handed you work"
         yield Need(
+            person=people.answerer_for(task.person),
             kind="handed",
             id=f"handed-{task.id}",
             title=f"{task.sender} {deed} ({task.id})",
@@ -63,6 +76,7 @@ def needs(
     stuck_tasks = stuck.find_all(room, attendance, now)
     for task, cause, _ in stuck_tasks.values():
         yield Need(
+            person=people.answerer_for(task.person),
             kind="stuck",
             id=f"stuck-{task.id}",
             title=f"{task.id} is stuck: {cause}",
@@ -78,10 +92,15 @@ def needs(
             kind="paused", id="paused", title="Paused", at=room.active_at, body=room.reason, next=hint("wake")
         )
     named = {each.task.holder for each in stuck_tasks.values()}
-    if silent := [name for name in _silent_and_needed(room, attendance, now) if name not in named]:
+    by_person: dict[str, list[str]] = {}
+    for name in _silent_and_needed(room, attendance, now):
+        if name not in named:
+            by_person.setdefault(answering.for_agent(room, name, people), []).append(name)
+    for person, silent in by_person.items():
         yield Need(
+            person=person,
             kind="stale",
-            id="stale",
+            id="stale" if person == people.first else f"stale-{person}",
             title=f"{some_of(silent, NAMES)} {'has' if len(silent) == 1 else 'have'} gone silent",
             at=now - timedelta(seconds=max(map(attendance.silence, silent))),
             members=tuple(silent),

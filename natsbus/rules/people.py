@@ -30,6 +30,7 @@ class People:
     def __init__(self, first: str) -> None:
         self.first = first  # who made the hub
         self.names = {first}  # everyone who has a machine, a token or an invite that is not revoked
+        self.version = 0  # grows with each change
         self.left: set[str] = set()  # those who were revoked as a person, whose names nobody gets again
         self.is_team = False  # it has, or has had, a second person who is no guest
         self.on_change: list[Callable[[], None]] = []  # each is called after the roster has changed
@@ -45,6 +46,7 @@ class People:
         self.names = {rights.person for rights in machines.values() if not rights.revoked}
         self._answerers = {rights.answerer for rights in machines.values()}
         self.is_team = any(rights.person != first and not rights.guest for rights in machines.values())
+        self.version += 1
         for listener in self.on_change:
             listener()
 

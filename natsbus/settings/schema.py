@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from natsbus.protocol.durations import as_seconds
 from natsbus.protocol.errors import BusError
@@ -30,6 +30,18 @@ def _person(text: str) -> str:
         raise ValueError(f"{error.message} {error.next}") from None
 
 
+def _urls_by_person(value: object) -> object:
+    """Check `[notify]`. No error repeats a value, which is a secret."""
+    for name, urls in value.items() if isinstance(value, dict) else ():
+        _person(name or " ")
+        if not all(
+            isinstance(each, str) and "://" in each for each in (urls if isinstance(urls, list) else [urls])
+        ):
+            raise ValueError(f"`{name}` under [notify] must be URLs. Other settings belong above that table")
+    return value
+
+
+Notify = Annotated[str | dict[str, str | list[str]], NoDecode, BeforeValidator(_urls_by_person)]
 Level = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(lambda v: str(v).lower())]
 Seconds = Annotated[float, BeforeValidator(as_seconds)]
 Address = Annotated[str, AfterValidator(_address)]
@@ -73,7 +85,7 @@ class Settings(BaseSettings):
     task_lease: Seconds = Field(3600, gt=0, description="Seconds of silence after which a task may move on.")
     archive_after: Seconds = Field(14 * 86400, gt=0, description="Seconds until an idle room is archived.")
     quiet_after: Seconds = Field(3600, gt=0, description="Seconds of quiet that end a conversation by `ask`.")
-    notify: str = Field("", description="Apprise URLs to which the hub sends needs; a secret, like `url`.")
+    notify: Notify = Field("", description="Apprise URLs for needs, or a table of them by person; a secret.")
     file_quota: int = Field(10 * 10**9, ge=0, description="The most bytes of attached files in a site.")
     embedding_model: str = Field("", description="A hub's model or a folder, for search by meaning.")
 

@@ -106,7 +106,7 @@ def test_a_need_waits_a_minute_and_for_the_rest_of_its_burst(monkeypatch, ages, 
     needs = service.StandingNeeds(SimpleNamespace())
     needs.by_key = {each.key: each for each in (question("?", seq) for seq in range(len(ages)))}
     needs.since = {key: -age for key, age in zip(needs.by_key, ages, strict=True)}
-    assert len(needs.due(set())) == due
+    assert len(needs.due("", set())) == due
 
 
 @pytest.mark.slow

@@ -48,23 +48,31 @@ async def web(
     await serve(session.settings, ready, port=port, origin=origin, browse=not no_open)
 
 
+class _EveryonesNeeds(NeedList):
+    """Each is printed with its person."""
+
+
 @command("needs", "For the person", "needs")
-async def needs(session: Session) -> Result:
+async def needs(
+    session: Session,
+    everyones: Annotated[bool, Option("--all", help="Also what waits for other people.")] = False,
+) -> Result:
     """List what waits for you in every room, the oldest first, each with the command that answers it."""
     session.bus.name = ""
-    listed: NeedList = await session.call_for_all(Needs())
+    listed: NeedList = await session.call_for_all(Needs(all=everyones))
     unique = {(need.room, need.id): need for need in listed.needs}  # a new need shifts the pages
     listed.needs = list(unique.values())
     if listed.needs and not session.as_json:
         listed.next = "Run the command under each, or answer in the console: `natsbus web`."
-    return listed
+    return _EveryonesNeeds(listed.needs, listed.more, next=listed.next) if everyones else listed
 
 
 @output.lines.register
 def _listed_needs(result: NeedList) -> Iterable[str]:
     for need in result.needs:
         subject = one_line(need.subject or need.room)
-        yield output.styled(f"── {subject} · {output.cell(need.at)} ──", bold=True)
+        whose = f" · for {need.person}" if isinstance(result, _EveryonesNeeds) else ""
+        yield output.styled(f"── {subject} · {output.cell(need.at)}{whose} ──", bold=True)
         yield from _need_lines(need, sign="▶")
         yield ""
 

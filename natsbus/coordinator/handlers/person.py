@@ -55,13 +55,16 @@ def _fingerprint(access: RoomAccess, moment: datetime) -> str:
     """Hash all that a view shows of a room. A new coordinator hashes otherwise, and so tells it all again."""
     seats = [(seat.presence(), seat.cursor.seq) for seat in access.seats.values()]
     causes = [each.cause for each in stuck.find_all(access.room, access.attendance, moment).values()]
-    return f"{hash((access.version, *seats, *causes, *stalled(access.room, access.attendance, moment))):x}"
+    versions = access.version, access.call.people.version  # a move gives needs to another person
+    return f"{hash((versions, *seats, *causes, *stalled(access.room, access.attendance, moment))):x}"
 
 
 @handler
 async def list_needs(call: Call, op: ops.Needs) -> ops.NeedList:
     moment = now()
-    found = [need for access in call.unended_rooms() for need in await room_needs(access, moment)]
+    found = [
+        need for access in call.unended_rooms() for need in await room_needs(access, moment, everyones=op.all)
+    ]
     found.sort(key=lambda need: need.at)
     rows, more = paging.fitting(call, found[op.skip :])
     step = "Each one's `next` answers it." if rows else "Nothing needs you."

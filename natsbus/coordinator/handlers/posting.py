@@ -13,7 +13,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.rooms import Changed, Signal, Vote, Voted
 from natsbus.protocol.ops.talk import Recipient, Say, Send, Sent
 from natsbus.protocol.text import some_of
-from natsbus.rules import ballots, messages, questions
+from natsbus.rules import answering, ballots, messages, questions
 
 RECIPIENTS_SHOWN = 20
 
@@ -77,7 +77,11 @@ def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen:
     notes = []
     if unwoken := [one.name for one in recipients if one.state == "unreachable" or one.presence == "offline"]:
         notes.append(f"{some_of(unwoken, 3)} cannot be woken now, and will get it later.")
-    if access.call.as_person and (question := next(iter(room.questions.values()), None)):
+    call = access.call
+    own = (
+        q for q in room.questions.values() if answering.for_agent(room, q.sender, call.people) == call.person
+    )
+    if call.as_person and (question := next(own, None)):
         notes.append(
             f"Question {question.seq} is still open: {hint('say', 'ANSWER', reply_to=question.seq)}."
         )

@@ -12,6 +12,7 @@ import re
 import signal
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Self
 
@@ -25,6 +26,17 @@ def urls_in(setting: str) -> list[str]:
     """The URLs of the setting, which spaces, commas or semicolons part. One inside a URL stays there."""
     urls = re.split(r"[\s,;]+(?=\w+://)", setting.strip(" ,;\t\r\n"))
     return [url for url in urls if url]
+
+
+def destinations(setting: str | Mapping[str, str | list[str]]) -> list[tuple[str, str]]:
+    """Each URL of the setting after its person. A plain setting is the first person's, written as ""."""
+    table = {"": setting} if isinstance(setting, str) else setting
+    return [
+        (person.strip().lower(), url)
+        for person, texts in table.items()
+        for text in ([texts] if isinstance(texts, str) else texts)
+        for url in urls_in(text)
+    ]
 
 
 def service_name(url: str) -> str:

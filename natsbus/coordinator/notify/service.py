@@ -1,6 +1,7 @@
 """The coordinator's job that sends each need once it has stood for a minute."""
 
 import asyncio
+from collections import Counter
 from time import monotonic
 
 import structlog
@@ -8,7 +9,7 @@ from msgspec import DecodeError, json
 
 from natsbus.coordinator.gate.access import Call, now
 from natsbus.coordinator.notify.note import RoomNeed, note_for
-from natsbus.coordinator.notify.sender import Sender, service_name, urls_in
+from natsbus.coordinator.notify.sender import Sender, destinations, service_name
 from natsbus.coordinator.replies.needs import room_needs
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.storage.jetstream import StoreError, bucket
@@ -42,16 +43,17 @@ class StandingNeeds:
         found = {}
         moment = now()
         for access in Call.internal(self._rooms, Needs()).unended_rooms():
-            for need in await room_needs(access, moment):
+            for need in await room_needs(access, moment, everyones=True):
                 each = RoomNeed(access.id, access.room.subject, need, access.room.key)
                 found[each.key] = each
             await asyncio.sleep(0)
         self.by_key = found
         self.since = {key: self.since.get(key, monotonic()) for key in found}
 
-    def due(self, sent: set[str]) -> list[RoomNeed]:
-        """The needs for the next note, the questions first, or none if it is not time yet."""
-        ages = {key: monotonic() - since for key, since in self.since.items() if key not in sent}
+    def due(self, person: str, sent: set[str]) -> list[RoomNeed]:
+        """The needs for a person's next note, the questions first, or none if it is not time yet."""
+        theirs = (key for key, each in self.by_key.items() if each.need.person == person and key not in sent)
+        ages = {key: monotonic() - self.since[key] for key in theirs}
         oldest = max(ages.values(), default=0)
         if any(oldest - BURST <= age < STANDING for age in ages.values()):
             return []
@@ -60,13 +62,15 @@ class StandingNeeds:
 
 
 class Destination:
-    """One URL, and the needs that it has been sent. They are stored, so that a failover sends none again."""
+    """A person's URL, and the needs sent to it. They are stored, so that a failover sends none again."""
 
-    def __init__(self, rooms: RoomRegistry, number: int, url: str) -> None:
+    def __init__(self, rooms: RoomRegistry, person: str, number: int, url: str) -> None:
         self._rooms = rooms
+        self._person = person
         self._number = number
         self._url = url
-        self._stream, self._subject = bucket(NOTIFIED, str(number))
+        key = str(number) if person == rooms.people.first else f"{person}.{number}"
+        self._stream, self._subject = bucket(NOTIFIED, key)
         self._sent: set[str] = set()
         # What an earlier coordinator sent. A need that comes of silence takes time to show again.
         self._inherited: set[str] = set()
@@ -82,13 +86,19 @@ class Destination:
                     await self._load()
                     loaded = True
                 await self._forget_settled(needs)
-                if not (due := needs.due(self._sent)):
+                if not (due := needs.due(self._person, self._sent)):
                     continue
                 failure = await self._send(due)
             except (StoreError, OSError) as error:
                 failure = str(error)
             if failure:
-                log.warning("note not sent", url=self._number, service=service_name(self._url), why=failure)
+                log.warning(
+                    "note not sent",
+                    person=self._person,
+                    url=self._number,
+                    service=service_name(self._url),
+                    why=failure,
+                )
             await asyncio.sleep(pause if failure else PAUSE)
             pause = min(2 * pause, LONGEST_PAUSE) if failure else PAUSE
 
@@ -130,11 +140,13 @@ class Destination:
 @service
 async def send_notes(rooms: RoomRegistry) -> None:
     """Each URL has a task of its own, so that a dead service delays no other."""
-    urls = urls_in(rooms.settings.notify)
+    urls = destinations(rooms.settings.notify)
+    numbers: Counter[str] = Counter()  # by person, so that another's new URL renumbers none of theirs
     needs = StandingNeeds(rooms)
     async with asyncio.TaskGroup() as group:
-        for number, url in enumerate(urls, 1):
-            group.create_task(Destination(rooms, number, url).serve(needs))
+        for named, url in urls:
+            numbers[person := named or rooms.people.first] += 1
+            group.create_task(Destination(rooms, person, numbers[person], url).serve(needs))
         while urls:
             try:
                 await needs.look()

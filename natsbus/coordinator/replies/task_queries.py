@@ -96,12 +96,15 @@ async def view(
 ) -> ops.TaskView:
     entry = await access.entry(task.seq)
     body = entry.body if size is None else paging.cut(entry.body, size)
+    people = access.call.people
     return ops.TaskView(
         id=task.id,
         seq=task.seq,
         status=task.status,
         role=task.role,
-        sender=access.call.shown(task.sender),
+        sender=entry.sender if entry.by else access.call.shown(task.sender),
+        by=entry.by,
+        whose=access.call.shown(task.person or people.first) if people.is_team else "",
         at=entry.at,
         body=body,
         truncated=len(body) < len(entry.body),

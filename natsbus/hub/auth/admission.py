@@ -21,7 +21,8 @@ from natsbus.hub.auth.roster import Grant, Roster, RosterStore
 from natsbus.hub.layout import Hub
 from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
-from natsbus.rules.people import MachineRights
+from natsbus.protocol.wire import TOKEN
+from natsbus.rules.people import MachineRights, opened_on
 from natsbus.rules.state import Room
 
 
@@ -31,6 +32,7 @@ class _Admitted:
     def __init__(self) -> None:
         # Room ids by guest. Each set is changed in place, so that open waits follow it.
         self.guest_rooms: defaultdict[str, set[str]] = defaultdict(set)
+        self.granted: set[str] = set()  # the machines that have a grant which is not revoked
         self.version = 0  # of the roster that was loaded
         self.in_doubt = False  # a change may or may not have been stored
         self.lock = asyncio.Lock()
@@ -44,9 +46,9 @@ class _Admitted:
             for name, grant in roster.machines.items():
                 if grant.guest and not grant.revoked:
                     self.guest_rooms[name].update(room.id for room in _granted(rooms, grant))
-            rooms.people.load(
-                roster.first_person, _rights_by_machine(roster, hub.require().machine), roster.left
-            )
+            grants = roster.with_hub(hub.require().machine, now())
+            self.granted = {name for name, grant in grants.items() if not grant.revoked}
+            rooms.people.load(roster.first_person, _rights_by_machine(roster, grants), roster.left)
             _tell_judge(rooms, roster)
         self.version, self.in_doubt = roster.version, False
 
@@ -54,8 +56,7 @@ class _Admitted:
 _TABLES: WeakKeyDictionary[RoomRegistry, _Admitted] = WeakKeyDictionary()  # one for each term
 
 
-def _rights_by_machine(roster: Roster, hub: str) -> dict[str, MachineRights]:
-    grants = roster.with_hub(hub, now())
+def _rights_by_machine(roster: Roster, grants: dict[str, Grant]) -> dict[str, MachineRights]:
     # An invite counts, so that a person who is moving to a new machine keeps their questions.
     can_answer = {one.person for one in grants.values() if (one.as_person or one.owner) and not one.revoked}
 
@@ -63,8 +64,8 @@ def _rights_by_machine(roster: Roster, hub: str) -> dict[str, MachineRights]:
         inviter = grants.get(grant.invited_by, grant)
         return next((one for one in (grant.person, inviter.person) if one in can_answer), roster.first_person)
 
-    former = {
-        name: MachineRights(person, roster.first_person, revoked=True)
+    former = {  # the first person's may be an earlier hub, which nobody revoked
+        name: MachineRights(person, roster.first_person, revoked=person != roster.first_person)
         for name, person in roster.former.items()
     }
     return former | {
@@ -90,9 +91,22 @@ async def load_roster(rooms: RoomRegistry) -> None:
         return
     await _migrate_grants(rooms)
     roster_store = RosterStore(Hub(rooms.settings.home), rooms.store)
+
+    def name_people(roster: Roster) -> None:
+        # Rooms may name machines that have no grant, such as the hub from before a restore.
+        roster.former.update(dict.fromkeys(_machines_in(rooms) - roster.machines.keys(), rooms.people.first))
+        roster.name_people(rooms.people.first)
+
     if not (await roster_store.read()).first_person:
-        await roster_store.update(lambda roster: roster.name_people(rooms.people.first))
+        await roster_store.update(name_people)
     await _TABLES.setdefault(rooms, _Admitted()).load(rooms)
+
+
+def _machines_in(rooms: RoomRegistry) -> set[str]:
+    """This site's machines that the rooms and the directory name."""
+    named = {member.machine for live in rooms for member in live.room.members.values()}
+    named |= {opened_on(live.room) for live in rooms} | {agent.listing.machine for agent in rooms.directory}
+    return {without_job(machine) for machine in named if re.fullmatch(TOKEN, without_job(machine))}
 
 
 @caller_check
@@ -101,7 +115,7 @@ async def know_caller(call: Call) -> None:
     if call.linked or call.settings.url:
         return
     table = _TABLES[call.rooms]
-    if table.in_doubt or call.rights.revoked or not call.people.knows(call.machine):
+    if table.in_doubt or call.machine not in table.granted:
         async with table.lock:
             await table.load(call.rooms)
     if call.guest_rooms is not None:

@@ -19,6 +19,7 @@ class Need(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str  # within its room, the same for as long as it waits
     title: str
     at: datetime
+    person: str = ""  # whom it waits for
     seq: int = 0  # the entry that it is about
     sender: str = ""  # of that entry
     body: str = ""
@@ -66,12 +67,13 @@ class NeedList(Result):
 
 
 class Needs(Op[NeedList], frozen=True):
-    """List what waits for the person in every room, the oldest first."""
+    """List what waits for you in every room, the oldest first."""
 
     verb = "needs"
     access = "reader"
 
     skip: Annotated[int, Meta(ge=0, description="Leave out this many from the start.")] = 0
+    all: Annotated[bool, Meta(description="Also what waits for other people, in rooms that you see.")] = False
 
 
 class KindView(Struct):

@@ -34,6 +34,8 @@ class TaskView(Struct, kw_only=True, omit_defaults=True):
     at: datetime
     body: str
     truncated: bool = False  # recap gives the whole text
+    by: str = ""  # the person who wrote it, if one did
+    whose: str = ""  # the person whose request it serves, on a site with several
     holder: str = ""
     parent: str = ""
     successor: str = ""  # the task that it was handed on as
