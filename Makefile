@@ -20,7 +20,7 @@ test-slow: $(VENV)/test.done $(BIN)/nats-server  ## The longer tests, which CI r
 	$(PYTEST) -m slow $(ARGS)
 
 # A host takes a whole core while it starts or draws, so these have fewer workers.
-test-hosts: $(VENV)/test.done $(BIN)/nats-server $(HOSTS)/node_modules/done  ## The real agent hosts, offline
+test-hosts: $(VENV)/test.done $(VENV)/framework.done $(BIN)/nats-server $(HOSTS)/node_modules/done  ## The real agent hosts, offline
 	$(HOSTS)/sandbox $(PYTEST) --numprocesses 2 -p no:cacheprovider --timeout 600 $(HOSTS) $(ARGS)
 
 lint: $(VENV)/lint.done  ## ruff, mypy and import-linter

@@ -45,6 +45,7 @@ class Caller:
         start_hub: bool = True,
         patience: float = PATIENCE,
         room_prefixes: bool = False,
+        routes: Routes | None = None,
     ) -> None:
         self.settings = settings
         self.name = settings.name or default_name(settings.home)
@@ -54,7 +55,7 @@ class Caller:
         self.page = page
         self.patience = patience
         self.room_prefixes = room_prefixes  # the start of an id may name a room
-        self._routes = Routes(settings, start_hub=start_hub)
+        self._routes = routes or Routes(settings, start_hub=start_hub)
         self.received: dict[tuple[str, str], tuple[str, int]] = {}  # by name and room as it was written
         self._last_names: dict[tuple[str, str], str] = {}  # by agent and room: the name in the last call
         self._unconfirmed_answers: list[tuple[str, Receipt]] = []  # with the name that asked

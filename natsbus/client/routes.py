@@ -114,3 +114,25 @@ class Routes:
         except BusError as error:
             return error.cause != "sandbox"
         return False
+
+
+class OneSite(Routes):
+    """A site that is given, for a caller that has no share in this machine's enrolments or files."""
+
+    def __init__(self, settings: Settings, site: Site) -> None:
+        super().__init__(settings, start_hub=False)
+        self._sites = {site.name: site}
+        self._channels = {site.name: Channel(site)}
+        self._linked: set[str] = set()
+
+    def names(self) -> list[str]:
+        return [*self._sites, *sorted(self._linked - self._sites.keys())]
+
+    def note_linked(self, site: str) -> None:
+        self._linked.add(site)
+
+    def forget_linked(self, site: str) -> None:
+        self._linked.discard(site)
+
+    async def channel(self, site: str, *, may_start: bool = True) -> Channel:
+        return next(iter(self._channels.values()))

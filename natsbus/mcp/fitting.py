@@ -6,7 +6,11 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 
 
-def fit_result(result: Result, page: int) -> str:
+def fit(outcome: Result | BusError, page: int) -> str:
+    return fit_error(outcome, page) if isinstance(outcome, BusError) else _fit_result(outcome, page)
+
+
+def _fit_result(result: Result, page: int) -> str:
     """Drop rows from the ends of the longest lists, and say so. Entries are paged already."""
     encoded = msgspec.json.encode(result)
     if len(encoded) <= page or hasattr(result, "entries"):

@@ -4,11 +4,12 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from keyword import iskeyword
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
+from natsbus.client.bus import Bus
 from natsbus.hosts.runtime.proof import Returned
 from natsbus.mcp.advice import for_mcp
-from natsbus.mcp.fitting import fit_error, fit_result
+from natsbus.mcp.fitting import fit
 from natsbus.mcp.notifier import directory_ready
 from natsbus.mcp.tool import Tool, Use, arguments_of, schema, text_result
 from natsbus.protocol.errors import BusError
@@ -19,8 +20,51 @@ from natsbus.protocol.views import AsTool, Effect
 
 Perform = Callable[..., Awaitable[Result]]  # takes the bus, and the tool's arguments by name
 
-NATIVE: list[Tool] = []
 HOST_ARGUMENTS = {"wait_for_previous"}  # a host adds these to every tool's schema, for its own use
+
+
+class NativeTool(NamedTuple):
+    declared: AsTool
+    description: str
+    fields: Mapping[str, Field]
+    perform: Perform
+
+    def as_tool(self) -> Tool:
+        return Tool(
+            name=self.declared.name,
+            description=self.description,
+            schema=schema(self.fields.values()),
+            run=partial(_run, self),
+            effect=self.declared.effect,
+            slow="timeout" in self.fields,
+        )
+
+    async def call(
+        self,
+        bus: Bus,
+        arguments: dict[str, Any],
+        await_directory: Callable[[], Awaitable[None]] | None = None,
+    ) -> tuple[Bus, Result | BusError]:
+        """Give the bus under the name that was used, and the result or the refusal."""
+        outcome: Result | BusError
+        try:
+            given = _read_arguments(self.fields, arguments)
+            bus = bus.aliased(given.pop("as", ""))
+            if timeout := self.fields.get("timeout"):  # hosts give up on long calls without saying so
+                longest = bus.settings.max_wait
+                given["timeout"] = min(given.get("timeout", longest if timeout.default else 0), longest)
+            if self.declared.needs_directory and await_directory:
+                await await_directory()
+            named = {f"{name}_" if iskeyword(name) else name: value for name, value in given.items()}
+            outcome = await self.perform(bus, **named)
+        except BusError as error:
+            outcome = error
+        outcome.next = for_mcp(outcome.next)
+        return bus, outcome
+
+
+OFFERED: list[NativeTool] = []
+NATIVE: list[Tool] = []
 
 
 def tool(
@@ -42,42 +86,20 @@ def offer(declared: AsTool, description: str | None, fields: Iterable[Field], pe
     by_name = {field.name: field for field in [*fields, Field("as")]}
     if timeout := by_name.get("timeout"):
         by_name["timeout"] = timeout._replace(help=_timeout_help(timeout))
-    NATIVE.append(
-        Tool(
-            name=declared.name,
-            description=" ".join((description or "").split()),
-            schema=schema(by_name.values()),
-            run=partial(_run, declared, by_name, perform),
-            effect=declared.effect,
-            slow=bool(timeout),
-        )
-    )
+    OFFERED.append(NativeTool(declared, " ".join((description or "").split()), by_name, perform))
+    NATIVE.append(OFFERED[-1].as_tool())
 
 
-async def _run(declared: AsTool, fields: Mapping[str, Field], perform: Perform, use: Use) -> dict[str, Any]:
-    session, bus = use.session, use.session.bus
-    try:
-        given = _read_arguments(fields, use.arguments)
-        bus = bus.aliased(given.pop("as", ""))
-        if timeout := fields.get("timeout"):  # hosts give up on long calls without saying so
-            longest = bus.settings.max_wait
-            given["timeout"] = min(given.get("timeout", longest if timeout.default else 0), longest)
-        if declared.needs_directory:
-            await directory_ready(session)
-        named = {f"{name}_" if iskeyword(name) else name: value for name, value in given.items()}
-        result = await perform(bus, **named)
-    except BusError as error:
-        error.next = for_mcp(error.next)
-        text, receipt, refused = fit_error(error, bus.page), receipt_of(error), True
-    else:
-        result.next = for_mcp(result.next)
-        if session.notice:
-            result.next = f"{session.notice} {result.next}"
-            session.notice = ""
-        text, receipt, refused = fit_result(result, bus.page), receipt_of(result), False
+async def _run(tool: NativeTool, use: Use) -> dict[str, Any]:
+    session = use.session
+    bus, outcome = await tool.call(session.bus, use.arguments, partial(directory_ready, session))
+    if session.notice and isinstance(outcome, Result):
+        outcome.next = f"{session.notice} {outcome.next}"
+        session.notice = ""
+    text, receipt = fit(outcome, bus.page), receipt_of(outcome)
     if receipt and session.agent.host.name:  # any other host runs no hook that could show the result
         session.agent.note_result(Returned(bus, receipt, text, monotonic(), partial(bus.call, receipt.op)))
-    return text_result(text, error=refused)
+    return text_result(text, error=isinstance(outcome, BusError))
 
 
 def _timeout_help(field: Field) -> str:

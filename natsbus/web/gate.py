@@ -29,16 +29,6 @@ HEADERS = {
     "cross-origin-resource-policy": "same-origin",
     "cache-control": "no-store",
 }
-PROXY = re.compile(r"(https://(?:[a-z0-9._-]+|\[[0-9a-f:.]+\]))(?::443|(:[1-9]\d{0,4}))?/?")
-
-
-def proxy_origin(text: str) -> str:
-    """The origin that a browser will send for what the user gave as `--origin`."""
-    found = PROXY.fullmatch(text.strip().lower())
-    if not found:
-        problem = f"--origin must be https:// and a host's name in ASCII, with no path, and not {text!r}."
-        raise BusError("invalid", problem, "Give your proxy's address, such as https://desk.example:8443.")
-    return found[1] + (found[2] or "")
 
 
 class Gate:

@@ -6,13 +6,12 @@ import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
 
-import uvicorn
-
 from natsbus.logs import log_to
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
+from natsbus.transport.http_server import listening_socket, proxy_origin, serve_app
 from natsbus.web.app import application
-from natsbus.web.gate import Gate, proxy_origin
+from natsbus.web.gate import Gate
 from natsbus.workflows.watch import onlooker
 
 HOST = "127.0.0.1"
@@ -42,17 +41,7 @@ async def serve(
             if browse:
                 visit = f"{local}/?ticket={gate.ticket()}"
                 threading.Thread(target=webbrowser.open, args=[visit], daemon=True).start()
-            config = uvicorn.Config(
-                gate,
-                lifespan="off",
-                ws="none",
-                log_config=None,
-                access_log=False,  # each URL holds the token
-                proxy_headers=False,
-                server_header=False,
-                timeout_graceful_shutdown=1,
-            )
-            await uvicorn.Server(config).serve([listener])
+            await serve_app(gate, listener)
 
 
 def _listen_anywhere() -> socket.socket:
@@ -63,11 +52,4 @@ def _listen_anywhere() -> socket.socket:
 
 
 def _listen(port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((HOST, port))
-    except OSError as error:
-        problem = f"The console cannot listen on port {port}: {error.strerror}."
-        raise BusError("invalid", problem, "Choose another with --port.") from None
-    # Its connections inherit this. asyncio would set it only on a socket that it made itself.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    return listening_socket(HOST, port, "--port")

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pytest
 
-from natsbus.web.gate import proxy_origin
+from natsbus.transport.http_server import proxy_origin
 from tests.support.rooms import gather_in, refused
 from tests.support.waiting import free_port, until
 from tests.web.browser import SPILLS, press, start_console
