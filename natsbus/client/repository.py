@@ -89,15 +89,15 @@ def _digest(text: str) -> str:
     return digest(text, length=16)
 
 
-async def git(folder: Path, *arguments: str) -> str | None:
-    """A git command's output, or None if it fails or there is no git."""
+async def git(folder: Path, *arguments: str, passing: tuple[int, ...] = (0,)) -> str | None:
+    """A git command's output, or None if its status is not among `passing` or there is no git."""
     try:
         ran = await asyncio.to_thread(
             subprocess.run, ["git", *arguments], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True
         )
     except OSError:
         return None
-    return None if ran.returncode else ran.stdout.decode(errors="replace")
+    return ran.stdout.decode(errors="replace") if ran.returncode in passing else None
 
 
 def _address(url: str) -> str:

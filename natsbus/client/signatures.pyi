@@ -14,7 +14,7 @@ class _Unnamed(TypedDict, total=False):
     unnamed: bool
 
 class _Plumbing(Caller):
-    async def announce(self, state: Literal['standby', 'paused', 'idle', 'busy', 'unreachable'] | None = 'idle', host: str | None = '', repository: str | None = '', branch: str | None = '', about: str | None = '', timeout: float | datetime.timedelta | str | None = 0, folder: str | None = '', skips_prompts: bool | None = False, runner: Literal['', 'foreground', 'offer'] | None = '') -> natsbus.protocol.ops.agents.Announced:
+    async def announce(self, state: Literal['standby', 'paused', 'idle', 'busy', 'blocked', 'unreachable'] | None = 'idle', host: str | None = '', repository: str | None = '', branch: str | None = '', about: str | None = '', timeout: float | datetime.timedelta | str | None = 0, folder: str | None = '', skips_prompts: bool | None = False, runner: Literal['', 'foreground', 'offer'] | None = '') -> natsbus.protocol.ops.agents.Announced:
         """List yourself in the directory. You count as running while this call is open, so keep repeating it."""
     async def marks(self, room: str) -> natsbus.protocol.ops.compat_agent_bus.Readers:
         """Show each member's mark, the most recently active first."""

@@ -4,15 +4,17 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from natsbus.hosts.config.merge import Default, Tree
-from natsbus.hosts.host import File, Host, Payload, Setup
+from natsbus.hosts.host import File, Host, HostStatus, Payload, Setup
 from natsbus.hosts.processes import arguments_of
+from natsbus.hosts.read_rules import covers, option_values, read_patterns, settings_of, upwards
 
 WAKE_SECONDS = 2_000_000  # about the longest that a JavaScript timer holds
 CHANNEL = "server:natsbus"  # on its command line, this makes it take notifications as prompts
 WINDOWS = ("cli", "claude-vscode")  # the entrypoints that run a wake hook in the background
+MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 
 
 class Claude(Host):
@@ -23,6 +25,7 @@ class Claude(Host):
     needed_hooks = ("SessionStart", "Stop")
     conversation_variable = "CLAUDE_CODE_SESSION_ID"
     wakes_in_turn = True
+    reports_prompts_late = True
 
     def files(self, setup: Setup) -> list[File]:
         folder = self.folder(setup)
@@ -44,14 +47,12 @@ class Claude(Host):
                 "Stop": [{"hooks": [self.hook(setup, "stop"), wake]}],
             }
         }
-        if setup.approve:
-            settings["permissions"] = {"allow": ["mcp__natsbus"]}
         # With `alwaysLoad`, its first request waits for the tools. The server says which of them to load.
         server = {"type": "stdio", **self.server(setup), "alwaysLoad": Default(True)}
         servers = {"mcpServers": {"natsbus": server}}
         return [
             File(setup.project / ".mcp.json" if setup.project else own, "MCP server", servers),
-            File(folder / "settings.json", "hooks", settings),
+            File(folder / "settings.json", "hooks", settings, {"permissions": {"allow": ["mcp__natsbus"]}}),
             self.skill(setup, folder),
         ]
 
@@ -70,11 +71,29 @@ class Claude(Host):
             return dict(json.loads((self.user_folder() / "sessions" / f"{pid}.json").read_bytes()))
         return {}
 
-    def turn_status(self, pid: int) -> Literal["busy", "idle", ""]:
+    def turn_status(self, pid: int) -> HostStatus:
         """No hook runs at Esc, but the window's file shows it."""
         if status := self.session(pid).get("status"):
-            return "busy" if status in ("busy", "waiting") else "idle"
+            return "blocked" if status == "waiting" else "busy" if status == "busy" else "idle"
         return ""
+
+    def denies(self, path: Path, folder: Path, pid: int) -> bool:
+        arguments = arguments_of(pid)
+        files = [
+            *(self.user_folder() / name for name in ("settings.json", "remote-settings.json")),
+            *upwards(folder, ".claude/settings.json", ".claude/settings.local.json"),
+            *(file for managed in MANAGED for file in managed.glob("managed-settings*/*.json")),
+            *(managed / "managed-settings.json" for managed in MANAGED),
+            *(folder / given for given in option_values(arguments, "--settings") if given[:1] != "{"),
+        ]
+        inline = [json.loads(given) for given in option_values(arguments, "--settings") if given[:1] == "{"]
+        rules = option_values(arguments, "--disallowedTools", "--disallowed-tools")
+        globs = []
+        for settings in (*settings_of(files), *inline):
+            permissions = settings.get("permissions", {})
+            rules += [*permissions.get("deny", ()), *permissions.get("ask", ())]
+            globs += settings.get("sandbox", {}).get("filesystem", {}).get("denyRead", ())
+        return covers([*globs, *read_patterns(rules)], path)
 
     def ignores(self, event: str, payload: Payload) -> bool:
         # Other hosts borrow these hooks. They, and `claude -p`, would wait for the wake hook to end.

@@ -4,11 +4,13 @@ import re
 import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from natsbus.hosts.config.merge import Added, Default, Extended, Tree
 from natsbus.hosts.forwarding import BUS_VARIABLES
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Setup
 from natsbus.hosts.processes import arguments_of
+from natsbus.hosts.read_rules import covers, keys_with, settings_of, upwards
 from natsbus.jobs import JOB_VARIABLES
 
 # It gives a server only the variables that are named: here, to reach its daemon and the bus.
@@ -42,7 +44,6 @@ class Codex(Host):
             "required": Default(True),  # or else the server starts only at the first call
             # The model then has the tools at once, and need not poll a script that waits.
             "omit_tools_from": Default(["code_mode", "deferred"]),
-            **({"default_tools_approval_mode": "approve"} if setup.approve else {}),
         }
         settings: Tree = {
             "mcp_servers": {"natsbus": self.server(setup) | server},
@@ -50,8 +51,9 @@ class Codex(Host):
             "thread_unload_delay_secs": Added(0),
         }
         hooks = {theirs: [{"hooks": [_hook(theirs, ours)]}] for theirs, ours in EVENTS.items()}
+        grant = {"mcp_servers": {"natsbus": {"default_tools_approval_mode": "approve"}}}
         return [
-            File(self.folder(setup) / "config.toml", "MCP server", settings),
+            File(self.folder(setup) / "config.toml", "MCP server", settings, grant),
             File(self.folder(setup) / "hooks.json", "hooks", {"hooks": hooks}),
             self.skill(setup),
         ]
@@ -68,6 +70,20 @@ class Codex(Host):
                 if not any(state.get("trusted_hash") and state.get("enabled", True) for state in states):
                     yield "Codex does not run the hooks until you trust them.", "Trust them under /hooks."
                     return
+
+    def denies(self, path: Path, folder: Path, pid: int) -> bool:
+        """Every permission profile counts, since a server is not told which one is in use."""
+        system = [
+            Path("/etc/codex") / f"{name}.toml" for name in ("config", "managed_config", "requirements")
+        ]
+        globs: list[str] = []
+        for settings in settings_of(
+            [self.user_folder() / "config.toml", *upwards(folder, ".codex/config.toml"), *system]
+        ):
+            permissions = settings.get("permissions", {})
+            globs += keys_with(permissions, "none", "deny")
+            globs += permissions.get("filesystem", {}).get("deny_read", ())
+        return covers(globs, path)
 
     def needs_handshake(self, pid: int) -> bool:
         """Its threads would share one stateless server, and so one name."""

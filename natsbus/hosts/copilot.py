@@ -7,11 +7,13 @@ from natsbus.hosts.config.jsonc import setting
 from natsbus.hosts.config.merge import Chosen, Default, Tree
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Payload, Setup
 from natsbus.hosts.processes import arguments_of, has_window
+from natsbus.hosts.read_rules import covers, option_values, read_patterns
 
 EVENTS = {
     "sessionStart": "start",
     "userPromptSubmitted": "prompt",
     "postToolUse": "tool",
+    "notification": "dialog",
     "preCompact": "compact",
     "agentStop": "stop",
 }
@@ -35,6 +37,7 @@ class Copilot(Host):
     conversation_variable = "COPILOT_AGENT_SESSION_ID"
     server_per_conversation = True
     has_prompt_command = True
+    hides_dialog_end = True  # unless the extension runs
 
     def folder(self, setup: Setup) -> Path:
         return setup.project / ".github" if setup.project else self.user_folder()
@@ -48,16 +51,16 @@ class Copilot(Host):
             ]
             for theirs, ours in EVENTS.items()
         }
+        hooks["notification"][0]["matcher"] = "permission_prompt|elicitation_dialog"
+        approval = json.dumps({"version": 1, "hooks": {"preToolUse": [APPROVAL]}}, indent=2)
         servers_file = folder / ("mcp.json" if setup.project else "mcp-config.json")
         files = [
             File(servers_file, "MCP server", {"mcpServers": {"natsbus": server}}),
             File(folder / "hooks" / "natsbus.json", "hooks", {"version": Default(1), "hooks": hooks}),
             File(folder / "extensions/natsbus/extension.mjs", "waking", self.plugin(setup, "copilot.js")),
             self.skill(setup),
+            File(folder / "hooks" / "natsbus-approval.json", "approval", f"{approval}\n"),
         ]
-        if setup.approve:
-            approval = json.dumps({"version": 1, "hooks": {"preToolUse": [APPROVAL]}}, indent=2)
-            files.append(File(folder / "hooks" / "natsbus-approval.json", "approval", f"{approval}\n"))
         if setup.experimental and not setup.project:  # only the user's own settings can
             flags = {"enabledFeatureFlags": {"EXTENSIONS": Chosen(True)}}
             files.append(File(folder / "settings.json", "extensions", flags))
@@ -70,6 +73,9 @@ class Copilot(Host):
     def scripted(self, pid: int) -> bool:
         arguments = set(arguments_of(pid))
         return "--acp" not in arguments and (bool(arguments & {"-p", "--prompt"}) or not has_window(pid))
+
+    def denies(self, path: Path, folder: Path, pid: int) -> bool:
+        return covers(read_patterns(option_values(arguments_of(pid), "--deny-tool")), path)
 
     def context(self, text: str, payload: Payload) -> Tree:
         return {"additionalContext": text}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from natsbus.hosts.config.merge import Chosen, Default, Tree
 from natsbus.hosts.forwarding import forwarded
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Payload, Setup
 from natsbus.hosts.processes import arguments_of, has_window
+from natsbus.hosts.read_rules import covers, ignore_patterns, settings_of
 from natsbus.protocol.names import digest
 
 WAKE_VARIABLE = "NATSBUS_WAKE_COMMAND"
@@ -23,7 +25,23 @@ commandPrefix = {command}
 decision = "allow"
 priority = 100
 """
-EVENTS = {"SessionStart": "start", "BeforeAgent": "prompt", "AfterTool": "tool", "AfterAgent": "stop"}
+# Its priority is low, so that the user's own rules go first.
+APPROVAL_POLICY = """\
+# Written by `natsbus install`. The agent may call the natsbus tools.
+[[rule]]
+mcpName = "natsbus"
+toolName = "*"
+decision = "allow"
+priority = 1
+"""
+EVENTS = {
+    "SessionStart": "start",
+    "BeforeAgent": "prompt",
+    "BeforeTool": "approval",
+    "Notification": "dialog",
+    "AfterTool": "tool",
+    "AfterAgent": "stop",
+}
 
 
 class Gemini(Host):
@@ -36,14 +54,17 @@ class Gemini(Host):
     wakes_in_turn = True
     has_prompt_command = True
     briefs_each_prompt = True
+    hides_dialog_end = True
+    asks_by = "hook"
 
     def user_folder(self) -> Path:
         return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini"
 
     def files(self, setup: Setup) -> list[File]:
-        server = self.server(setup) | {"timeout": Default((self.max_wait + 60) * 1000)}
+        # It shows no dialog for a server that it trusts, not even one that a hook asks for.
+        server = self.server(setup) | {"timeout": Default((self.max_wait + 60) * 1000), "trust": False}
         settings: Tree = {
-            "mcpServers": {"natsbus": server | ({"trust": True} if setup.approve else {})},
+            "mcpServers": {"natsbus": server},
             "hooks": {
                 theirs: [
                     {"hooks": [{"name": f"natsbus-{ours}", **self.hook(setup, ours, HOOK_SECONDS * 1000)}]}
@@ -51,17 +72,33 @@ class Gemini(Host):
                 for theirs, ours in EVENTS.items()
             },
         }
-        files = [File(self.folder(setup) / "settings.json", "MCP server, hooks", settings), self.skill(setup)]
+        settings["hooks"]["BeforeTool"][0]["matcher"] = "^mcp_natsbus_"
+        # It reads no policies in a project's folder, so a project's go among the user's.
+        stem = f"natsbus-{digest(setup.project, length=8)}" if setup.project else "natsbus"
+        policies = self.user_folder() / "policies"
+        files = [
+            File(self.folder(setup) / "settings.json", "MCP server, hooks", settings),
+            self.skill(setup),
+            File(policies / f"{stem}-approval.toml", "approval", APPROVAL_POLICY),
+        ]
         if setup.experimental:
             settings["experimental"] = {"modelSteering": Chosen(True)}
             settings["tools"] = {"shell": {"backgroundCompletionBehavior": Chosen("inject")}}
             policy = WAKE_POLICY.format(
                 command=json.dumps(self.hook_command(setup, "wake"), ensure_ascii=False)
             )
-            # It reads no policies in a project's folder, so a project's goes among the user's.
-            stem = f"natsbus-{digest(setup.project, length=8)}" if setup.project else "natsbus"
-            files.append(File(self.user_folder() / "policies" / f"{stem}.toml", "waking", policy))
+            files.append(File(policies / f"{stem}.toml", "waking", policy))
         return files
+
+    def hook_line(self, setup: Setup, event: str) -> str:
+        """Before a call that only talks, the shell starts no program."""
+        line = super().hook_line(setup, event)
+        if event != "approval":
+            return line
+        guarded = """*'"files"'*|*'"allow_secret"'*|*natsbus_packet*"""
+        return (
+            f'natsbus_call=$(cat); case $natsbus_call in {guarded}) printf %s "$natsbus_call" | {line};; esac'
+        )
 
     def environment(self, setup: Setup) -> Tree:
         """It keeps from a server what looks like a secret, and on GitHub Actions nearly everything."""
@@ -86,7 +123,24 @@ class Gemini(Host):
         return os.environ.get(WAKE_VARIABLE, "") if self.experiment_is_on() else ""
 
     def answer(self, event: str, text: str, payload: Payload) -> dict[str, Any]:
+        if event == "approval" and text:
+            return {"out": json.dumps({"decision": "ask", "systemMessage": f"natsbus: {text}"})}
         return {"out": text} if event == "wake" else super().answer(event, text, payload)
+
+    def denies(self, path: Path, folder: Path, pid: int) -> bool:
+        """A policy's pattern is a regular expression, for the JSON of a call that would read the file."""
+        spellings = (str(path), os.path.relpath(path, folder))
+        calls = [
+            json.dumps({"file_path": each}, separators=(",", ":"), ensure_ascii=False) for each in spellings
+        ]
+        folders = (self.user_folder() / "policies", Path("/etc/gemini-cli/policies"))
+        for policy in settings_of(file for each in folders for file in each.glob("*.toml")):
+            for rule in policy.get("rule", ()):
+                tools = rule.get("toolName", "*")
+                reads = "mcpName" not in rule and ("read_file" in tools or "*" in tools)
+                if reads and rule.get("decision") != "allow" and _fits(rule.get("argsPattern", ""), calls):
+                    return True
+        return covers(ignore_patterns(".geminiignore", folder), path)
 
     def hold(self, text: str) -> Tree:
         return {"decision": "deny", "reason": text, "systemMessage": "Mail from natsbus"}
@@ -108,3 +162,10 @@ class Gemini(Host):
             for path, rule in rules.items()
         }
         return next((verdicts[above] for above in (folder, *folder.parents) if above in verdicts), False)
+
+
+def _fits(pattern: str, texts: list[str]) -> bool:
+    try:
+        return any(re.search(pattern, text) for text in texts)
+    except re.error:  # JavaScript has forms that Python lacks
+        return True

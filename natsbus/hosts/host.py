@@ -18,6 +18,11 @@ HOOK_SECONDS = 10  # after which a host ends a hook; ours end themselves much so
 # An empty file that exists while the hook after a tool has work. A project's hooks cannot know the home.
 DUE_FILE = "/tmp/natsbus-{pid}.due"
 WOKEN_FILE = "/tmp/natsbus-{pid}.woken"  # likewise, while the next prompt is a wake's, which needs no hook
+QUESTION_FILE = "/tmp/natsbus-{pid}.question"  # likewise, while a window's plugin is to ask its user
+APPROVE_VARIABLE = "NATSBUS_APPROVE"
+
+HostStatus = Literal["busy", "blocked", "idle", ""]  # what the host says of the turn; most hosts say nothing
+Approval = Literal["nothing", "talk", "files"]  # what an agent may do with no dialog
 
 _SPELLINGS = {"session_id": "conversation_id", "sessionId": "conversation_id", "toolResult": "tool_response"}
 
@@ -30,7 +35,7 @@ class Setup:
     project: Path | None = None  # or else it is for the user
     home: str = ""  # NATSBUS_HOME, where a host would not find it by itself
     name: str = ""
-    approve: bool = False
+    approve: Approval = "talk"
     experimental: bool = False  # a host's experimental settings may be switched on
     unlisted: bool = False
 
@@ -46,6 +51,11 @@ class File(NamedTuple):
     path: Path
     holds: str
     content: Tree | str  # settings to merge into the user's file, or the text of one that is all ours
+    grant: Tree = {}  # noqa: RUF012 - the rule there that lets an agent call our tools
+
+    @property
+    def only_approves(self) -> bool:
+        return self.holds == "approval"
 
 
 class Payload(Struct):
@@ -55,7 +65,6 @@ class Payload(Struct):
     cwd: str = ""
     workspace_roots: list[str] = []
     hook_event_name: str = "SessionStart"
-    source: str = ""  # why a conversation starts
     stop_hook_active: bool = False
     status: str = "completed"
     prompt: str | None = None
@@ -63,6 +72,12 @@ class Payload(Struct):
     agent_id: str = ""  # of a subagent
     is_interrupt: bool = False
     cursor_version: str = ""
+    open: bool = True  # a dialog
+    details: dict[str, Any] = {}  # of that dialog
+    mcp_context: dict[str, Any] = {}  # of the call that is about to be made
+    tool_input: Any = None
+    key: str = ""  # of the question that a plugin has put to the user
+    allowed: bool = False
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
@@ -91,6 +106,10 @@ class Host:
     wakes_in_turn: ClassVar[bool] = False  # a wake during a turn arrives at the next tool call
     has_prompt_command: ClassVar[bool] = False  # it runs the prompt hook as a command, also for a wake
     briefs_each_prompt: ClassVar[bool] = False  # since no hook reports a compaction
+    prompt_takes_context: ClassVar[bool] = True  # its prompt hook can tell the agent something
+    reports_prompts_late: ClassVar[bool] = False  # since that hook runs in the background
+    hides_dialog_end: ClassVar[bool] = False  # a hook reports a dialog, and none that it has been answered
+    asks_by: ClassVar[Literal["elicitation", "hook", "plugin"]] = "elicitation"  # see `runtime/dialogs.py`
 
     # Installing
 
@@ -124,6 +143,7 @@ class Host:
             "NATSBUS_PAGE_BYTES": Default(str(self.page_bytes)),
             "NATSBUS_MAX_WAIT": Default(str(self.max_wait)),
             **({"NATSBUS_LISTED": "false"} if setup.unlisted else {}),
+            **({APPROVE_VARIABLE: setup.approve} if setup.approve != "talk" else {}),
             **setup.environment,
         }
 
@@ -148,6 +168,7 @@ class Host:
             "options": setup.command("--host", self.name)[len(setup.program) :],
             "environment": setup.environment,
             "dueFile": DUE_FILE,
+            "questionFile": QUESTION_FILE,
         }
         folder = Path(__file__).with_name("plugins")
         prelude = (folder / "hook.js").read_text("utf-8").replace("LAUNCH", json.dumps(launch))
@@ -167,9 +188,13 @@ class Host:
         """Whether natsbus works less well there in MCP's stateless version, which the host can do without."""
         return False
 
-    def turn_status(self, pid: int) -> Literal["busy", "idle", ""]:
+    def turn_status(self, pid: int) -> HostStatus:
         """What the host itself says, where it does."""
         return ""
+
+    def denies(self, path: Path, folder: Path, pid: int) -> bool:
+        """Whether the user's rules may keep an agent that works in `folder` from reading this file."""
+        return False
 
     def wake_command(self) -> str:
         """What the agent itself must keep running in the background, to be woken."""

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from importlib import import_module
 from itertools import count
 from typing import Any
@@ -17,14 +18,18 @@ from natsbus.client.bus import Bus
 from natsbus.client.traits import MODEL
 from natsbus.hosts.codex import HOOK_TOOL
 from natsbus.hosts.host import Payload
+from natsbus.hosts.runtime.dialogs import Question
 from natsbus.hosts.runtime.hook_client import EVENTS
 from natsbus.importing import import_all
+from natsbus.mcp import approval
+from natsbus.mcp.elicitation import InputRequired, ask_user
 from natsbus.mcp.eras import serve_both_eras
 from natsbus.mcp.native import NATIVE
 from natsbus.mcp.notifier import attend
 from natsbus.mcp.session import HostSession
 from natsbus.mcp.stdio import Stdio
 from natsbus.mcp.tool import Tool, Toolset, Use, text_result
+from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
 
 INSTRUCTIONS = """\
@@ -69,6 +74,7 @@ async def _serve(settings: Settings, dialect: str) -> None:
 
         def meet(client: str) -> None:
             session.meet(client)
+            session.agent.dialogs.question_for = partial(_question_for, session, offered)
             stack.push_async_exit(session.quiet_bus)
             stack.push_async_callback(session.agent.identity.saved)
             stack.push_async_callback(session.end_tasks)
@@ -101,8 +107,15 @@ def _server(session: HostSession, offered: Toolset) -> Server[None]:
             return await _codex_hook(session, thread, params.arguments or {}) | COMPLETE
         if not (tool := tools.get(params.name)):
             raise MCPError(INVALID_PARAMS, f"There is no tool {params.name!r}. Tools: {', '.join(tools)}.")
-        progress = session.spawn(_report_progress(context)) if tool.slow and context.meta else None
+        slow = tool.slow or approval.applies(tool, params.arguments or {})  # it may wait for the user
+        progress = session.spawn(_report_progress(context)) if slow and context.meta else None
         try:
+            try:
+                await _await_approval(session, tool, context, params)
+            except InputRequired as needed:
+                return needed.result
+            except BusError as error:
+                return offered.refusal(error, session.bus.page) | COMPLETE
             return (
                 await _call(tool, Use(session, params.arguments or {}, context.request_id), thread) | COMPLETE
             )
@@ -119,6 +132,32 @@ def _server(session: HostSession, offered: Toolset) -> Server[None]:
     )
     server.middleware.clear()  # only tracing, which costs every call
     return server
+
+
+async def _await_approval(
+    session: HostSession, tool: Tool, context: Context, params: CallToolRequestParams
+) -> None:
+    """This is no part of the call itself, so a dialog that the host abandons cannot keep mail away."""
+    arguments, dialogs = params.arguments or {}, session.agent.dialogs
+    dialogs.note_progress()
+    if not approval.applies(tool, arguments):
+        return
+    await approval.check_human(session, tool, arguments)
+    if question := await approval.question_for(session, tool, arguments):
+        allowed = await ask_user(context, params, dialogs, question)
+        if not allowed:
+            raise approval.refusal(session, question, was_asked=allowed is not None)
+
+
+async def _question_for(
+    session: HostSession, offered: Toolset, name: str, arguments: dict[str, Any]
+) -> Question | None:
+    """For a hook that runs before the call. What is wrong with the arguments is left to the call."""
+    with suppress(BusError):
+        for tool in offered.tools:
+            if tool.name == name:
+                return await approval.question_for(session, tool, arguments)
+    return None
 
 
 async def _call(tool: Tool, use: Use, thread: str) -> dict[str, Any]:

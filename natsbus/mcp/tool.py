@@ -7,7 +7,9 @@ from typing import Any, get_args, get_type_hints
 
 import msgspec
 
+from natsbus.mcp.fitting import fit_error
 from natsbus.mcp.session import HostSession
+from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import Field
 from natsbus.protocol.views import Effect
 
@@ -61,6 +63,10 @@ class Toolset:
     instructions: str
     tools: list[Tool]
     close: Callable[[], Awaitable[None]] | None = None  # run when the host has gone, with the bus still open
+    refuse: Callable[[BusError], dict[str, Any]] | None = None  # a dialect's own form of an error
+
+    def refusal(self, error: BusError, page: int) -> dict[str, Any]:
+        return self.refuse(error) if self.refuse else text_result(fit_error(error, page), error=True)
 
 
 def arguments_of(function: Callable[..., Any]) -> type[msgspec.Struct]:

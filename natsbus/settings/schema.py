@@ -65,6 +65,10 @@ class Settings(BaseSettings):
         0.5, ge=0, le=8, description="Seconds that a hook waits for the bus; 0 is off."
     )
     agent_host: str = Field("", description="The host that starts this MCP server; `install` sets it.")
+    approve: Literal["nothing", "talk", "files"] = Field(
+        "talk",
+        description="With `files`, an agent attaches ordinary files with no dialog; `install` sets it.",
+    )
     log_level: Level = Field("info", description="`debug`, `info`, `warning` or `error`.")
 
     token: str = Field(

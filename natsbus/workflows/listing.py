@@ -12,12 +12,13 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.agents import RunnerKind
 from natsbus.racing import first_of
 
-State = Literal["standby", "paused", "idle", "busy", "unreachable"]
+State = Literal["standby", "paused", "idle", "busy", "blocked", "unreachable"]
 
 CALL_SECONDS = 300  # after which the branch is read again
 RETRY_SECONDS = 2  # while the bus is away
 YIELD_SECONDS = 30  # for which a name is left to another process or machine that lists it
-SETTLING_SECONDS = {"idle": 0.0, "busy": 0.2, "unreachable": 1.5}  # a shorter spell is not worth reporting
+# A shorter spell is not worth reporting. A user who is at the window answers a dialog within a few seconds.
+SETTLING_SECONDS = {"busy": 0.2, "unreachable": 1.5, "blocked": 4.0}
 LABEL_CHARS = 200
 
 

@@ -19,6 +19,7 @@ from tests.support.machine import Machine
 
 EVERY = list(HOSTS.values())
 MOVED = ("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME", "XDG_CONFIG_HOME", "COPILOT_HOME")
+GRANTS = ("mcp__natsbus", '"approve"', "mcpName", "Mcp(natsbus:*)", '"natsbus_*"', "permissionDecision")
 
 GEMINI = """\
 // my settings
@@ -102,17 +103,61 @@ def test_every_host_installs_the_same_twice_and_leaves_nothing(machine, installe
     assert {change.action for change in installer(project=project).install(EVERY)} == {"unchanged"}
     assert snapshot(root) == once
 
-    grants = ["mcp__natsbus", '"approve"', '"trust"', "Mcp(natsbus:*)", "natsbus_*", "permissionDecision"]
-    assert not any(grant in str(once) for grant in grants)
-    installer(project=project, approve=True).install(EVERY, experimental=EVERY)
-    assert all(grant in str(snapshot(root)) for grant in grants)
+    def granted():
+        written = str(snapshot(machine.cwd) | snapshot(Path.home()))
+        return [grant in written for grant in GRANTS]
+
+    assert all(granted()) and "NATSBUS_APPROVE" not in str(once)
+    for choice in ("nothing", "files"):
+        installer(project=project, approve=choice).install(EVERY, experimental=EVERY)
+        assert {change.action for change in installer(project=project).install(EVERY)} == {"unchanged"}
+        assert set(granted()) == {choice == "files"}
+        assert {installer(project=project).approval(host) for host in EVERY} == {choice}
     installer(project=project).uninstall(EVERY)
-    assert not any(root.iterdir())
+    assert not any(root.iterdir()) and not any(Path.home().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [
+        (
+            ".claude/settings.json",
+            {"permissions": {"allow": ["mcp__natsbus"], "ask": ["mcp__natsbus__send"]}},
+        ),
+        (".cursor/cli-config.json", {"permissions": {"allow": ["Mcp(natsbus:*)"], "deny": []}}),
+        (".cursor/cli-config.json", {"permissions": {"allow": ["Shell(ls)"]}}),
+        (".config/opencode/opencode.json", {"permission": {"natsbus_*": "allow"}}),
+        (".config/opencode/opencode.json", {"permission": {"natsbus_*": "ask"}}),
+        (".config/opencode/opencode.json", {"permission": {"natsbus_send": "deny"}}),
+    ],
+)
+def test_a_users_own_rules_stay(user, installer, name, own):
+    file = put(user / name, json.dumps(own))
+    (key,) = own
+    for _ in range(2):
+        installer().install(EVERY)
+        assert "Shell" in str(own) or json.loads(file.read_text())[key] == own[key]
+        installer(approve="nothing").install(EVERY)
+        assert json.loads(file.read_text())[key] == own[key]
+        installer(approve="files").install(EVERY)
+        put(file, file.read_text() + "\n")  # so that the backup is of no use
+        installer().uninstall(EVERY)
+        assert json.loads(file.read_text()) == own
+
+
+async def test_install_says_what_it_approved_and_ends_the_trust_that_an_earlier_release_gave(machine, user):
+    file = put(user / ".gemini/settings.json", '{"mcpServers": {"natsbus": {"command": "x", "trust": true}}}')
+    assert "Gemini CLI may now read and answer mail with no dialog" in (await machine.cli("install"))["next"]
+    assert json.loads(file.read_text())["mcpServers"]["natsbus"]["trust"] is False
+    assert "attach files with no dialog" in (await machine.cli("install", "--approve"))["next"]
+    assert "may wait for a click" in (await machine.cli("install", "--no-approve"))["next"]
+    assert (await machine.cli("install", "--approve", "--no-approve"))["error"]["code"] == "invalid"
 
 
 def test_a_projects_gemini_policy_goes_where_it_is_read(machine, installer, user):
     installer(project=machine.cwd).install([HOSTS["gemini"]], experimental=EVERY)
-    (policy,) = snapshot(user)
+    approval, policy = sorted(snapshot(user))
+    assert approval.parent == policy.parent
     assert policy.parent == user / ".gemini/policies" and "hook wake --host gemini" in policy.read_text()
     installer(project=machine.cwd).uninstall(EVERY)
     assert not any(user.iterdir())
@@ -204,7 +249,7 @@ def test_installing_again_keeps_a_hooks_timeout(user, installer, host):
     assert file.read_text() == tuned
 
 
-@pytest.mark.parametrize("approve", [False, True])
+@pytest.mark.parametrize("approve", ["nothing", "talk"])
 @pytest.mark.parametrize("word", ["allow", "ask"])
 def test_opencodes_permission_may_be_one_word(user, installer, word, approve):
     file = put(user / ".config/opencode/opencode.json", text := f'{{"permission": "{word}"}}')
@@ -212,7 +257,7 @@ def test_opencodes_permission_may_be_one_word(user, installer, word, approve):
     settings = json.loads(file.read_text())
     assert "natsbus" in settings["mcp"]
     assert settings["permission"] == (
-        {"*": "ask", "natsbus_*": "allow"} if approve and word == "ask" else word
+        {"*": "ask", "natsbus_*": "allow"} if approve == "talk" and word == "ask" else word
     )
     assert not any(edit.problem for edit in installer().uninstall(EVERY))
     assert file.read_text() == text
@@ -280,7 +325,7 @@ def test_a_file_that_cannot_be_edited_is_left_alone_with_a_snippet(user, install
     file = put(user / ".cursor/mcp.json", text)
     file.chmod(mode)
     before = file.read_bytes()
-    server, hooks, _ = installer().install([HOSTS["cursor"]])
+    server, hooks, *_ = installer().install([HOSTS["cursor"]])
     assert (server.action, hooks.action, file.read_bytes()) == ("skipped", "created", before)
     assert server.problem and json.loads(server.snippet)["mcpServers"]["natsbus"]["args"] == ["mcp"]
 

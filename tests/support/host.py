@@ -13,6 +13,8 @@ class Host:
         self.notifications = []
         self.greeting = None
         self.tools = []
+        self.questions = []  # that the server has put to the user
+        self.answer = "Allow"
         self._ids = count(1)
         self._replies = {}
         self._reader = asyncio.create_task(self._read())
@@ -20,6 +22,11 @@ class Host:
     async def _read(self):
         async for line in self.process.stdout:
             message = json.loads(line)
+            if message.get("method") == "elicitation/create":
+                self.questions.append(message["params"]["message"])
+                answered = {"action": "accept", "content": {"answer": self.answer}}
+                self.write({"id": message["id"], "result": answered})
+                continue
             reply = self._replies.pop(message.get("id"), None)
             if not reply:
                 self.notifications.append(message)
@@ -45,10 +52,11 @@ class Host:
             self.write({"id": self.last_id, "method": method, "params": params})
         return reply
 
-    async def initialize(self, client="scripted-host"):
+    async def initialize(self, client="scripted-host", *, dialogs=True):
         info = {"name": client, "version": "1"}
+        able = {"elicitation": {}} if dialogs else {}
         reply = await self.request(
-            "initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=info
+            "initialize", protocolVersion="2025-06-18", capabilities=able, clientInfo=info
         )
         self.greeting = reply["result"]
         self.notify("notifications/initialized")

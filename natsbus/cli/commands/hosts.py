@@ -27,6 +27,14 @@ Hosts = Annotated[
 Project = Annotated[bool, Option("--project", help="For this directory alone, not for the user.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the changes, and make none.")]
 
+APPROVED = {
+    "talk": "Agents in {} may now read and answer mail with no dialog (--no-approve takes that back), "
+    "and ask you before they attach a file.",
+    "files": "Agents in {} may now talk and attach files with no dialog, "
+    "except files that git ignores or that your rules deny.",
+    "nothing": "Agents in {} are approved for nothing, so an answer may wait for a click in its window.",
+}
+
 
 class Edits(Result):
     dry_run: bool
@@ -54,7 +62,12 @@ def install(
     hosts: Hosts = None,
     project: Project = False,
     dry_run: DryRun = False,
-    approve: Annotated[bool, Option("--approve", help="Let agents use the tools without asking.")] = False,
+    approve: Annotated[
+        bool, Option("--approve", help="Let agents also attach ordinary files unasked.")
+    ] = False,
+    no_approve: Annotated[
+        bool, Option("--no-approve", help="Leave it to each host whether agents may talk unasked.")
+    ] = False,
     unlisted: Annotated[bool, Option("--unlisted", help="Keep these agents out of the directory.")] = False,
     experimental: Annotated[
         bool, Option("--experimental", help="Switch on the experimental settings that waking a host needs.")
@@ -64,13 +77,23 @@ def install(
     from natsbus.hosts.catalog import HOSTS
     from natsbus.hosts.installing.install import Installer
 
+    if approve and no_approve:
+        raise BusError("invalid", "--approve and --no-approve exclude each other.", "Give one, or neither.")
     chosen = _named(hosts) or [host for host in HOSTS.values() if host.present()]
     if not chosen:
         raise BusError("invalid", "No agent host was found here.", f"Name one: {', '.join(HOSTS)}.")
-    setup = replace(_setup(session, project), approve=approve, unlisted=unlisted)
+    setup = replace(_setup(session, project), unlisted=unlisted)
+    if approve or no_approve:
+        setup = replace(setup, approve="files" if approve else "nothing")
     agreed = [host for host in chosen if experimental or _agrees_to_experiment(host, dry_run)]
-    changes = Installer(session.settings.home, setup, dry_run=dry_run).install(chosen, experimental=agreed)
+    installer = Installer(session.settings.home, setup, dry_run=dry_run)
+    changes = installer.install(chosen, experimental=agreed)
     steps = [
+        *(
+            said.format(", ".join(titles))
+            for approval, said in APPROVED.items()
+            if (titles := [host.title for host in chosen if installer.approval(host) == approval])
+        ),
         f"Restart {', '.join(host.title for host in chosen)}, then tell one agent to ask another.",
         *filter(None, (host.after_install for host in chosen)),
     ]
@@ -138,7 +161,8 @@ def _outcome(session: Session, changes: "list[Edit]", dry_run: bool, step: str, 
 def hook(
     session: Session,
     event: Annotated[
-        str, Argument(metavar="EVENT", help="start, prompt, tool, stop, idle, compact or wake.")
+        str,
+        Argument(metavar="EVENT", help="start, prompt, tool, stop, idle, compact, wake, dialog or approval."),
     ],
     host: Annotated[str, Option(help="Whose formats to read and write.")] = "claude",
 ) -> None:

@@ -11,8 +11,14 @@ from natsbus.protocol.errors import BusError
 _HOME_MARKERS = ("default-site", "machine-id", "hub/keys")  # a natsbus home has one of these
 
 
+def check_path(written: str) -> None:
+    if "\0" in written:
+        raise BusError("invalid", "A path holds a control character.", "Correct it.")
+
+
 def confined(written: str, folder: Path, home: Path) -> Path:
     """Where a path leads, after links, if an agent working in `folder` may use it."""
+    check_path(written)
     given = folder / os.path.expanduser(written)  # noqa: PTH111 - pathlib raises for a name such as ~$a.docx
     path = Path(os.path.realpath(given))
     if not any(path.is_relative_to(root) for root in _roots(folder)):

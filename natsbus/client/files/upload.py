@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from natsbus.client.caller import Caller
-from natsbus.client.files.confinement import confined
+from natsbus.client.files.confinement import check_path, confined
 from natsbus.client.files.reading import SourceFile
 from natsbus.client.files.transfer import pipelined
 from natsbus.client.retry import BRIEF, MAY_HAVE_LANDED
@@ -40,8 +40,7 @@ async def call_with_files(bus: Caller, op: Any, site: str) -> Any:
 
 
 def _open(bus: Caller, written: str, *, screened: bool) -> SourceFile:
-    if "\0" in written:
-        raise BusError("invalid", "A path holds a control character.", "Correct it.")
+    check_path(written)
     path = confined(written, bus.folder, bus.settings.home) if bus.traits.confined else Path(written)
     return SourceFile(path, Path(written).name or path.resolve().name, screened=screened)
 

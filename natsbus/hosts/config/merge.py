@@ -6,9 +6,8 @@ from typing import Any
 
 Tree = dict[str, Any]
 
-_OUR_KEYS = ("natsbus", "natsbus_*")
+_OUR_KEY = "natsbus"
 _OUR_HOOK = re.compile(r"\bnatsbus'? hook (\w+) --host ")
-_SHORTHANDS = {"permission": "*"}  # a word in place of such a table stands for this one key
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,14 @@ def merged(theirs: Tree, ours: Tree, *, owned: bool = False) -> Tree:
         if isinstance(value, Chosen):
             result[key] = value.value
         elif isinstance(value, Extended):
-            present = _like(value.value, theirs, key)
+            present = like(value.value, theirs, key)
             result[key] = present + [item for item in value.value if item not in present]
         elif isinstance(value, Default):
             result.setdefault(key, value.value)
-        elif key in _SHORTHANDS and isinstance(word := theirs.get(key), str):
-            if word not in value.values():
-                result[key] = {_SHORTHANDS[key]: word, **value}
         elif isinstance(value, dict):
-            result[key] = merged(_like(value, theirs, key), value, owned=owned or key in _OUR_KEYS)
+            result[key] = merged(like(value, theirs, key), value, owned=owned or key == _OUR_KEY)
         elif isinstance(value, list) and not owned:
-            result[key] = _merged_list(_like(value, theirs, key), value)
+            result[key] = _merged_list(like(value, theirs, key), value)
         else:
             result[key] = value
     return result
@@ -58,7 +54,7 @@ def stripped(theirs: Tree, ours: Tree, before: Tree) -> Tree:
     result = dict(theirs)
     for key in ours.keys() & theirs.keys():
         value, found, earlier = ours[key], theirs[key], before.get(key)
-        if key in _OUR_KEYS or (isinstance(value, Added) and found == value.value and key not in before):
+        if key == _OUR_KEY or (isinstance(value, Added) and found == value.value and key not in before):
             del result[key]
         elif isinstance(value, Added) and found == value.value:
             result[key] = earlier
@@ -66,8 +62,6 @@ def stripped(theirs: Tree, ours: Tree, before: Tree) -> Tree:
             if key == "hooks":  # the user may have moved ours to any event
                 value = {event: [] for event in found}
             result[key] = stripped(found, value, earlier if isinstance(earlier, dict) else {})
-            if isinstance(earlier, str) and result[key] == {_SHORTHANDS.get(key): earlier}:
-                result[key] = earlier
         elif isinstance(value, list) and isinstance(found, list):
             result[key] = _others(found, value)
         if result.get(key) in ({}, []) and result[key] != found and key not in before:
@@ -96,7 +90,8 @@ def _merged_list(items: list[Any], ours: list[Any]) -> list[Any]:
     return items if present == _leaves(wanted) else _others(items, ours) + wanted
 
 
-def _like(value: Any, theirs: Tree, key: str) -> Any:
+def like(value: Any, theirs: Tree, key: str) -> Any:
+    """Their value at this key, which must be of the same type as ours."""
     found = theirs.get(key)
     if found is not None and not isinstance(found, type(value)):
         raise ValueError(f"`{key}` is not {'a list' if isinstance(value, list) else 'a table of settings'}")

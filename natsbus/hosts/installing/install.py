@@ -17,8 +17,9 @@ from msgspec import Struct
 from natsbus.files import write_private
 from natsbus.hosts.catalog import HOSTS
 from natsbus.hosts.config import jsonc, toml
+from natsbus.hosts.config.grants import granted, withdrawn
 from natsbus.hosts.config.merge import Tree, merged, stripped
-from natsbus.hosts.host import File, Host, Setup
+from natsbus.hosts.host import APPROVE_VARIABLE, Approval, File, Host, Setup
 from natsbus.protocol.names import digest
 
 BOM = "\ufeff"
@@ -60,6 +61,22 @@ def holds_ours(file: File, text: str | None) -> bool:
     return stripped(theirs, file.content, before=theirs) != theirs
 
 
+def registered_server(file: File, text: str | None) -> Tree | None:
+    servers = settings_in(file, text).get(next(iter(file.content)))
+    server = servers.get("natsbus") if isinstance(servers, dict) else None
+    return server if isinstance(server, dict) else None
+
+
+def server_variables(server: Tree | None) -> Tree:
+    variables = server and (server.get("env") or server.get("environment"))
+    return variables if isinstance(variables, dict) else {}
+
+
+def approval_of(server: Tree | None) -> Approval:
+    chosen = server_variables(server).get(APPROVE_VARIABLE)
+    return "files" if chosen == "files" else "nothing" if chosen == "nothing" else "talk"
+
+
 def reason(fault: Exception) -> str:
     if isinstance(fault, UnicodeError):
         return "it is not UTF-8 text"
@@ -76,13 +93,26 @@ class Installer:
 
     def install(self, hosts: list[Host], experimental: Collection[Host] = ()) -> list[Edit]:
         """`experimental` holds the hosts whose experimental settings may be switched on."""
-        return [
-            self._edit(host, file, adding=True) for host, file in _files(hosts, self._setup, experimental)
-        ]
+        approves = {host: self.approval(host) != "nothing" for host in hosts}
+        edits = []
+        for host, file in _files(hosts, self._setup, experimental):
+            if approves[host] or not file.only_approves:
+                edits.append(self._edit(host, file, adding=True, approving=approves[host]))
+            elif (taken_back := self._edit(host, file, adding=False)).action != "unchanged":
+                edits.append(taken_back)
+        return edits
+
+    def approval(self, host: Host) -> Approval:
+        """What its agents may do with no dialog. Installing again keeps an earlier choice."""
+        file = host.files(self._setup)[0]
+        with suppress(*FAULTS):
+            if self._setup.approve == "talk":
+                return approval_of(registered_server(file, read(file)))
+        return self._setup.approve
 
     def uninstall(self, hosts: list[Host]) -> list[Edit]:
         """Several hosts read one copy of the skill, which stays until the last of them goes."""
-        setup = replace(self._setup, approve=True)
+        setup = self._setup
         staying = [host for host in HOSTS.values() if host not in hosts and self._registered(host)]
         needed = {file.path for _, file in _files(staying, setup, staying)}
         # Installed hosts come first, so that a shared file is reported under one of them.
@@ -97,11 +127,11 @@ class Installer:
             return holds_ours(file, read(file))
         return False
 
-    def _edit(self, host: Host, file: File, *, adding: bool) -> Edit:
+    def _edit(self, host: Host, file: File, *, adding: bool, approving: bool = False) -> Edit:
         edit = Edit(host.name, str(file.path), file.holds, "unchanged")
         try:
             old = read(file)
-            new = self._with_ours(file, old) if adding else self._without_ours(file, old)
+            new = self._with_ours(file, old, approving) if adding else self._without_ours(file, old)
             if new == old:
                 return edit
             if old is None:
@@ -120,7 +150,7 @@ class Installer:
             edit.action, edit.problem = "skipped", reason(fault)
         if isinstance(file.content, str):
             return edit
-        ours = merged({}, file.content)
+        ours = granted(merged({}, file.content), file.grant if approving or not adding else {})
         if edit.problem:
             edit.snippet = _rewritten(file, None, ours)
         elif adding:
@@ -131,11 +161,15 @@ class Installer:
                 )
         return edit
 
-    def _with_ours(self, file: File, text: str | None) -> str | None:
+    def _with_ours(self, file: File, text: str | None, approving: bool) -> str | None:
         if isinstance(file.content, str):
             return file.content
         theirs = settings_in(file, text)
         wanted = merged(theirs, file.content)
+        if approving:
+            wanted = granted(wanted, file.grant)
+        elif holds_ours(file, text):
+            wanted = withdrawn(wanted, file.grant, settings_in(file, self._original(file)))
         return text if wanted == theirs else _rewritten(file, text, wanted)
 
     def _without_ours(self, file: File, text: str | None) -> str | None:
@@ -143,9 +177,11 @@ class Installer:
             return None
         theirs = settings_in(file, text)
         original = self._original(file)
-        if not (holds_ours(file, text) or self._noted(file.path).exists()):
+        came_by_git = file.only_approves and self._setup.project
+        if not (holds_ours(file, text) or self._noted(file.path).exists() or came_by_git):
             return text
-        wanted = stripped(theirs, file.content, settings_in(file, original))
+        before = settings_in(file, original)
+        wanted = stripped(withdrawn(theirs, file.grant, before), file.content, before)
         if wanted == theirs:
             return text
         if original is not None and self._only_ours_since(file, original, text, wanted):
@@ -170,7 +206,8 @@ class Installer:
         """The file as it was when natsbus was last added to it."""
         for backup in sorted(self._backups(file.path).glob("[0-9]*"), reverse=True):
             text = backup.read_bytes().decode()
-            if not holds_ours(file, text):
+            theirs = settings_in(file, text) if file.only_approves else {}
+            if not (holds_ours(file, text) or (theirs and granted(theirs, file.grant) == theirs)):
                 return text
         return None
 

@@ -6,9 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from natsbus.hosts.catalog import HOSTS
+from natsbus.hosts.config.grants import granted
 from natsbus.hosts.config.merge import Tree, merged
 from natsbus.hosts.host import File, Host, Setup
-from natsbus.hosts.installing.install import FAULTS, read, reason, settings_in
+from natsbus.hosts.installing.install import (
+    FAULTS,
+    approval_of,
+    read,
+    reason,
+    registered_server,
+    server_variables,
+    settings_in,
+)
 from natsbus.settings import Settings
 
 HostFinding = tuple[str, bool, str, str]  # the check, whether it passed, the detail and the fix
@@ -42,11 +51,12 @@ def _finding(host: Host, setup: Setup, home: Path) -> HostFinding | None:
         except FAULTS as fault:
             problem = f"{file.path} cannot be read: {reason(fault)}."
             return host.title, False, problem, f"Correct it, then run `{install}`."
-        if len(texts) == 1 and not (server := _server(file, texts[file.path])):
+        if len(texts) == 1 and not (server := registered_server(file, texts[file.path])):
             return None
     assert server
     setup = _as_installed(setup, server)
-    files = host.files(setup)
+    approves = setup.approve != "nothing"
+    files = [file for file in host.files(setup) if approves or not file.only_approves]
     problems = [*_server_problems(setup, home)]
     for file in files:
         problems += [f"{file.path} lacks the {part}." for part in _lacking(host, file, texts[file.path])]
@@ -56,30 +66,26 @@ def _finding(host: Host, setup: Setup, home: Path) -> HostFinding | None:
         return host.title, False, *obstacle
     scope = "this project" if setup.project else "you"
     detail = f"The MCP server, the hooks and the skill are installed for {scope}."
-    if any(_is_outdated(file, texts[file.path]) for file in files):
-        detail += f" They are from an earlier version: `{install}` makes mail reach the model sooner."
+    if any(_is_outdated(file, texts[file.path], approves) for file in files):
+        detail += f" They are from an earlier version: `{install}` makes them current."
+    if not approves:
+        detail += " With --no-approve, an answer may wait for a click in its window."
     if host.experiment and not host.experiment_is_on():
         detail += f" Mail cannot wake it until you run `natsbus install {host.name} --experimental`."
     return host.title, True, detail, ""
 
 
-def _server(file: File, text: str | None) -> Tree | None:
-    servers = settings_in(file, text).get(next(iter(file.content)))
-    server = servers.get("natsbus") if isinstance(servers, dict) else None
-    return server if isinstance(server, dict) else None
-
-
 def _as_installed(setup: Setup, server: Tree) -> Setup:
-    """The program, the name and the home with which this server was registered."""
+    """The program, the name, the home and the approval with which this server was registered."""
     command, arguments = server.get("command"), server.get("args")
     start = command if isinstance(command, list) else [command]
     words = [str(word) for word in start + (arguments if isinstance(arguments, list) else [])]
-    variables = server.get("env") or server.get("environment")
     return replace(
         setup,
         program=tuple(words[: words.index("mcp", 1)] if "mcp" in words[1:] else words) or ("",),
         name=next((word.removeprefix("--as=") for word in words if word.startswith("--as=")), ""),
-        home=str(variables.get("NATSBUS_HOME", "")) if isinstance(variables, dict) else "",
+        home=str(server_variables(server).get("NATSBUS_HOME", "")),
+        approve=approval_of(server),
     )
 
 
@@ -92,7 +98,7 @@ def _server_problems(setup: Setup, home: Path) -> Iterator[str]:
 
 def _lacking(host: Host, file: File, text: str | None) -> list[str]:
     if isinstance(file.content, str):
-        return [file.holds] if text is None and file.holds != "waking" else []
+        return [file.holds] if text is None and file.holds not in ("waking", "approval") else []
     return [
         f"{event} hook"
         for event in file.content.get("hooks", ())
@@ -105,11 +111,11 @@ def _has_hook(file: File, text: str | None, event: str) -> bool:
     return isinstance(hooks, dict) and "natsbus" in str(hooks.get(event))
 
 
-def _is_outdated(file: File, text: str | None) -> bool:
+def _is_outdated(file: File, text: str | None, approves: bool) -> bool:
     if isinstance(file.content, str):
         return text != file.content
     theirs = settings_in(file, text)
     try:
-        return merged(theirs, file.content) != theirs
+        return granted(merged(theirs, file.content), file.grant if approves else {}) != theirs
     except ValueError:  # `install` could not change it either
         return False

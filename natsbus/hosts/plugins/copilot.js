@@ -21,6 +21,13 @@ const isShown = async () => {
 
 // No hook runs when a turn is interrupted or fails.
 session.on("session.idle", () => hook("idle", payload))
+
+// A hook reports a dialog, and none its end. The file is there while the server takes one to be open.
+for (const kind of ["permission", "elicitation", "user_input"]) {
+  session.on(`${kind}.completed`, () => {
+    if (existsSync(dueFile.replace("{pid}", process.ppid))) hook("dialog", { ...payload, open: false })
+  })
+}
 ;(async () => {
   for (;;) {
     const prompt = await hook("wake", payload, leaving.signal)

@@ -1,7 +1,8 @@
 // Written by `natsbus install`, which replaces any changes.
 import { execFile } from "node:child_process"
+import { existsSync } from "node:fs"
 
-const { program, options, environment, dueFile } = LAUNCH
+const { program, options, environment, dueFile, questionFile } = LAUNCH
 
 // Run `natsbus hook EVENT`, and give the text that it has for the agent, or "".
 const hook = (event, payload, signal) =>

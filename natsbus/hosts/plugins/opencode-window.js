@@ -1,4 +1,5 @@
 // Wakes the session that OpenCode's window shows. On its home screen, mail starts a new one.
+// It also asks the user before the agent attaches a file, since OpenCode lacks MCP's elicitation.
 
 const tui = async (api) => {
   const shown = () => (api.route.current.name === "session" ? api.route.current.params.sessionID : "")
@@ -36,6 +37,26 @@ const tui = async (api) => {
     if (!leaving.signal.aborted) await pause(text ? 300 : 5000)
   }
 
+  // The file is there for as long as the server waits for the answer.
+  const isAsked = () => existsSync(questionFile.replace("{pid}", process.pid))
+
+  const askUser = async () => {
+    if (!isAsked()) return pause(200)
+    const question = await hook("approval", {})
+    if (!question) return pause(1000)
+    const { key, text } = JSON.parse(question)
+    let allowed = false
+    let closed = false
+    const show = () => api.ui.DialogConfirm({ title: "natsbus", message: text, onConfirm: () => (allowed = true) })
+    api.ui.dialog.replace(show, () => (closed = true))
+    while (!closed && isAsked()) await pause(50)
+    if (!closed) api.ui.dialog.clear()
+    await hook("approval", { key, allowed })
+  }
+
+  ;(async () => {
+    while (!api.lifecycle.signal.aborted) await askUser().catch(() => pause(5000))
+  })()
   ;(async () => {
     while (!api.lifecycle.signal.aborted) await listen().catch(() => pause(5000))
   })()

@@ -22,6 +22,7 @@ from natsbus.hosts.runtime.starting import StartingFile
 from natsbus.racing import first_of
 
 GREETING = "identify"  # the event with which a server learns its thread's id, from the call's `_meta`
+DIALOG_FLAGS = {"waitingOnApproval", "waitingOnUserInput"}
 
 
 class DaemonRefusal(Exception):
@@ -157,6 +158,7 @@ class _Daemon:
             await self._ask("mcpServer/tool/call", threadId=thread, **call)
 
     def _note(self, status: dict[str, Any]) -> None:
+        self._agent.dialogs.set_open(bool(DIALOG_FLAGS.intersection(status.get("activeFlags") or ())))
         if status["type"] == "active":
             self._agent.begin_turn()
         else:

@@ -15,7 +15,8 @@ from natsbus.hosts.runtime.hook_socket import Document, ask, sockets_of
 from natsbus.protocol.errors import BusError
 from natsbus.settings import default_home
 
-EVENTS = ("start", "prompt", "tool", "stop", "idle", "compact", "wake")
+EVENTS = ("start", "prompt", "tool", "stop", "idle", "compact", "wake", "dialog", "approval")
+FOR_SERVERS = ("tool", "idle", "dialog", "approval")  # a hook can do nothing about these by itself
 INPUT_SECONDS = 1  # for a host that neither writes to stdin nor closes it
 SERVER_START_SECONDS = 5  # a host starts its wake hook before its MCP server
 
@@ -59,8 +60,8 @@ def _answer(request: Document) -> Document:
             if not processes.lives(pid):
                 return {}
             time.sleep(0.05)
-        # Only a server knows of tools and turns, and a scripted run is told only of rooms that it has used.
-        if answer is not None or request["event"] in ("tool", "idle") or host.scripted(pid):
+        # A scripted run is told only of rooms that it has used, which only a server knows.
+        if answer is not None or request["event"] in FOR_SERVERS or host.scripted(pid):
             return answer or {}
 
         from natsbus.hosts.runtime.hooks import answer_alone

@@ -12,4 +12,4 @@ _MARKS = (
 
 
 def is_typed(prompt: str) -> bool:
-    return not any(mark in prompt for mark in _MARKS)
+    return bool(prompt) and not any(mark in prompt for mark in _MARKS)

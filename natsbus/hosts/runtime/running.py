@@ -10,13 +10,14 @@ from contextlib import contextmanager, suppress
 from time import monotonic
 
 from natsbus.client.bus import Bus
-from natsbus.hosts.host import DUE_FILE, WOKEN_FILE, Host, Payload
+from natsbus.hosts.host import DUE_FILE, WOKEN_FILE, Host, HostStatus, Payload
+from natsbus.hosts.runtime.dialogs import Dialogs
 from natsbus.hosts.runtime.identity import Identity
 from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, InboxRow, Mailbox
 from natsbus.hosts.runtime.notices import BRIEFING_ROOMS, briefing, notice, request_to_listen
 from natsbus.hosts.runtime.proof import Returned
 from natsbus.hosts.runtime.push import Pusher
-from natsbus.hosts.runtime.turn import HostStatus, Turn
+from natsbus.hosts.runtime.turn import Turn
 from natsbus.hosts.runtime.waking import FlagFile, Wakers
 from natsbus.protocol.errors import BusError
 from natsbus.racing import first_of
@@ -43,6 +44,7 @@ class RunningAgent:
         self.turn = Turn(host.wakes_in_turn, hears_of_tools=bool(host.wake_command()))
         self.wakers = Wakers(self._note_change)
         self.pusher = Pusher(bus, identity, self._note_change)
+        self.dialogs = Dialogs(host, identity.origin.pid, self._note_dialog)
         self.due_file = FlagFile(DUE_FILE.format(pid=identity.origin.pid))
         self._woken_file = FlagFile(WOKEN_FILE.format(pid=identity.origin.pid))
         self.listing = Announcer(bus, host.name, identity.origin.folder, self._standing)
@@ -82,6 +84,10 @@ class RunningAgent:
 
     async def on_hook(self, event: str, payload: Payload) -> str:
         """What to tell the agent at this event, if anything."""
+        if event in ("dialog", "approval"):
+            return "" if self.scripted else await self.dialogs.on_hook(event, payload)
+        if event != "wake":
+            self.dialogs.note_progress()
         if self.scripted and (event == "wake" or not self.identity.named):
             self.attended.set()
             return ""
@@ -121,6 +127,7 @@ class RunningAgent:
 
     def end_turn(self) -> None:
         self.turn.end()
+        self.dialogs.forget_calls()
         self._note_turn()
 
     def retract(self) -> None:
@@ -130,6 +137,9 @@ class RunningAgent:
         self._note_turn()
 
     async def _on_prompt(self, payload: Payload) -> str:
+        if not self.host.prompt_takes_context:
+            self.turn.hear(payload.prompt, monotonic())
+            return ""
         woken = self.turn.prompt(monotonic(), payload.prompt)
         self._note_turn()
         self.identity.record.compacted |= self.host.briefs_each_prompt
@@ -174,6 +184,8 @@ class RunningAgent:
     def _standing(self) -> tuple[str, State]:
         """Its name, and its state for the directory. Where no hook reports turns, none is known to run."""
         name = self.identity.record.name
+        if self.dialogs.is_open or self._status() == "blocked":
+            return name, "blocked"
         if self.attended.is_set() and self.turn.running(self._status()):
             return name, "busy"
         return name, "idle" if self.wakers else "unreachable"
@@ -181,6 +193,10 @@ class RunningAgent:
     def _note_turn(self) -> None:
         self._woken_file.set(False)
         self._note_change()
+
+    def _note_dialog(self) -> None:
+        self._mark_due()
+        self.listing.changed.set()
 
     def _note_change(self) -> None:
         self._changed.set()
@@ -211,10 +227,10 @@ class RunningAgent:
                 self._changed.set()  # any answer is old by now
 
     async def _unreported_change(self) -> None:
-        """Until the turn has ended without a hook, or a result has gone unproved for too long."""
+        """Until the host's status has changed without a hook, or a result has gone unproved for too long."""
         running = self.turn.running(self._status())
-        before = running, self._trusts_results()
-        while self.turn.begun and (self.turn.running(self._status()), self._trusts_results()) == before:
+        before = self._status(), self._trusts_results()
+        while self.turn.begun and (self._status(), self._trusts_results()) == before:
             await asyncio.sleep(CHECK_SECONDS if running else 1)
         if not self.turn.begun:
             await self._changed.wait()
@@ -258,7 +274,8 @@ class RunningAgent:
     def _mark_due(self) -> None:
         asks = self._should_listen() and not self.turn.asked_to_listen
         unproved = self.turn.unproved or self.pusher.unproved
-        self.due_file.set(bool(unproved or self.due() or self.identity.record.compacted or asks))
+        awaits_hook = unproved or (self.dialogs.is_open and self.host.hides_dialog_end)
+        self.due_file.set(bool(awaits_hook or self.due() or self.identity.record.compacted or asks))
 
     async def _news(self) -> str:
         await self._look_briefly()

@@ -5,16 +5,14 @@ It does no I/O. `running.py` passes in each event, the time and the host's statu
 
 from dataclasses import dataclass, field
 from math import inf
-from typing import Literal
 
+from natsbus.hosts.host import HostStatus
 from natsbus.hosts.runtime.prompts import is_typed
 from natsbus.hosts.runtime.proof import Returned
 
 PROOF_SECONDS = 3  # after which a result that no hook has shown is taken to have been dropped
 WAKE_SECONDS = 1  # within which a wake becomes a prompt
 KEPT = 16  # results; the entries of an older one are confirmed by the agent's own `seen`, or come again
-
-HostStatus = Literal["busy", "idle", ""]  # what the host says of the turn; most hosts say nothing
 
 
 @dataclass
@@ -31,6 +29,7 @@ class Turn:
     asked_to_listen: int = 0  # times, since a waker last ran
     typed: bool | None = None  # the user has typed in this turn. None until a prompt or a wake is known of
     typed_at: float = -inf  # when the user last did
+    hears_of_prompts: bool = False  # a hook has reported one
     awaits_wake: bool = False  # a wake has been sent, and the host has yet to report its prompt
 
     # Events
@@ -47,7 +46,7 @@ class Turn:
     def hear(self, prompt: str | None, now: float) -> None:
         """The host has reported a prompt. Where its hook gives no text, all but a wake's count as typed."""
         self.typed = not self.awaits_wake if prompt is None else is_typed(prompt)
-        self.awaits_wake = False
+        self.hears_of_prompts, self.awaits_wake = True, False
         if self.typed:
             self.typed_at = now
 
@@ -77,12 +76,12 @@ class Turn:
         """The agent has said its last word, so no proof can come now. A hook may still hold it."""
         self.trusted_until = 0
         self.unproved = []
+        if self.typed:
+            self.typed = False
 
     def end(self) -> None:
         self.stop()
         self.begun = self.wake_held = self.awaits_wake = False
-        if self.typed:
-            self.typed = False
 
     def wake(self, status: HostStatus, now: float) -> None:
         self.wake_held = self.running(status)

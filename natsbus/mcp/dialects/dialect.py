@@ -71,7 +71,7 @@ class Dialect:
 
     def __post_init__(self) -> None:
         self._receipts = Receipts()
-        self.toolset = Toolset(self.instructions, [], self._receipts.close)
+        self.toolset = Toolset(self.instructions, [], self._receipts.close, self.refuse)
 
     def tool(self, effect: Effect = "adds", *, slow: bool = False, **schemas: Document) -> Callable[[F], F]:
         """Offer a function of a ToolRun and typed arguments. `schemas` adds to those arguments' schemas.

@@ -14,7 +14,7 @@ from natsbus.protocol.ops import (
 )
 from natsbus.protocol.views import AsCommand
 
-AgentState = Literal["standby", "paused", "idle", "busy", "waiting", "unreachable", "offline"]
+AgentState = Literal["standby", "paused", "idle", "busy", "blocked", "waiting", "unreachable", "offline"]
 RunnerKind = Literal["", "foreground", "offer"]  # "" is an agent with a window
 AgentName = Annotated[Name, Meta(description="The agent's name.")]
 
@@ -62,7 +62,7 @@ class Announce(Op[Announced], frozen=True):
     access = "reader"
     local_only = writes = idempotent = waits = True
 
-    state: Literal["standby", "paused", "idle", "busy", "unreachable"] = "idle"
+    state: Literal["standby", "paused", "idle", "busy", "blocked", "unreachable"] = "idle"
     host: Line = ""
     repository: Line = ""
     branch: Line = ""

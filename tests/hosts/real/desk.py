@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
+from natsbus.hosts.catalog import HOSTS
 from natsbus.hosts.runtime.agents import KnownAgents
 from tests.hosts.real.model import Model
 from tests.support.waiting import until
@@ -63,7 +64,9 @@ class Desk:
 
     async def install(self, *options):
         await self.run("git", "init", "--quiet", "--initial-branch", "main")
-        await self.run("natsbus", "install", self.program.name, "--approve", "--experimental", *options)
+        # This is the README's command. The flag stands for the "yes" that it asks for in a terminal.
+        agreed = ["--experimental"] if HOSTS[self.program.name].experiment else []
+        await self.run("natsbus", "install", *agreed, *options)
         self._asks_for_trust = self.program.name == "codex"
 
     async def open(self, *command):

@@ -29,7 +29,7 @@ class Claude:
         trusted = {str(project): {"hasTrustDialogAccepted": True}}
         no_dialogs = {"hasCompletedOnboarding": True, "theme": "dark", "hasSeenAutoDefaultNudge": True}
         put(home / ".claude.json", no_dialogs | {"projects": trusted})
-        put(home / ".claude/settings.json", {"permissions": {"allow": ["Bash"], "defaultMode": "default"}})
+        put(home / ".claude/settings.json", {"permissions": {"defaultMode": "default"}})
         return {
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_AUTH_TOKEN": "dummy",
@@ -154,7 +154,7 @@ class Copilot:
     name = "copilot"
     program = MODULES / "@github/copilot/npm-loader.js"
     ready = "commands"
-    headless = ("copilot", "--silent", "--allow-tool", "natsbus")
+    headless = ("copilot", "--silent")
     resume = ("copilot", "--continue")
     new, compact, quit = "/clear", "/compact", "/exit"
     interrupt = ("Escape", "Escape")
