@@ -35,7 +35,7 @@ def send(decision: Decision, op: Send, seen: int) -> Posted:
     kind: EntryKind = "message"
     if room.at_cap:
         if not (settles or _answers_ask(decision, op)):
-            raise _cap_reached(decision, seen)
+            raise cap_reached(decision, seen)
         kind, label = "signal", "answer"  # which does not count, so that an answer always reaches its asker
     if op.guard and room.kind.guarded:
         guard(decision, seen)
@@ -144,7 +144,7 @@ def _withdraw(decision: Decision, op: Signal) -> None:
     decision.post("signal", op.text, settles=withdrawn, type=op.type, reply_to=op.reply_to)
 
 
-def _cap_reached(decision: Decision, seen: int) -> BusError:
+def cap_reached(decision: Decision, seen: int) -> BusError:
     room, hint = decision.room, decision.hint
     fix = f"Vote to go on with {hint('extend', seen=seen)}, or to stop with {hint('close', seen=seen)}."
     if room.is_conversation:

@@ -9,7 +9,9 @@ from natsbus.protocol.entries import AttachedFile
 from natsbus.protocol.ops import Op, Result, RoomRef, Timeout
 from natsbus.protocol.ops.overview import RoomSummary
 
-NeedKind = Literal["question", "handed", "cap_reached", "soft_cap", "ballot", "paused", "stale", "stuck"]
+NeedKind = Literal[
+    "question", "handed", "cap_reached", "soft_cap", "ballot", "paused", "stale", "stuck", "held"
+]
 
 
 class Need(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -29,6 +31,8 @@ class Need(Struct, frozen=True, kw_only=True, omit_defaults=True):
     part: str = ""  # the part that the task belongs to, which accepting the task ends
     motion: str = ""
     members: tuple[str, ...] = ()  # that have gone silent
+    who: str = ""  # the person or the token whose ask is held
+    agent: str = ""  # that it is for
     room: str = ""
     subject: str = ""  # the room's
     files: tuple[AttachedFile, ...] = ()

@@ -70,6 +70,7 @@ class TaskResult(Result):
     task: TaskView
     duplicate: bool = False
     surface_to_user: bool = False
+    status: str = ""  # "held", if a reassignment awaits the consent of the agent's person
 
 
 class GiveTask(Op[TaskResult], frozen=True):
