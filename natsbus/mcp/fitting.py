@@ -7,7 +7,7 @@ from natsbus.protocol.ops import Result
 
 
 def fit(outcome: Result | BusError, page: int) -> str:
-    return fit_error(outcome, page) if isinstance(outcome, BusError) else _fit_result(outcome, page)
+    return _fit_error(outcome, page) if isinstance(outcome, BusError) else _fit_result(outcome, page)
 
 
 def _fit_result(result: Result, page: int) -> str:
@@ -25,7 +25,7 @@ def _fit_result(result: Result, page: int) -> str:
     return encoded.decode()
 
 
-def fit_error(error: BusError, page: int) -> str:
+def _fit_error(error: BusError, page: int) -> str:
     """Drop an error's lists, and the middle of its message."""
     encoded = msgspec.json.encode(error.document())
     if len(encoded) <= page or "entries" in error.details:

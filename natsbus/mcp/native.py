@@ -63,8 +63,7 @@ class NativeTool(NamedTuple):
         return bus, outcome
 
 
-OFFERED: list[NativeTool] = []
-NATIVE: list[Tool] = []
+NATIVE: list[NativeTool] = []
 
 
 def tool(
@@ -86,8 +85,7 @@ def offer(declared: AsTool, description: str | None, fields: Iterable[Field], pe
     by_name = {field.name: field for field in [*fields, Field("as")]}
     if timeout := by_name.get("timeout"):
         by_name["timeout"] = timeout._replace(help=_timeout_help(timeout))
-    OFFERED.append(NativeTool(declared, " ".join((description or "").split()), by_name, perform))
-    NATIVE.append(OFFERED[-1].as_tool())
+    NATIVE.append(NativeTool(declared, " ".join((description or "").split()), by_name, perform))
 
 
 async def _run(tool: NativeTool, use: Use) -> dict[str, Any]:

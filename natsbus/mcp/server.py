@@ -28,7 +28,7 @@ from natsbus.mcp.native import NATIVE
 from natsbus.mcp.notifier import attend
 from natsbus.mcp.session import HostSession
 from natsbus.mcp.stdio import Stdio
-from natsbus.mcp.tool import Tool, Toolset, Use, text_result
+from natsbus.mcp.tool import COMPLETE, Tool, Toolset, Use, text_result
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
 
@@ -43,7 +43,6 @@ Leave out `as` to keep your name."""
 
 PROGRESS_EVERY = 10
 CONVERSATION_ARGUMENT = "natsbus_session"  # OpenCode's plugin adds it to each call
-COMPLETE = {"resultType": "complete"}  # the SDK leaves out of a result what its client's version lacks
 # Claude Code hides any other tool behind a search, which costs a request to the model.
 MAIN_TOOLS = {"ask", "wait", "send", "status", "open_room", "join_room", "vote", "next_task", "handoff"}
 MAIN_TOOLS |= {"cbc_join_room", "cbc_wait", "cbc_send", "topic_join", "sync"}
@@ -54,7 +53,7 @@ Context = ServerRequestContext[None, Any]
 def toolset(dialect: str = "") -> Toolset:
     import_all("natsbus.mcp.tools")
     if not dialect:
-        return Toolset(INSTRUCTIONS, NATIVE)
+        return Toolset(INSTRUCTIONS, [tool.as_tool() for tool in NATIVE])
     found: Toolset = import_module(f"natsbus.mcp.dialects.{dialect.replace('-', '_')}").TOOLSET
     return found
 

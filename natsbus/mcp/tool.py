@@ -7,12 +7,13 @@ from typing import Any, get_args, get_type_hints
 
 import msgspec
 
-from natsbus.mcp.fitting import fit_error
+from natsbus.mcp.fitting import fit
 from natsbus.mcp.session import HostSession
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import Field
 from natsbus.protocol.views import Effect
 
+COMPLETE = {"resultType": "complete"}  # the SDK leaves out of a result what its client's version lacks
 _ANNOTATIONS: dict[Effect, dict[str, bool]] = {
     "reads": {"readOnlyHint": True},
     "adds": {"destructiveHint": False},
@@ -66,7 +67,7 @@ class Toolset:
     refuse: Callable[[BusError], dict[str, Any]] | None = None  # a dialect's own form of an error
 
     def refusal(self, error: BusError, page: int) -> dict[str, Any]:
-        return self.refuse(error) if self.refuse else text_result(fit_error(error, page), error=True)
+        return self.refuse(error) if self.refuse else text_result(fit(error, page), error=True)
 
 
 def arguments_of(function: Callable[..., Any]) -> type[msgspec.Struct]:

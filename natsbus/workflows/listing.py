@@ -27,7 +27,7 @@ class Announcer:
         self,
         bus: Bus,
         host: str,
-        folder: Path,
+        folder: Path | None,
         agent: Callable[[], tuple[str, State]],
         *,
         runner: RunnerKind = "",
@@ -62,7 +62,7 @@ class Announcer:
 
     async def _announce(self, name: str, state: State) -> None:
         bus = self._bus.named(name)
-        said = {"host": self._host} | await _whereabouts(self._folder)
+        said = {"host": self._host} | (await _whereabouts(self._folder) if self._folder else {})
         if self._described != name:  # only once, since the agent may describe itself anew
             about = _label(self._about or bus.settings.about)
             await bus.announce(state, **said, about=about, runner=self._runner, timeout=0)
