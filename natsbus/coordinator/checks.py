@@ -28,7 +28,7 @@ def health(call: Call) -> Health:
         machine=call.machine,
         version=__version__,
         server_version=version,
-        rooms=len(call.visible_rooms() if call.outsider else call.rooms.existing),
+        rooms=call.count_rooms(),
         consumer_limit=call.rooms.store.consumer_limit,
         person=call.person,
         as_person=call.may_act_as_person,
@@ -38,11 +38,12 @@ def health(call: Call) -> Health:
 
 
 async def findings(call: Call) -> list[Finding]:
-    read, searched = await asyncio.gather(history(call.rooms), search(call))
-    return [read, damage(call.rooms), jobs(call.rooms), searched]
+    """Where a site has conversations that the caller may not see, these hold no count of the whole store."""
+    read, searched = await asyncio.gather(history(call.rooms, counted=call.has_whole_site), search(call))
+    return [read, damage(call), jobs(call), searched]
 
 
-async def history(rooms: RoomRegistry) -> Finding:
+async def history(rooms: RoomRegistry, *, counted: bool) -> Finding:
     """Read old records. A log that is too long for one checkup is continued by the next."""
     if not rooms.scan or rooms.scan.finished:
         rooms.scan = LogScan(rooms.store)
@@ -59,25 +60,32 @@ async def history(rooms: RoomRegistry) -> Finding:
                 rooms.health.note_loss(live.id, f"{missing:,} of its records")
     except StoreError as error:
         return Finding("history", False, f"The log cannot be read: {error}.", SEE_LOG, "history_unreadable")
+    if not counted:
+        return Finding("history", True, "the log can be read")
     if scan.finished:
         return Finding("history", True, f"all {scan.records:,} records of the log were read")
     return Finding("history", True, f"the oldest {scan.records:,} records were read; the next check reads on")
 
 
-def damage(rooms: RoomRegistry) -> Finding:
-    health = rooms.health
-    losses = [f"{room} ({some_of(lost, SHOWN)})" for room, lost in health.damage.items() if rooms.get(room)]
+def damage(call: Call) -> Finding:
+    health = call.rooms.health
+    losses = [
+        f"{room} ({some_of(lost, SHOWN)})" for room, lost in health.damage.items() if call.room_with_id(room)
+    ]
     if losses:
         problem = f"Damaged records have cost these rooms part of their log: {some_of(losses, SHOWN)}."
         fix = "They work otherwise. Check the hub's disk; restore a backup, or delete them once done."
         return Finding("damage", False, problem, fix, "damaged")
-    if health.rebuilt:
+    if health.rebuilt and call.has_whole_site:
         return Finding("damage", True, f"nothing is lost; damaged values made again: {health.rebuilt:,}")
     return Finding("damage", True, "none was found")
 
 
-def jobs(rooms: RoomRegistry) -> Finding:
-    failing = [f"{each.job} ({each.count:,} times, {each.error})" for each in rooms.health.failing_jobs()]
+def jobs(call: Call) -> Finding:
+    failing = [
+        f"{each.job} ({each.count:,} times, {each.error})" if call.has_whole_site else each.job
+        for each in call.rooms.health.failing_jobs()
+    ]
     if failing:
         problem = f"These keep failing: {some_of(failing, SHOWN)}."
         return Finding("background jobs", False, problem, SEE_LOG, "job_failing")
@@ -86,7 +94,7 @@ def jobs(rooms: RoomRegistry) -> Finding:
 
 async def search(call: Call) -> Finding:
     try:
-        found = await indexing.query(call, Search("checkup", mode="words", limit=1), None, None)
+        found = await indexing.query(call, Search("checkup", mode="words", limit=1), None)
     except BusError as error:
         return Finding("search", False, error.message, error.next, "search_failing")
     if found.partial:

@@ -14,6 +14,11 @@ def mail_key(machine: str, name: str) -> Hashable:
     return "*", machine, name
 
 
+def party_key(party: str) -> Hashable:
+    """The key that is woken on every change in a room that has this party in its audience."""
+    return "party", party
+
+
 class Waiter:
     """One parked request."""
 
@@ -50,7 +55,7 @@ class Waiter:
 
 
 class Wakeups:
-    """Waiters by what they wait for: a room's id, a `mail_key`, or ANYTHING. A seat wakes its own."""
+    """Waiters by what they wait for: a room's id, a key from above, or ANYTHING. A seat wakes its own."""
 
     def __init__(self) -> None:
         self._waiters: dict[Hashable, set[Waiter]] = {}

@@ -6,6 +6,9 @@ from typing import NamedTuple, Self
 
 from msgspec import Struct
 
+_CONVERSATION_ID = re.compile(r".+-[0-9a-f]{8}-\d+(x[0-9a-f]{6})?")
+_DATED_ID = re.compile(r".+-\d{8}-\d{4}(x[0-9a-f]{6})?")
+
 
 class AgentId(Struct, frozen=True, omit_defaults=True):
     """The identity of the agent that sends a request. It is the same in every room, and under every alias."""
@@ -31,6 +34,11 @@ class FullName(NamedTuple):
     def seen_from(self, site: str) -> "FullName":
         """Leave out the site if it is this one."""
         return FullName(self.name) if self.site == site else self
+
+
+def is_conversation_id(room_id: str) -> bool:
+    """Whether an id has the form of a conversation's, for where nothing else is known of its room."""
+    return bool(_CONVERSATION_ID.fullmatch(room_id)) and not _DATED_ID.fullmatch(room_id)
 
 
 def slug(text: str, length: int = 40) -> str:

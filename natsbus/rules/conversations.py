@@ -9,12 +9,13 @@ from natsbus.protocol.names import FullName, digest, slug
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.asking import Ask
 from natsbus.protocol.ops.talk import Send
-from natsbus.rules import members, messages
+from natsbus.rules import audience, members, messages
 from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.events import MemberJoined, RoomOpened, RoomShared, StateChanged
 from natsbus.rules.keys import Posted
 from natsbus.rules.kinds import Kind
 from natsbus.rules.numbering import Numbering
+from natsbus.rules.people import People
 from natsbus.rules.state import Room
 
 KIND = Kind(
@@ -29,9 +30,16 @@ ANY_MACHINE = "*"
 AWAITS_FOR = timedelta(days=14)  # as long as an agent that is offline stays listed
 
 
-def next_agent_in(repository: str) -> Actor:
-    """Stands for the agent that will start next in a repository, as the one that is asked."""
-    return Actor(repository, ANY_MACHINE)
+def next_agent_in(repository: str, person: str) -> Actor:
+    """Stands for the agent of a person that will start next in a repository, as the one that is asked."""
+    return Actor(repository, ANY_MACHINE, person)
+
+
+def _seen_by(people: People, agent: Actor) -> tuple[str, ...]:
+    """The parties that may see an agent's conversations."""
+    if agent.machine == ANY_MACHINE:
+        return (audience.party_of(people, agent.by),)
+    return audience.viewer(people, agent.machine).parties
 
 
 def parties(asker: Actor, agent: Actor) -> tuple[str, ...]:
@@ -39,13 +47,22 @@ def parties(asker: Actor, agent: Actor) -> tuple[str, ...]:
     return (asker.name,) if agent.machine == ANY_MACHINE else (asker.name, agent.name)
 
 
-def id_stem(one: Actor, other: Actor) -> str:
+def id_stem(people: People, one: Actor, other: Actor) -> str:
     """The start of the ids of two agents' conversations.
 
-    It is the same whoever asks, so two that ask each other at the same moment write to one log.
+    It is the same whoever asks, so two that ask each other at the same moment write to one log. It differs
+    with whose the two are, so two people who ask one agent share nothing, not even the numbering.
     """
-    pair = sorted((agent.name, "" if agent.person else agent.machine) for agent in (one, other))
-    names = "-".join(filter(None, (slug(name.partition(":")[0], 16) for name, _ in pair)))
+
+    def side(agent: Actor) -> tuple[str, ...]:
+        # Leaving these two out keeps the ids that an earlier release gave.
+        whose = [
+            party for party in _seen_by(people, agent) if party not in (audience.FIRST_PERSON, agent.machine)
+        ]
+        return agent.name, "" if agent.person else agent.machine, *whose
+
+    pair = sorted(map(side, (one, other)))
+    names = "-".join(filter(None, (slug(name.partition(":")[0], 16) for name, *_ in pair)))
     return f"{names or 'ask'}-{digest(*pair, length=8)}"
 
 
@@ -57,12 +74,28 @@ def id_parts(room_id: str) -> tuple[str, int]:
 
 
 def opening(
-    asker: Actor, agent: Actor, number: int, numbering: Numbering, command_id: str, now: datetime
+    people: People,
+    asker: Actor,
+    agent: Actor,
+    number: int,
+    numbering: Numbering,
+    command_id: str,
+    now: datetime,
 ) -> RoomOpened:
     """The floor applies to it, since `ask` names no room, and its `seen` may be from one that was undone."""
-    room_id = f"{id_stem(asker, agent)}-{number}{numbering.salt}"
+    room_id = f"{id_stem(people, asker, agent)}-{number}{numbering.salt}"
     subject, awaits = f"{asker.name} and {agent.name}", agent.name if agent.machine == ANY_MACHINE else ""
-    return RoomOpened(room_id, subject, KIND, command_id, now, between=parties(asker, agent), awaits=awaits)
+    return RoomOpened(
+        room_id,
+        subject,
+        KIND,
+        command_id,
+        now,
+        between=parties(asker, agent),
+        awaits=awaits,
+        awaits_party=audience.party_of(people, agent.by) if awaits else "",
+        parties=tuple(dict.fromkeys((*_seen_by(people, asker), *_seen_by(people, agent)))),
+    )
 
 
 def is_with(room: Room, agent: str) -> bool:

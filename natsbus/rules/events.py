@@ -31,6 +31,9 @@ class RoomOpened(Struct, frozen=True, omit_defaults=True, tag_field="event", tag
     above: int = 0
     between: tuple[str, ...] = ()
     awaits: str = ""
+    awaits_party: str = ""
+    parties: tuple[str, ...] = ()
+    brought_in: tuple[str, ...] = ()
 
     def room(self) -> Room:
         return Room(
@@ -39,6 +42,9 @@ class RoomOpened(Struct, frozen=True, omit_defaults=True, tag_field="event", tag
             kind=self.kind,
             between=self.between,
             awaits=self.awaits,
+            awaits_party=self.awaits_party,
+            parties=self.parties,
+            brought_in=self.brought_in,
             metadata=self.metadata,
             opened_by=self.by,
             opener=self.opener,
@@ -189,6 +195,13 @@ class RoomShared(Change, frozen=True, tag="shared"):
         return replace(room, shared_with=self.sites)
 
 
+class AudienceChanged(Change, frozen=True, tag="shown"):
+    brought_in: tuple[str, ...]
+
+    def apply(self, room: Room) -> Room:
+        return replace(room, brought_in=self.brought_in)
+
+
 class RoomDeleted(Change, frozen=True, tag="deleted"):
     """Follows a blank `Opened` in a log's last record, which stays until all else of the room is erased."""
 
@@ -220,6 +233,7 @@ Event = (
     | AsksDropped
     | StateChanged
     | RoomShared
+    | AudienceChanged
     | RoomDeleted
     | FactNoted
     | TeamEvent

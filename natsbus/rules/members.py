@@ -12,7 +12,7 @@ from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.rooms import Evict, Share
 from natsbus.protocol.text import some_of
 from natsbus.protocol.wire import token
-from natsbus.rules import ballots, claims, questions, tasks
+from natsbus.rules import audience, ballots, claims, questions, tasks
 from natsbus.rules.decision import Actor, Attendance, Decision, require_own_name
 from natsbus.rules.events import MemberJoined, MemberLeft, RoomShared
 from natsbus.rules.names import checked_label
@@ -52,6 +52,8 @@ def admit(decision: Decision, who: Actor, op: Joining, new_token: str, start: in
     member = replace(member, machine=who.machine, model=model or member.model, roles=roles)
     if member != known:
         decision.emit(MemberJoined(member))
+    if who.machine != decision.actor.machine:
+        audience.bring_in(decision, who.machine)
     return not known
 
 
@@ -95,6 +97,8 @@ def share(decision: Decision, op: Share) -> None:
     sites = set(room.shared_with) - {site} if op.stop else {*room.shared_with, site}
     if sites != set(room.shared_with):
         decision.emit(RoomShared(tuple(sorted(sites))))
+    if audience.is_private(room):  # or only the machines there whose agents are in it would see it
+        (audience.hide_from if op.stop else audience.show_to)(decision, audience.site_party(site))
     if op.stop:
         remove(decision, [name for name in room.members if FullName.parse(name).site == site])
 

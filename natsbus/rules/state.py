@@ -65,6 +65,9 @@ class Room(Struct, frozen=True, kw_only=True):
     kind: Kind
     between: tuple[str, ...] = ()  # in a conversation: who began it, and the agent that was asked
     awaits: str = ""  # the repository whose next agent is to be that one
+    awaits_party: str = ""  # the person whose agent it must be
+    parties: tuple[str, ...] = ()  # for whom a conversation was opened; see `rules/audience.py`
+    brought_in: tuple[str, ...] = ()  # the parties that it has been shown to since
     metadata: dict[str, Any] | None = None
     opened_by: str  # the command's id, so that a retry finds this room
     opener: tuple[str, str] | None = None  # the name and machine that opened it over MCP, until it joins

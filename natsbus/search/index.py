@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from natsbus.coordinator.storage.layout import Message, room_of, split_copy
 from natsbus.coordinator.storage.records import Record, decode_unless_damaged
 from natsbus.protocol.entries import Entry
-from natsbus.protocol.names import digest
+from natsbus.protocol.names import digest, is_conversation_id
+from natsbus.rules.audience import FIRST_PERSON, SITE
 from natsbus.rules.events import RoomOpened
 from natsbus.search.text import indexed
 
@@ -30,10 +31,12 @@ PRAGMA journal_size_limit = 8388608;
 CREATE TABLE IF NOT EXISTS rooms (room PRIMARY KEY, token, position, identity, deleted) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS rooms_by_position ON rooms (position);
 CREATE INDEX IF NOT EXISTS deleted_rooms ON rooms (deleted);
+-- The parties that each conversation was opened for, with spaces between. Its entries have a tag for each.
+CREATE TABLE IF NOT EXISTS conversations (room PRIMARY KEY, parties) WITHOUT ROWID;
 -- FTS5 keeps a removed word until all of its segments have been merged. That is 'due' or has 'begun'.
 CREATE TABLE IF NOT EXISTS merge (id INTEGER PRIMARY KEY, state);
 CREATE TABLE IF NOT EXISTS entries (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, room, sender, kind, type, body, seq, at, person, human
+    id INTEGER PRIMARY KEY AUTOINCREMENT, room, parties, sender, kind, type, body, seq, at, person, human
 );
 -- For each entry with files, where its own body ends and their names begin.
 CREATE TABLE IF NOT EXISTS attached (entry INTEGER PRIMARY KEY, body_chars);
@@ -81,9 +84,9 @@ def discard(file: Path) -> None:
         Path(f"{file}{suffix}").unlink(missing_ok=True)
 
 
-def _document(room: str, sender: str, kind: str, label: str, body: str) -> str:
+def _document(room: str, parties: str, sender: str, kind: str, label: str, body: str) -> str:
     tags = tag("room", room), tag("sender", sender), tag("type", kind), tag("type", label or kind)
-    return " ".join((indexed(body), EVERY, *tags))
+    return " ".join((indexed(body), EVERY, *tags, *(tag("party", party) for party in parties.split())))
 
 
 def _microseconds(entry: Entry) -> int:
@@ -146,6 +149,9 @@ class Index:
 
     def _add_entries(self, room: str, record: Record, *, is_copy: bool) -> None:
         """Add a record's entries. Those of a copy may be there already, from its original."""
+        for event in record.events():
+            if isinstance(event, RoomOpened) and event.parties:
+                self._note_parties(room, " ".join(event.parties), is_late=is_copy)
         for entry in record.entries():
             rows = self._rows_of(room, entry) if is_copy else []
             if entry.redacted:
@@ -153,18 +159,43 @@ class Index:
             elif not rows and (entry.body or entry.files):
                 self._insert(room, entry)
 
+    def _parties(self, room: str) -> str:
+        if known := self._db.execute("SELECT parties FROM conversations WHERE room = ?", (room,)).fetchone():
+            return str(known[0])
+        return FIRST_PERSON if is_conversation_id(room) else SITE
+
+    def _note_parties(self, room: str, parties: str, *, is_late: bool) -> None:
+        """A room's opening comes after its other records if it was redacted, so they are tagged again."""
+        if parties == self._parties(room):
+            return
+        self._db.execute("REPLACE INTO conversations VALUES (?, ?)", (room, parties))
+        for row, _, before, *text in self._rows_in(room, -1) if is_late else ():
+            self._unindex(row, _document(room, before, *text))
+            self._db.execute("UPDATE entries SET parties = ? WHERE id = ?", (parties, row))
+            self._db.execute(
+                "INSERT INTO words (rowid, text) VALUES (?, ?)", (row, _document(room, parties, *text))
+            )
+
+    def _unindex(self, row: int, document: str) -> None:
+        self._db.execute("INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", (row, document))
+
+    def _rows_in(self, room: str, most: int) -> list[Any]:
+        return self._db.execute(
+            "SELECT id, room, parties, sender, kind, type, body FROM words JOIN entries ON id = words.rowid"
+            " WHERE words MATCH ? LIMIT ?",
+            (tag("room", room), most),
+        ).fetchall()
+
     def _rows_of(self, room: str, entry: Entry) -> list[Any]:
         return self._db.execute(
-            "SELECT id, room, sender, kind, type, body FROM hours JOIN entries ON id BETWEEN first AND last"
-            " WHERE hour = ? AND room = ? AND seq = ?",
+            "SELECT id, room, parties, sender, kind, type, body FROM hours"
+            " JOIN entries ON id BETWEEN first AND last WHERE hour = ? AND room = ? AND seq = ?",
             (_microseconds(entry) // HOUR, room, entry.seq),
         ).fetchall()
 
     def _remove(self, rows: list[Any]) -> None:
         for row, *text in rows:
-            self._db.execute(
-                "INSERT INTO words (words, rowid, text) VALUES ('delete', ?, ?)", (row, _document(*text))
-            )
+            self._unindex(row, _document(*text))
             self._db.execute("DELETE FROM entries WHERE id = ?", (row,))
             self._db.execute("DELETE FROM passages WHERE entry = ?", (row,))
             self._db.execute("DELETE FROM attached WHERE entry = ?", (row,))
@@ -172,11 +203,11 @@ class Index:
             self._db.execute("REPLACE INTO merge VALUES (1, 'due')")
 
     def _insert(self, room: str, entry: Entry) -> None:
-        text = room, entry.sender, entry.kind, entry.type, _searchable(entry)
+        text = room, self._parties(room), entry.sender, entry.kind, entry.type, _searchable(entry)
         at = _microseconds(entry)
         values = (*text, entry.seq, at, int(entry.person), int(entry.human))
         row = self._db.execute(
-            "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values
+            "INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values
         ).lastrowid
         if entry.files:
             self._db.execute("INSERT INTO attached VALUES (?, ?)", (row, len(entry.body)))
@@ -214,11 +245,8 @@ class Index:
 
     def _sweep(self, room: str) -> bool:
         """Remove some of a room's entries. Says whether it had any."""
-        rows = self._db.execute(
-            "SELECT id, room, sender, kind, type, body FROM words JOIN entries ON id = words.rowid"
-            " WHERE words MATCH ? LIMIT ?",
-            (tag("room", room), SWEEP_ENTRIES),
-        ).fetchall()
+        rows = self._rows_in(room, SWEEP_ENTRIES)
+        self._db.execute("DELETE FROM conversations WHERE room = ?", (room,))
         self._remove(rows)
         return bool(rows)
 

@@ -79,11 +79,14 @@ class Finder:
         """The entries that pass the filters and have these phrases, the newest first."""
         label = self._search.type.strip()
         filters = {"room": self._ask.rooms, "sender": self._ask.senders, "type": [label] if label else None}
-        tags = [
-            f"({' OR '.join(tag(field, value) for value in values or [''])})"
+        choices = {
+            field: [tag(field, value) for value in values or [""]]
             for field, values in filters.items()
             if values is not None
-        ]
+        }
+        if self._ask.parties:
+            choices["room"] += [tag("party", party) for party in self._ask.parties]
+        tags = [f"({' OR '.join(choice)})" for choice in choices.values()]
         moments = self._search.period()
         since, until = (
             round(moment.timestamp() * 10**6) if moment else default

@@ -8,6 +8,7 @@ from natsbus.coordinator.gate.lookup import find_room
 from natsbus.coordinator.gate.ownership import require_own
 from natsbus.coordinator.gate.roles import require_role
 from natsbus.coordinator.gate.room_access import RoomAccess
+from natsbus.coordinator.gate.unseen import room_to_erase_unread
 from natsbus.coordinator.rooms.room import now
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op, Result
@@ -119,6 +120,8 @@ def _check_rights(call: Call, *, by_owner_subject: bool) -> None:
 
 def _admit(call: Call, reference: str) -> RoomAccess:
     op = call.op
+    if unread := room_to_erase_unread(call):
+        return unread
     access = RoomAccess(call, find_room(call, reference))
     require_role(access)
     access.check()

@@ -4,6 +4,7 @@ import os
 from collections.abc import Hashable, Iterable, Set
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import chain
 from time import monotonic
 from typing import Any
 
@@ -13,15 +14,17 @@ from natsbus import disk
 from natsbus.coordinator.directory import ListedAgent
 from natsbus.coordinator.files.store import FileStore
 from natsbus.coordinator.gate.room_access import RoomAccess
+from natsbus.coordinator.rooms.audiences import Selection
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
-from natsbus.coordinator.waits import ANYTHING, Waiter, mail_key
+from natsbus.coordinator.waits import ANYTHING, Waiter, mail_key, party_key
 from natsbus.protocol.entries import COLLEAGUE, PERSON, SYSTEM, Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import AgentId, FullName
 from natsbus.protocol.ops import Op
 from natsbus.protocol.wire import Request
+from natsbus.rules.audience import Viewer, audience_of, viewer
 from natsbus.rules.decision import Actor
 from natsbus.rules.names import member_name
 from natsbus.rules.people import MachineRights
@@ -50,6 +53,7 @@ class Call:
         self.waiter = Waiter()
         self.deadline = monotonic() + op.wait_seconds
         self.cleanup = ExitStack()  # closed when the handler has returned
+        self._viewer: tuple[Hashable, Viewer] | None = None
 
     @classmethod
     def internal(cls, rooms: RoomRegistry, op: Op[Any]) -> "Call":
@@ -124,11 +128,28 @@ class Call:
 
     # The rooms that it may see
 
+    @property
+    def viewer(self) -> Viewer:
+        """What its machine counts as now. A parked call thus follows a move to another person."""
+        known_as = self.rooms.audiences.version, self.machine
+        if not self._viewer or self._viewer[0] != known_as:
+            self._viewer = known_as, viewer(self.people, self.machine)
+        return self._viewer[1]
+
+    @property
+    def has_whole_site(self) -> bool:
+        """Whether it may learn figures that cover every room, as a site's only person may."""
+        is_alone = self.person == self.people.first and not self.people.is_team
+        return not self.machine or (is_alone and not self.outsider and not self.is_token)
+
     def may_see(self, live: LiveRoom) -> bool:
         """The one test of visibility."""
-        if self.guest_rooms is not None and live.id not in self.guest_rooms:
+        room = live.room
+        if room.deleted or (self.linked and self.origin not in room.shared_with):
             return False
-        return not live.room.deleted and (not self.linked or self.origin in live.room.shared_with)
+        if self.guest_rooms is not None:
+            return live.id in self.guest_rooms
+        return not self.machine or not self.viewer.sees.isdisjoint(audience_of(room))
 
     def may_see_agent(self, agent: ListedAgent) -> bool:
         if self.guest_rooms is not None:
@@ -143,13 +164,29 @@ class Call:
         """All that it may see. Except for a guest this grows with history, so prefer the two below."""
         if self.guest_rooms is not None:
             return self._visible(filter(None, map(self.rooms.get, sorted(self.guest_rooms))))
-        return self._visible(self.rooms)
+        return self._selected(self.rooms, "existing")
 
     def unended_rooms(self) -> list[RoomAccess]:
-        return self._visible(self.rooms.unended.values())
+        return self._selected(self.rooms.unended.values(), "unended")
 
     def unarchived_rooms(self) -> list[RoomAccess]:
-        return self._visible([*self.rooms.unended.values(), *self.rooms.closed.values()])
+        everyones = chain(self.rooms.unended.values(), self.rooms.closed.values())
+        return self._selected(everyones, "unended", "closed")
+
+    def rooms_brought_into(self) -> list[RoomAccess]:
+        """Those that it sees although they were opened for others."""
+        return self._visible(self.rooms.audiences.rooms(self.viewer.sees, "brought_in").values())
+
+    def count_rooms(self) -> int:
+        if self.outsider or self.is_token:
+            return len(self.visible_rooms())
+        return self.rooms.audiences.count(self.viewer.sees)
+
+    def _selected(self, everyones: Iterable[LiveRoom], *selections: Selection) -> list[RoomAccess]:
+        """The index by party spares a caller a walk through other people's conversations."""
+        if self.guest_rooms is not None or not self.machine:
+            return self._visible(everyones)
+        return self._visible(self.rooms.audiences.rooms(self.viewer.sees, *selections).values())
 
     def _visible(self, rooms: Iterable[LiveRoom]) -> list[RoomAccess]:
         return [RoomAccess(self, live) for live in rooms if self.may_see(live)]
@@ -203,8 +240,14 @@ class Call:
         self.listen(mail_key(self.machine, self.actor.name))
 
     def listen_for_changes(self) -> None:
-        """Be woken by any change in the named room, or else in any room."""
-        self.listen(self.named_room.id if self.named_room else ANYTHING)
+        """Be woken by any change in the named room, or else in any room that it may see."""
+        if self.named_room:
+            self.listen(self.named_room.id)
+        elif self.guest_rooms is not None:  # which may be granted any room while it waits
+            self.listen(ANYTHING)
+        else:
+            for party in self.viewer.sees:
+                self.listen(party_key(party))
 
     def listen(self, key: Hashable) -> None:
         self.cleanup.enter_context(self.rooms.wakeups.listening(self.waiter, key))

@@ -3,14 +3,16 @@
 from functools import partial
 
 from natsbus.coordinator.directory import ListedAgent
-from natsbus.coordinator.gate.agents import actor_of, agent_row, candidates_for, find_agent
+from natsbus.coordinator.gate.agents import actor_of, addressed, agent_row, candidates_for, find_agent
 from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.gate.room_access import RoomAccess, new_token
 from natsbus.coordinator.rooms.room import LiveRoom, now
 from natsbus.coordinator.storage.dedup import CLOCK_SLACK, TRANSIT_SECONDS
 from natsbus.coordinator.storage.facts import room_with_fact
+from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.asking import Ask
 from natsbus.rules import conversations
+from natsbus.rules.audience import awaited_person
 from natsbus.rules.decision import Actor
 from natsbus.rules.directory import folded
 from natsbus.rules.keys import key_fact, key_sender
@@ -21,21 +23,34 @@ def whom_to_ask(call: Call, written: str, *, exact: bool = False) -> Actor:
 
     That one may not be shared with a linked site, so such a caller gets only an agent that is listed now.
     """
-    text, found = folded(written), candidates_for(call, written, exact=exact)
+    awaited, found = _next_agent(call, written), candidates_for(call, written, exact=exact)
 
     def has_left_it(agent: ListedAgent) -> bool:
-        by_repository = agent.terms.repository == text != agent.terms.name
-        return by_repository and agent.name != call.actor.name and agent_row(call, agent).state == "offline"
+        by_repository = agent.terms.repository == awaited.name != agent.terms.name
+        return by_repository and actor_of(agent) != call.actor and agent_row(call, agent).state == "offline"
 
     if found and all(map(has_left_it, found)) and not call.linked:
-        return conversations.next_agent_in(text)
-    return find_agent(call, written, exact=exact)
+        return awaited
+    agent = find_agent(call, written, exact=exact)
+    if agent.name == call.actor.name and not call.named_room:
+        problem = f"That agent is called {agent.name!r}, as you are, and a room has each name once."
+        raise BusError("name_taken", problem, f"Ask under another name, with {call.hint.option('as')}.")
+    return agent
+
+
+def _next_agent(call: Call, written: str) -> Actor:
+    person, repository = addressed(call, written)
+    return conversations.next_agent_in(folded(repository), person)
 
 
 async def give_awaiting_questions(call: Call, agent: ListedAgent) -> None:
-    """Admit a running agent to each conversation that awaits its repository's next agent."""
+    """Admit a running agent to each conversation that awaits its person's next agent in its repository."""
     repository, name = agent.terms.repository, agent.name
-    awaiting = [live for live in call.rooms.unended.values() if repository and live.room.awaits == repository]
+    awaiting = [
+        live
+        for live in call.rooms.awaiting.values()
+        if live.room.awaits == repository and awaited_person(call.people, live.room) == agent.person
+    ]
     for live in awaiting:
         await live.apply(partial(conversations.admit_awaited, agent=actor_of(agent), new_token=new_token()))
         if seat := live.seats.get(name):
@@ -51,7 +66,7 @@ async def conversation_for(call: Call, op: Ask) -> tuple[Actor, RoomAccess]:
     """
     if op.key or call.request.age:
         listed = map(actor_of, candidates_for(call, op.to, exact=op.exact))
-        for agent in (*listed, conversations.next_agent_in(folded(op.to))):
+        for agent in (*listed, _next_agent(call, op.to)):
             if earlier := await _with_earlier_try(call, agent, op.key):
                 return agent, _admitted(call, earlier)
     agent = whom_to_ask(call, op.to, exact=op.exact)
@@ -64,13 +79,15 @@ async def conversation_for(call: Call, op: Ask) -> tuple[Actor, RoomAccess]:
     if previous and previous.is_member:  # a follow-up's `seen` is that of the last answer, which is there
         await previous.cursor.prove(op.seen)
     number = conversations.id_parts(begun[-1].id)[1] + 1 if begun else 1
-    opening = conversations.opening(call.actor, agent, number, call.rooms.numbering, call.command_id, now())
+    opening = conversations.opening(
+        call.people, call.actor, agent, number, call.rooms.numbering, call.command_id, now()
+    )
     return agent, RoomAccess(call, call.rooms.with_id(opening.id), opening)
 
 
 def _begun(call: Call, agent: Actor) -> list[LiveRoom]:
     """The pair's conversations, oldest first, with any that is still being erased."""
-    return call.rooms.conversations.get(conversations.id_stem(call.actor, agent), [])
+    return call.rooms.conversations.get(conversations.id_stem(call.people, call.actor, agent), [])
 
 
 def _admitted(call: Call, live: LiveRoom) -> RoomAccess:

@@ -23,7 +23,7 @@ from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.files import Upload
 from natsbus.protocol.ops.steering import RoleOp
 from natsbus.protocol.seqs import before_last
-from natsbus.rules import aliases, members, tasks
+from natsbus.rules import aliases, audience, members, tasks
 from natsbus.rules.decision import Actor, Attendance, Decision, member_of, require_own_name
 from natsbus.rules.events import RoomOpened
 from natsbus.rules.keys import Posted
@@ -310,6 +310,8 @@ class RoomAccess:
 
         def decide(decision: Decision) -> T:
             if joins:
+                if not call.outsider:  # to whom one of its people has shown the room
+                    audience.require_asked(decision, call.agent)
                 first = decision.room.head if start is None else start
                 members.join(decision, op.joining, new_token(), first)
                 if call.gave_name:

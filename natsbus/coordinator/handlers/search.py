@@ -15,7 +15,7 @@ from natsbus.protocol.ops.search import Found, Hit, Search
 
 @handler
 async def search(call: Call, op: Search) -> Found:
-    found = await indexing.query(call, op, _scope(call), _senders(call, op.sender))
+    found = await indexing.query(call, op, _senders(call, op.sender))
     hits = [  # a room may have been deleted or unshared while the index was asked
         await _shown(access, hit, details=op.details)
         for hit in found.results
@@ -27,13 +27,6 @@ async def search(call: Call, op: Search) -> Found:
     if found.results:
         found.results[-1] = _cut(found.results[-1], call.request.page - len(json.encode(found)))
     return found
-
-
-def _scope(call: Call) -> list[str] | None:
-    """The ids of the rooms to search, or None for all."""
-    if call.named_room:
-        return [call.named_room.id]
-    return [access.id for access in call.visible_rooms()] if call.outsider else None
 
 
 def _senders(call: Call, name: str) -> list[str] | None:

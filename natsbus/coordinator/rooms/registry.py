@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from natsbus.coordinator.directory import Directory
+from natsbus.coordinator.rooms.audiences import Audiences
 from natsbus.coordinator.rooms.memberships import Memberships
 from natsbus.coordinator.rooms.presence import Judge
 from natsbus.coordinator.rooms.room import LiveRoom, now
@@ -77,6 +78,7 @@ class RoomRegistry:
         self.wakeups = Wakeups()
         self.entries = EntryCache(store)
         self.memberships = Memberships()
+        self.audiences = Audiences(self.people, self.wakeups)
         self.judge = Judge(self.memberships, settings)
         self.directory = Directory(store, self.people, self.judge.note_unlisting)
         self.opening = asyncio.Lock()
@@ -90,6 +92,7 @@ class RoomRegistry:
         self.existing: dict[str, LiveRoom] = {}  # opened, and not deleted
         self.unended: dict[str, LiveRoom] = {}
         self.closed: dict[str, LiveRoom] = {}  # and not yet archived, in the order of closing
+        self.awaiting: dict[str, LiveRoom] = {}  # the conversations that await a repository's next agent
         self.deleted: dict[str, LiveRoom] = {}
         self.written_lately: dict[str, LiveRoom] = {}  # whose logs still remember outcomes
         self.copies: dict[str, set[int]] = {}  # by room, the positions of redacted records, or DELETING
@@ -221,10 +224,12 @@ class RoomRegistry:
             elif room.is_conversation or room.deleted:  # a deleted room's kind is no longer known
                 begun = self.conversations.setdefault(id_parts(live.id)[0], [])
                 insort(begun, live, key=lambda each: id_parts(each.id)[1])
+        self.audiences.index(live)
         for index, belongs in (
             (self.existing, not room.deleted),
             (self.unended, not room.ended),
             (self.closed, room.state == "closed"),
+            (self.awaiting, bool(room.awaits) and not room.ended),
             (self.deleted, room.deleted),
         ):
             if belongs:

@@ -15,11 +15,12 @@ from natsbus.coordinator.storage.records import LogPosition, Record, RoomValue
 from natsbus.coordinator.storage.replay import describe_loss
 from natsbus.coordinator.storage.room_log import Decide, RoomLog
 from natsbus.coordinator.storage.seat_store import SavedSeat, SeatStore
-from natsbus.coordinator.waits import ANYTHING, mail_key
+from natsbus.coordinator.waits import ANYTHING, mail_key, party_key
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.seqs import before_last, is_skipped
+from natsbus.rules.audience import audience_of
 from natsbus.rules.cursors import Cursor
 from natsbus.rules.decision import Actor, Attendance, Decision
 from natsbus.rules.events import (
@@ -125,7 +126,7 @@ class LiveRoom:
     def changed(self) -> None:
         """Have this room saved soon, and wake those who watch it."""
         self._registry.note_change(self)
-        self._registry.wakeups.wake(self.id, ANYTHING)
+        self._registry.wakeups.wake(self.id, ANYTHING, *map(party_key, audience_of(self.room)))
 
     def touch(self, name: str) -> None:
         """Note a sign of life from a member."""

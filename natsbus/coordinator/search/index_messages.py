@@ -22,6 +22,7 @@ class IndexRequest(Struct, frozen=True, omit_defaults=True):
     through: int  # the position in the log that the index must reach first
     search: Search | None = None  # with none, it only catches up
     rooms: list[str] | None = None  # only these
+    parties: list[str] | None = None  # with `rooms`: also each room that was opened for one of these
     senders: list[str] | None = None
     page: int = 0  # bytes past which further bodies would be wasted
     purge: bool = False  # answer once the file holds no trace of what was erased, or else as `partial`

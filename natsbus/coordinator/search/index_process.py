@@ -16,7 +16,7 @@ from natsbus.coordinator.search.index_messages import LINE_BYTES, IndexReply, In
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.search import Found
 
-FORMAT = 2  # in the file's name, so that no version of natsbus opens another's index
+FORMAT = 3  # in the file's name, so that no version of natsbus opens another's index
 SILENT_SECONDS = 30  # longer than it takes over any query
 TRIES = 3  # a damaged file costs one process, and finding it gone another
 

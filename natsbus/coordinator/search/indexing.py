@@ -90,9 +90,29 @@ async def purge_on_standby(rooms: RoomRegistry) -> None:
                 purged = end
 
 
-async def query(call: Call, op: Search, rooms: list[str] | None, senders: list[str] | None) -> Found:
-    """Search these rooms, or all, for what these senders, or any, wrote up to now."""
+def _scope(call: Call) -> tuple[list[str] | None, list[str] | None]:
+    """The ids of the rooms to search, or None for all, and the parties whose rooms to search as well."""
+    if call.named_room:
+        return [call.named_room.id], None
+    if call.outsider or call.is_token:
+        return [access.id for access in call.visible_rooms()], None
+    if call.has_whole_site and call.count_rooms() == len(call.rooms.existing):
+        return None, None
+    return [access.id for access in call.rooms_brought_into()], sorted(call.viewer.sees)
+
+
+async def query(call: Call, op: Search, senders: list[str] | None) -> Found:
+    """Search the named room, or all that the caller may see, for what these senders, or any, wrote.
+
+    The index never looks at another room's entries, so they change no hit, rank or `more`.
+    """
+    rooms, parties = _scope(call)
     ask = IndexRequest(
-        through=call.rooms.last_position, search=op, rooms=rooms, senders=senders, page=call.request.page
+        through=call.rooms.last_position,
+        search=op,
+        rooms=rooms,
+        parties=parties,
+        senders=senders,
+        page=call.request.page,
     )
     return await call.services[IndexProcess].ask(ask)

@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.storage.records import Record
 from natsbus.protocol.entries import SYSTEM, Entry
+from natsbus.protocol.names import is_conversation_id
 from natsbus.protocol.seqs import Gaps, runs_between, seqs_between
+from natsbus.rules.audience import FIRST_PERSON
 from natsbus.rules.events import EntryPosted, RoomOpened, apply
 from natsbus.rules.kinds import Kind
 from natsbus.rules.state import Room
@@ -35,7 +37,11 @@ def replayed(room_id: str, room: Room | None, record: Record) -> Room:
     if events and isinstance(events[0], RoomOpened):
         room = events[0].room()
     elif not room:
-        room = RoomOpened(room_id, room_id, Kind("recovered"), room_id, datetime.now(UTC)).room()
+        # Whose a conversation was is lost, so only the person who has the hub's files anyway sees it.
+        parties = (FIRST_PERSON,) if is_conversation_id(room_id) else ()
+        room = RoomOpened(
+            room_id, room_id, Kind("recovered"), room_id, datetime.now(UTC), parties=parties
+        ).room()
     for seq in seqs_between(room.head, record.first_seq - 1, record.gaps):
         room = EntryPosted(lost_entry(seq, room.active_at)).apply(room)
     for event in events:

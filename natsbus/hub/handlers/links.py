@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import Call, handler, now
+from natsbus.coordinator.gate.unseen import every_room
 from natsbus.hub.auth import accounts
 from natsbus.hub.auth.invites import read_invitation
 from natsbus.hub.auth.inviting import Issuer
@@ -119,9 +120,9 @@ async def links(call: Call, op: ops.Links) -> ops.LinkList:
 async def unlink(call: Call, op: ops.Unlink) -> ops.Unlinked:
     issuer = Issuer(call)
     site = token(op.site.strip(), "site")
-    shared = [access for access in call.visible_rooms() if site in access.room.shared_with]
+    shared = [access for access in every_room(call) if site in access.room.shared_with]
     known = await issuer.change(lambda roster: roster.unlink(site))
-    if known is False and not shared:
+    if known is False and not any(call.room_with_id(access.id) for access in shared):
         raise BusError("invalid", f"No site called {site} is linked.", "`natsbus link list` shows them.")
     await issuer.enforce()
     roster = await issuer.roster_store.read()
