@@ -236,6 +236,11 @@ class Channel:
             if "permissions violation" in str(fault) and f'"{attempt.subject}"' in str(fault):
                 problem = f"This credential may not publish {attempt.subject}."
                 fix = "Check its permissions, and this machine's name."
+                if self.site.job and not attempt.subject.startswith(f"natsbus.cmd.{self.site.name}."):
+                    problem = (
+                        f"This token has only its own rooms, so it reaches no site but {self.site.name}."
+                    )
+                    fix = "Make one with `natsbus token NAME --all-rooms`."
                 if self.site.guest:
                     problem = f"A guest of site {self.site.name} cannot reach other sites through it."
                     fix = "Name one of the rooms that it was granted."

@@ -54,6 +54,8 @@ class TypedCaller(_Plumbing):
         """Count everything up to `seq` as read. The mark is on disk when this returns."""
     async def redact(self, room: str, seq: int) -> natsbus.Redacted:
         """Erase one entry's text and files. A marker stays under its seq."""
+    async def delete_unread(self, ended_before: datetime.datetime, dry_run: bool | None = False) -> natsbus.DeletedUnread:
+        """Delete other people's conversations that ended before some time, and do not count them."""
     async def erasing(self, timeout: float | datetime.timedelta | str | None = 50) -> natsbus.Erasures:
         """Wait until the hub has erased all that was deleted or redacted."""
     async def fetch(self, room: str, seq: int, into: str | os.PathLike[str] | None = '') -> natsbus.Fetched:
@@ -68,10 +70,10 @@ class TypedCaller(_Plumbing):
         """Cut a link at once, stop sharing rooms with that site and remove its members."""
     async def invite(self, machine: str, url: collections.abc.Sequence[str] | None = None, owner: bool | None = False, ttl: float | datetime.timedelta | str | None = 86400, rooms: collections.abc.Sequence[str] | None = None, person: str | None = '') -> natsbus.Invited:
         """Make the line that enrols one machine. It works once."""
-    async def token(self, machine: str, rooms: collections.abc.Sequence[str] | None = None, ttl: float | datetime.timedelta | str | None = 2592000, url: collections.abc.Sequence[str] | None = None) -> natsbus.IssuedToken:
+    async def token(self, machine: str, rooms: collections.abc.Sequence[str] | None = None, ttl: float | datetime.timedelta | str | None = 2592000, url: collections.abc.Sequence[str] | None = None, all_rooms: bool | None = False) -> natsbus.IssuedToken:
         """Make the line that any number of jobs can use as NATSBUS_TOKEN. It is shown once."""
     async def grant(self, machine: str, room: str, stop: bool | None = False) -> natsbus.Granted:
-        """Give a guest, or a token with rooms, one more room."""
+        """Give a guest or a token one more room."""
     async def machines(self, machine: str | None = '', person: str | None = '', agents_only: bool | None = False, owner: bool | None = False) -> natsbus.MachineList:
         """List this site's machines, invites, tokens and links, or move one to another person."""
     async def metrics(self) -> natsbus.MetricsText:

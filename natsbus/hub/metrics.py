@@ -48,7 +48,12 @@ class _Families:
 
 
 async def text(call: Call) -> str:
-    return generate_latest(_Families(await collect(call.rooms))).decode()
+    """Where the caller may not see all of the site, it gets only what can be counted in its own rooms."""
+    if call.has_whole_site:
+        families = await collect(call.rooms)
+    else:
+        families = [*_process(serving=True), *_rooms(call), *await _backlog(call), *await _roster(call)]
+    return generate_latest(_Families(families)).decode()
 
 
 async def serve_http(site: str, address: str) -> None:
@@ -76,15 +81,19 @@ async def serve_http(site: str, address: str) -> None:
 
 async def collect(rooms: RoomRegistry | None) -> list[Metric]:
     """Without rooms, the metrics of a coordinator that is not serving."""
-    families: list[Metric] = [
-        _gauges("natsbus_build_info", "The coordinator's version.", "version", {__version__: 1}),
-        GaugeMetricFamily("natsbus_serving", "Whether this coordinator serves the site.", int(bool(rooms))),
-    ]
+    families = _process(serving=bool(rooms))
     if rooms:
-        families += [*_requests(rooms.site), *_rooms(rooms), *await _stored(rooms)]
-        call = Call(rooms, Request("metrics"), Needs(), rooms.site, "metrics")
-        families += [*await _backlog(call), *await _roster(call)]
+        call = Call.internal(rooms, Needs())
+        families += [*_requests(rooms.site), *_rooms(call), *await _stored(rooms), *await _backlog(call)]
+        families += await _roster(Call(rooms, Request("metrics"), Needs(), rooms.site, "metrics"))
     return families
+
+
+def _process(*, serving: bool) -> list[Metric]:
+    return [
+        _gauges("natsbus_build_info", "The coordinator's version.", "version", {__version__: 1}),
+        GaugeMetricFamily("natsbus_serving", "Whether this coordinator serves the site.", int(serving)),
+    ]
 
 
 def _gauges(name: str, meaning: str, label: str, values: dict[str, int]) -> Metric:
@@ -117,10 +126,10 @@ def _requests(site: str) -> Iterator[Metric]:
     yield latency
 
 
-def _rooms(rooms: RoomRegistry) -> Iterator[Metric]:
-    states = _tally((live.room.state for live in rooms), "open paused closed archived")
+def _rooms(call: Call) -> Iterator[Metric]:
+    states = _tally((access.room.state for access in call.visible_rooms()), "open paused closed archived")
     yield _gauges("natsbus_rooms", "Rooms.", "state", states)
-    seats = [(name, seat) for live in rooms.unended.values() for name, seat in live.seats.items()]
+    seats = [(name, seat) for access in call.unended_rooms() for name, seat in access.seats.items()]
     order = ("offline", "stale", "live", "waiting")  # an agent in several rooms counts once, at its best
     judged = (((seat.machine, name), seat.presence()) for name, seat in seats)
     agents = dict(sorted(judged, key=lambda item: order.index(item[1])))

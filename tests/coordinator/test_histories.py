@@ -74,7 +74,7 @@ class History:
         name = f"ci{len(self.agents)}"
         runner = self.machines(name)
         with self.monkeypatch.context() as patch:
-            patch.setenv("NATSBUS_TOKEN", (await self.user.token(name)).token)
+            patch.setenv("NATSBUS_TOKEN", (await self.user.token(name, all_rooms=True)).token)
             bus = Bus(settings.load(runner.home, name=f"job-{name}"))
         runner.stack.push_async_exit(bus)
         self.agents.append(Agent(bus.name, bus, grant=name))

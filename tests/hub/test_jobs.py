@@ -22,7 +22,7 @@ async def until_members(bus, room, names, **options):
 
 async def test_fifty_jobs_at_once_keep_their_names_and_mail(hub, jobs):
     room, a = await gather_in(hub, "a", kind="topic")
-    token = (await a.token("ci")).token
+    token = (await a.token("ci", all_rooms=True)).token
     fifty = [jobs(token, number) for number in range(50)]
     await asyncio.gather(*(job.join(room) for job in fifty))
     waits = asyncio.gather(*(job.wait(room, timeout=60) for job in fifty))
@@ -40,7 +40,7 @@ async def test_fifty_jobs_at_once_keep_their_names_and_mail(hub, jobs):
 async def test_jobs_ask_one_agent_and_post_under_one_name_at_once(hub, jobs):
     builder = await listed(hub, "builder")
     topic = (await builder.open("builds", "topic")).room
-    token = (await builder.token("ci")).token
+    token = (await builder.token("ci", all_rooms=True)).token
     await asyncio.gather(*(jobs(token, number, name="ci").send("builds", "red") for number in range(10)))
     assert (await builder.status(topic)).messages == 10
 
@@ -56,7 +56,7 @@ async def test_jobs_ask_one_agent_and_post_under_one_name_at_once(hub, jobs):
 async def test_jobs_ask_and_post_under_a_name_that_one_of_them_has_listed_and_joined_with(hub, jobs):
     builder = await listed(hub, "builder")
     topic = (await builder.open("builds", "topic")).room
-    token = (await builder.token("ci")).token
+    token = (await builder.token("ci", all_rooms=True)).token
     first, second = (jobs(token, number, name="ci") for number in (1, 2))
     await first.announce()
     await first.join(topic)
@@ -66,7 +66,7 @@ async def test_jobs_ask_and_post_under_a_name_that_one_of_them_has_listed_and_jo
     await answer(builder, "A typo.")
     assert bodies(await asking) == ["A typo."]
     assert not (await first.inbox()).rooms
-    stranger = jobs((await builder.token("other")).token, 1, name="ci")
+    stranger = jobs((await builder.token("other", all_rooms=True)).token, 1, name="ci")
     with refused("name_taken"):
         await stranger.send(topic, "green")
     with refused("name_taken"):
@@ -75,7 +75,7 @@ async def test_jobs_ask_and_post_under_a_name_that_one_of_them_has_listed_and_jo
 
 async def test_a_name_stays_with_its_job_when_the_hub_restarts(hub, jobs):
     room, a = await gather_in(hub, "a", kind="topic")
-    token = (await a.token("ci")).token
+    token = (await a.token("ci", all_rooms=True)).token
     holder, rival = (jobs(token, number, name="ci") for number in (1, 2))
     await holder.join(room)
     await a.send(room, "for the holder", to="ci")
@@ -90,7 +90,7 @@ async def test_a_name_stays_with_its_job_when_the_hub_restarts(hub, jobs):
 async def test_a_job_that_has_ended_leaves_nothing_and_one_that_is_connected_stays(hubs, jobs):
     hub = await hubs(stale_after=1)
     room, a = await gather_in(hub, "a")
-    token = (await a.token("ci")).token
+    token = (await a.token("ci", all_rooms=True)).token
     ended, running = jobs(token, 1, name="ended"), jobs(token, 2, name="running")
     await running.join(room)
     await ended.join(room)
@@ -108,7 +108,7 @@ async def test_a_job_that_has_ended_leaves_nothing_and_one_that_is_connected_sta
 async def test_a_job_that_was_only_silent_comes_back_and_misses_nothing(hubs, jobs):
     hub = await hubs(stale_after=1)
     room, a = await gather_in(hub, "a", kind="topic")
-    token = (await a.token("ci")).token
+    token = (await a.token("ci", all_rooms=True)).token
     job = jobs(token, name="ci")
     await job.join(room)
     await a.send(room, "read")
@@ -124,7 +124,7 @@ async def test_a_silent_job_keeps_its_task_or_claims_for_the_lease(hubs, jobs):
     hub = await hubs(stale_after=1)
     a = hub.bus("a")
     room = (await a.open("work", "pair")).room
-    token = (await a.token("ci")).token
+    token = (await a.token("ci", all_rooms=True)).token
     worker, other = jobs(token, 1, name="worker"), jobs(token, 2, name="other")
     await a.task(room, "build it")
     await worker.next_task(room, role=(await a.status(room)).team.entry)
@@ -154,7 +154,7 @@ async def test_revoke_and_grant_stop_remove_a_tokens_jobs_at_once(hub, jobs):
 async def test_an_ended_server_or_ask_is_gone_in_a_minute_and_a_script_is_not(hub, machines, jobs):
     room, a = await gather_in(hub, "a")
     builder = await listed(hub, "builder")
-    token = (await a.token("ci")).token
+    token = (await a.token("ci", all_rooms=True)).token
     script = jobs(token, 1, name="script")
     await script.join(room)
     await end(script)

@@ -38,7 +38,10 @@ async def test_a_job_needs_only_the_token_and_leaks_it_nowhere(hub, machines):
 
 @pytest.mark.slow
 async def test_an_empty_or_wrong_token_is_an_error_and_starts_no_hub(hub, machine):
-    token, invite = (await hub.bus().token("ci")).token, (await hub.bus().invite("laptop")).invite
+    token, invite = (
+        (await hub.bus().token("ci", all_rooms=True)).token,
+        (await hub.bus().invite("laptop")).invite,
+    )
     for given, said in {"": "empty", " ": "no token", token[:-20]: "cut short", invite: "an invite"}.items():
         error = (await machine.cli("ping", env={"NATSBUS_TOKEN": given}))["error"]
         assert said in error["message"] and token[20:60] not in str(error)
@@ -49,7 +52,7 @@ async def test_an_empty_or_wrong_token_is_an_error_and_starts_no_hub(hub, machin
 async def test_expiry_and_revoke_cut_an_open_wait(hub, jobs):
     room, a = await gather_in(hub, "a", kind="topic")
     for name, ttl, why in (("brief", 3, "expired"), ("ci", 1000, "revoked")):
-        job = jobs((await a.token(name, ttl=ttl)).token, name=name)
+        job = jobs((await a.token(name, ttl=ttl, all_rooms=True)).token, name=name)
         await job.join(room)
         waiting = asyncio.create_task(job.wait(room, timeout=100))
         if why == "revoked":
@@ -89,7 +92,7 @@ async def test_a_token_with_rooms_is_a_guest(hub, jobs):
 async def test_the_command_line_mcp_and_python_run_from_a_read_only_home(hub, machines, tmp_path):
     room, a = await gather_in(hub, "a", kind="topic")
     job = machines("job")
-    job.env |= {"NATSBUS_TOKEN": (await a.token("ci")).token, "TMPDIR": str(tmp_path)}
+    job.env |= {"NATSBUS_TOKEN": (await a.token("ci", all_rooms=True)).token, "TMPDIR": str(tmp_path)}
     script = 'mount --bind -o ro "$0" "$0" && exec "$@"'
     job.prefix = ["unshare", "--mount", "sh", "-c", script, str(job.home.parent)]
     await job.cli("join", room)

@@ -226,7 +226,7 @@ async def test_through_a_proxy_that_wants_a_password(hub, machines, monkeypatch)
 async def test_a_hook_tells_an_agent_of_its_mail(hub, machines, credential):
     far = machines("far")
     if credential == "token":
-        far.env["NATSBUS_TOKEN"] = (await hub.bus().token("ci", url=[hub.wss])).token
+        far.env["NATSBUS_TOKEN"] = (await hub.bus().token("ci", url=[hub.wss], all_rooms=True)).token
     else:
         await enrolled(hub, far, url=[hub.wss])
     room, a = await gather_in(hub, "a", kind="topic")

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from msgspec import Struct
+from msgspec.structs import replace
 from typer import Option
 
 from natsbus.cli import output
@@ -12,6 +13,7 @@ from natsbus.cli.declare import command
 from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
+from natsbus.protocol.ops.erasing import DeleteUnread
 from natsbus.protocol.ops.overview import Rooms
 from natsbus.protocol.seqs import count_between
 
@@ -41,18 +43,31 @@ async def gc(
     """Delete the rooms that were closed or archived long ago. It shows them and asks first."""
     cutoff = datetime.now(UTC) - timedelta(seconds=older_than)
     rooms = await _ended_before(session, cutoff)
-    if not rooms:
+    unread = DeleteUnread(cutoff)
+    is_shared = (await session.bus.ping()).owner and (
+        await session.call(replace(unread, dry_run=True))
+    ).shared
+    also = (
+        " Other people's conversations that ended before then go too, unread and uncounted."
+        if is_shared
+        else ""
+    )
+    if not (rooms or is_shared):
         return Collected(rooms, deleted=0, next=f"No room ended before {output.cell(cutoff)}.")
     if dry_run:
-        return Collected(rooms, deleted=0, next="Leave out --dry-run to delete these.")
+        return Collected(rooms, deleted=0, next=f"Leave out --dry-run to delete these.{also}")
     if not session.yes:
         output.note("\n".join(output.table(rooms)))
         entries = sum(room.entries for room in rooms)
-        session.confirm(
-            f"delete {_count(len(rooms))} that ended before {output.cell(cutoff)}, with {entries:,} entries"
-        )
+        what = f"{_count(len(rooms))} that ended before {output.cell(cutoff)}, with {entries:,} entries"
+        session.confirm(f"delete {what}" + (", and other people's such conversations" if is_shared else ""))
     await _delete(session, rooms)
-    return Collected(rooms, deleted=len(rooms), next="Backups that were made earlier still hold them.")
+    while (await session.call(unread)).more:
+        pass
+    step = "Backups that were made earlier still hold them."
+    if is_shared:
+        step = f"Other people's conversations that ended before then are deleted too. {step}"
+    return Collected(rooms, deleted=len(rooms), next=step)
 
 
 async def _ended_before(session: Session, cutoff: datetime) -> list[EndedRoom]:

@@ -49,7 +49,9 @@ async def _print_token(session: Session, op: ops.Token) -> Result | None:
     if session.as_json:
         return issued
     output.say([issued.token])
-    rooms = "every room" if issued.rooms is None else f"only {output.cell(issued.rooms)}"
+    rooms = "every room but conversations" if op.all_rooms else "the rooms that it opens or is brought into"
+    if issued.rooms:
+        rooms = f"only {output.cell(issued.rooms)}"
     output.note(
         f"It dials {output.cell(issued.urls)}, has {rooms}, and expires at {output.cell(issued.expires_at)}."
     )

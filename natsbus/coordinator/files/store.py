@@ -5,6 +5,8 @@ log, and keeps or erases it. Each term first settles what the last one left, so 
 """
 
 import asyncio
+from collections import Counter
+from collections.abc import Callable
 from time import monotonic
 
 import structlog
@@ -13,7 +15,7 @@ from msgspec.structs import replace
 from natsbus import disk
 from natsbus.coordinator.files.uploads import IncomingUpload, upload_lost
 from natsbus.coordinator.rooms.registry import RoomRegistry
-from natsbus.coordinator.rooms.room import now
+from natsbus.coordinator.rooms.room import LiveRoom, now
 from natsbus.coordinator.storage.jetstream import StoreError
 from natsbus.coordinator.storage.objects import Objects, ObjectState, object_name, upload_id
 from natsbus.protocol.errors import BusError
@@ -24,7 +26,15 @@ from natsbus.rules import attachments
 IDLE_SECONDS = 120.0  # after which an upload counts as abandoned
 STALLED_SECONDS = 5.0  # the same, where it is in the way of another one of its sender
 
+Share = Callable[[LiveRoom], bool]  # whether a room's files count towards a caller's quota
+
 log = structlog.get_logger()
+
+
+def _space_in_use() -> BusError:
+    problem = "There is no space for these files while others are being uploaded or erased."
+    fix = "Try again in two minutes. The site's owner can also delete rooms, or raise `file_quota`."
+    return BusError("unavailable", problem, fix, cause="busy")
 
 
 class FileStore:
@@ -33,6 +43,7 @@ class FileStore:
         self._objects = Objects(rooms.store)
         self._incoming: dict[str, IncomingUpload] = {}
         self._room_of: dict[str, str] = {}  # by the id of each upload that an entry may have
+        self._size_of: Counter[str] = Counter()  # the bytes of each of those
         self._unsettled: set[str] = set()  # uploads that the background job has yet to settle
         self._settling = asyncio.Lock()
         self._loaded = asyncio.Event()
@@ -40,7 +51,10 @@ class FileStore:
 
     # Uploading
 
-    async def start(self, machine: str, op: StartUpload, *, outsider: bool) -> None:
+    async def start(
+        self, machine: str, op: StartUpload, bound_for: str, share: Share | None, *, outsider: bool
+    ) -> None:
+        """`bound_for` is the room that the caller named. With a `share`, only those rooms' files count."""
         await self._loaded.wait()
         was_erasing = bool(self._unsettled)  # then the count of stored bytes may be outdated when it arrives
         stored = await self._objects.bytes_stored()
@@ -48,13 +62,13 @@ class FileStore:
             return
         if known or op.id in self._room_of or op.id in self._unsettled:
             raise upload_lost()
-        upload = IncomingUpload(op.id, machine, op.sizes, outsider=outsider)
+        upload = IncomingUpload(op.id, machine, op.sizes, bound_for, outsider=outsider)
         own = [other for other in self._incoming.values() if other.sender == upload.sender]
         try:
             if len(own) >= UPLOADS_PER_MACHINE:
                 problem = f"This machine has {UPLOADS_PER_MACHINE} uploads under way, which is the limit."
                 raise BusError("unavailable", problem, "Let some uploads finish.", cause="busy")
-            self._require_space(upload, stored, was_erasing=was_erasing)
+            self._require_space(upload, stored, share, was_erasing=was_erasing)
         except BusError:
             for other in own:  # one whose sender was killed makes way, while the client tries again
                 if monotonic() - other.active > STALLED_SECONDS:
@@ -71,10 +85,15 @@ class FileStore:
             or any(self._rooms.get(room) is None for room in self._room_of.values())
         )
 
-    def _require_space(self, upload: IncomingUpload, stored: int, *, was_erasing: bool) -> None:
+    def _require_space(
+        self, upload: IncomingUpload, stored: int, share: Share | None, *, was_erasing: bool
+    ) -> None:
         """An outsider gets the same refusal whatever takes the space, since it sees only some rooms."""
         try:
-            self._require_quota(upload, stored, was_erasing=was_erasing)
+            if share:
+                self._require_share(upload, stored, share)
+            else:
+                self._require_quota(upload, stored, was_erasing=was_erasing)
             self._require_disk(upload.missing_bytes)
         except BusError:
             if not upload.outsider:
@@ -91,9 +110,31 @@ class FileStore:
             raise BusError("too_large", problem, "Its owner can delete rooms, or raise `file_quota`.")
         ahead = [other for other in self._incoming.values() if upload.outsider or not other.outsider]
         if stored + sum(each.missing_bytes for each in (upload, *ahead)) > quota:
-            problem = "There is no space for these files while others are being uploaded or erased."
-            fix = "Try again in two minutes. The site's owner can also delete rooms, or raise `file_quota`."
-            raise BusError("unavailable", problem, fix, cause="busy")
+            raise _space_in_use()
+
+    def _require_share(self, upload: IncomingUpload, stored: int, share: Share) -> None:
+        """Count only the caller's share of the site, or a refusal would tell of other people's files."""
+        quota = self._rooms.settings.file_quota
+        if stored + sum(each.missing_bytes for each in (upload, *self._incoming.values())) <= quota:
+            return  # no share is larger than the whole, so there is no need to add it up
+
+        def counts(room: str) -> bool:
+            return bool((live := self._rooms.get(room)) and share(live))
+
+        total = upload.size + sum(self._size_of[each] for each, room in self._room_of.items() if counts(room))
+        if total > quota:
+            problem = (
+                f"The rooms that you see keep at most {quota:,} bytes of files, and these would pass that."
+            )
+            raise BusError("too_large", problem, "The site's owner can delete rooms, or raise `file_quota`.")
+        for other in self._incoming.values():
+            is_ahead = not (other.ended or other.id in self._room_of) and (
+                upload.outsider or not other.outsider
+            )
+            if is_ahead and (other.sender == upload.sender or counts(other.bound_for)):
+                total += other.size
+        if total > quota:
+            raise _space_in_use()
 
     def _require_disk(self, size: int) -> None:
         if self._rooms.disk and not disk.FILES.is_kept(self._rooms.disk, after_writing=size):
@@ -135,7 +176,7 @@ class FileStore:
         incoming.require_whole(upload)
         async with incoming.turn:
             if not (incoming.room or incoming.ended):
-                self._room_of[upload.id] = room
+                self._room_of[upload.id], self._size_of[upload.id] = room, incoming.size
                 await asyncio.gather(*(self._objects.save_info(f.info(room, now())) for f in incoming.files))
                 incoming.room = room
 
@@ -202,6 +243,7 @@ class FileStore:
             for file in reversed(range(len(incoming.files) if incoming else FILES)):
                 await self._objects.erase(object_name(upload, file))
             self._room_of.pop(upload, None)
+            del self._size_of[upload]
         self._incoming.pop(upload, None)
 
     async def _is_attached(self, upload: str) -> bool:
@@ -236,6 +278,7 @@ class FileStore:
         for info in infos:
             upload, room = upload_id(info.name), info.metadata.room
             self._room_of[upload] = room
+            self._size_of[upload] += info.size
             if info.metadata.state == "unsettled" or not self._rooms.get(room):
                 self._unsettled.add(upload)
         self._unsettled |= {upload_id(name) for name in names_with_chunks} - self._room_of.keys()

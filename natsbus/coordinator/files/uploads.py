@@ -44,13 +44,17 @@ class IncomingFile:
 
 
 class IncomingUpload:
-    def __init__(self, upload_id: str, machine: str, sizes: list[int], *, outsider: bool) -> None:
+    def __init__(
+        self, upload_id: str, machine: str, sizes: list[int], bound_for: str, *, outsider: bool
+    ) -> None:
         self.id = upload_id
         self.machine = machine
         # All of a linked site's machines count as one, and so do all of a token's jobs.
         site = FullName.parse(machine).site
         self.sender = str(FullName("", site)) if site else without_job(machine)
         self.outsider = outsider
+        self.size = sum(sizes)
+        self.bound_for = bound_for  # the room that its sender named, if any
         self.files = [IncomingFile(object_name(upload_id, n), size) for n, size in enumerate(sizes)]
         self.room = ""  # where an entry may have attached it
         self.ended = False

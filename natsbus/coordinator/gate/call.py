@@ -24,7 +24,7 @@ from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import AgentId, FullName
 from natsbus.protocol.ops import Op
 from natsbus.protocol.wire import Request
-from natsbus.rules.audience import Viewer, audience_of, viewer
+from natsbus.rules.audience import Viewer, audience_of, is_private, token_of, viewer
 from natsbus.rules.decision import Actor
 from natsbus.rules.names import member_name
 from natsbus.rules.people import MachineRights
@@ -268,6 +268,16 @@ class Call:
     @property
     def files(self) -> FileStore:
         return self.services[FileStore]
+
+    def pays_for(self, live: LiveRoom) -> bool:
+        """Whether a room's files count towards its quota: all but the conversations of others do.
+
+        All of a token's jobs have one quota, and so have all of a linked site's machines.
+        """
+        room, token = live.room, self.viewer.token
+        if not is_private(room) or self.may_see(live) or self.origin in room.shared_with:
+            return True
+        return bool(token) and token in map(token_of, audience_of(room))
 
     def require_space(self) -> None:
         """Refuse a write when the disk is nearly full. A retry passes: its first try may be stored."""

@@ -1,5 +1,7 @@
 """Deleting a room and redacting an entry. Both erase."""
 
+import asyncio
+from datetime import UTC
 from functools import partial
 from time import monotonic
 
@@ -7,6 +9,7 @@ import structlog
 
 from natsbus.coordinator.erasing.eraser import Eraser
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler, if_gone
+from natsbus.coordinator.gate.unseen import unseen_rooms
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import erasing as ops
 from natsbus.protocol.ops.rooms import Delete, Deleted
@@ -15,6 +18,7 @@ from natsbus.protocol.wire import split_room
 from natsbus.rules import lifecycle
 
 ANSWER_SECONDS = 10  # after which a result says that the erasing goes on, since a client gives up at 17
+DELETES_AT_ONCE = 16
 NOT_ERASED = "It is deleted, but its text may stay in the hub's files."
 DISK_TOO_FULL = "The hub's disk is too full to erase."
 OUT_OF_REACH = (
@@ -40,6 +44,30 @@ async def delete(access: RoomAccess, op: Delete) -> Deleted:
     await call.files.erase_room(access.id)
     await eraser.purge_index()
     return Deleted(access.ref, erased=False, next=f"{NOT_ERASED} {DISK_TOO_FULL}")
+
+
+@handler
+async def delete_unread(call: Call, op: ops.DeleteUnread) -> ops.DeletedUnread:
+    cutoff, until = op.ended_before.astimezone(UTC), monotonic() + ANSWER_SECONDS / 2
+
+    def has_ended(access: RoomAccess) -> bool:
+        return bool(access.room.closed_at and access.room.closed_at < cutoff)
+
+    async def delete_if_ended(access: RoomAccess) -> None:
+        if has_ended(access):  # it may have been reopened or deleted meanwhile
+            try:
+                await delete(access, Delete(access.id))
+            except BusError as error:
+                if error.code != "room_not_found":
+                    raise
+
+    ended = [] if op.dry_run else list(filter(has_ended, unseen_rooms(call)))
+    for start in range(0, len(ended), DELETES_AT_ONCE):
+        if monotonic() > until:
+            return ops.DeletedUnread(shared=True, more=True, next="Ask again to go on.")
+        await asyncio.gather(*map(delete_if_ended, ended[start : start + DELETES_AT_ONCE]))
+    step = "Nothing was deleted." if op.dry_run else f"Any that there were are deleted. {OUT_OF_REACH}"
+    return ops.DeletedUnread(shared=not call.has_whole_site, next=step)
 
 
 @if_gone

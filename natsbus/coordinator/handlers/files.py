@@ -13,7 +13,11 @@ from natsbus.rules import attachments
 async def start_upload(call: Call, op: ops.StartUpload) -> Result:
     if op.to or not call.named_room:
         whom_to_ask(call, op.to)  # so that a wrong name is refused before the bytes are sent
-    await call.files.start(call.machine, op, outsider=call.outsider)
+    room, share = (
+        call.named_room.id if call.named_room else "",
+        None if call.has_whole_site else call.pays_for,
+    )
+    await call.files.start(call.machine, op, room, share, outsider=call.outsider)
     return Result()
 
 

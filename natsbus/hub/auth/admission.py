@@ -22,8 +22,11 @@ from natsbus.hub.layout import Hub
 from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.wire import TOKEN
+from natsbus.rules.audience import viewer
 from natsbus.rules.people import MachineRights, opened_on
 from natsbus.rules.state import Room
+
+GUEST_ROOMS = 100
 
 
 class _Admitted:
@@ -135,9 +138,19 @@ async def changing(rooms: RoomRegistry) -> AsyncIterator[None]:
             raise
 
 
-def room_ids(call: Call, grant: Grant) -> list[str] | None:
-    """Those of a guest's rooms that still exist, or None for a machine that has every room."""
-    return None if grant.rooms is None else [room.id for room in _granted(call.rooms, grant)]
+def room_ids(call: Call, name: str, grant: Grant) -> list[str] | None:
+    """Those of a guest's or a token's rooms that the caller may see, or None if it has every room."""
+    if grant.guest:
+        ids = [room.id for room in _granted(call.rooms, grant)]
+    elif grant.token and not grant.all_rooms:  # it may have opened any number, so only the latest count
+        ids = list(call.rooms.audiences.rooms([viewer(call.people, name).token], "closed", "unended"))
+    else:
+        return None
+    return [room for room in ids if call.room_with_id(room)][-GUEST_ROOMS:]
+
+
+def existing_keys(call: Call, grant: Grant) -> list[str]:
+    return [room.key for room in _granted(call.rooms, grant)]
 
 
 def _granted(rooms: RoomRegistry, grant: Grant) -> list[Room]:

@@ -39,9 +39,14 @@ LEAF_CONNECTIONS = ("LEAFNODE", "LEAFNODE_WS")
 EVERYTHING = Rights([">"], [">"], ["STANDARD"])
 
 
-def machine_rights(site: str, machine: str, *, owner: bool = False, guest: bool = False) -> Rights:
-    """Allow only a machine's own commands and inbox. The server checks no reply subject, so no acks."""
-    publish = [command_subject("*", site, machine, "*")]
+def machine_rights(
+    site: str, machine: str, *, owner: bool = False, guest: bool = False, links: bool = True
+) -> Rights:
+    """Allow only a machine's own commands and inbox. The server checks no reply subject, so no acks.
+
+    A linked site shows its shared rooms to any machine of this one, so without `links` it is out of reach.
+    """
+    publish = [command_subject("*" if links else site, site, machine, "*")]
     if guest:  # the subject marks it, so it gains nothing from a roster that has lost its entry
         publish = [command_subject(site, site, machine, "guest.*")]
     elif owner:

@@ -126,17 +126,19 @@ async def issue_token(call: Call, op: ops.Token) -> ops.IssuedToken:
     urls = issuer.client_urls(op.url)
     key = issuer.authority.derived("user", "token", issuer.request)  # so that a retry gives the same one
     new = issuer.new_grant(op.ttl, rooms=admission.room_keys(call, op.rooms), person=call.person)
-    grant = await _admit(call, issuer, name, replace(new, token=True, key=key.public))
-    rights = machine_rights(call.site, name, guest=grant.guest)
+    grant = await _admit(call, issuer, name, replace(new, token=True, key=key.public, all_rooms=op.all_rooms))
+    rights = machine_rights(call.site, name, guest=grant.guest, links=grant.all_rooms)
     issued = issuer.invitation(name, grant, urls, key=key, rights=rights, account=issuer.authority.bus)
     step = f"Keep it as a secret, and give it to jobs as NATSBUS_TOKEN. `natsbus revoke {name}` ends it."
+    if not (grant.all_rooms or grant.guest):
+        step += f" It can ask your agents. `natsbus grant {name} ROOM` gives it a room."
     return ops.IssuedToken(
         token=issued.line("token"),
         site=call.site,
         name=name,
         urls=urls,
         expires_at=issued.expires_at,
-        rooms=admission.room_ids(call, grant),
+        rooms=admission.room_ids(call, name, grant),
         next=step + issuer.loopback_warning(op.url, "make another token"),
     )
 
@@ -222,7 +224,8 @@ async def machines(call: Call, op: ops.Machines) -> ops.MachineList:
             if state in ("invited", "expired") or (grant.token and not grant.revoked)
             else None,
             token=grant.token,
-            rooms=admission.room_ids(call, grant),
+            guest=grant.guest,
+            rooms=admission.room_ids(call, name, grant),
         )
         for name, grant in sorted(grants.items(), key=lambda item: (not item[1].hub, item[0]))
     ]

@@ -17,6 +17,7 @@ from natsbus.protocol.ops.links import Links
 from natsbus.protocol.ops.machines import LinkStatus
 from natsbus.protocol.ops.overview import RoomList, Rooms
 from natsbus.protocol.wire import Request, command_subject, inbox_prefix
+from natsbus.rules.audience import SITE
 
 PROBE_SECONDS = 1.5
 WATCH_SECONDS = 5
@@ -47,6 +48,8 @@ async def _status(call: Call, site: str, link: Grant | Remote) -> LinkStatus:
         status.state = "invited" if link.state(now()) == "invited" else "expired"
     elif offered := await _shared_rooms(call, site):
         status.state, status.their_rooms = "up", [room.room for room in offered.rooms]
+        if SITE not in call.viewer.sees:  # a token that has only its own rooms
+            status.their_rooms = []
     call.rooms.judge.note_link(site, is_up=status.state == "up", probed_at=probed_at)
     return status
 

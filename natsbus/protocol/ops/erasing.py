@@ -1,5 +1,6 @@
 """Erasing text for good."""
 
+from datetime import datetime
 from typing import Annotated
 
 from msgspec import Meta
@@ -27,6 +28,22 @@ class Redact(Op[Redacted], frozen=True):
 
     room: RoomRef
     seq: Annotated[int, Meta(ge=1, le=SEQ_MAX, description="The entry to erase.")]
+
+
+class DeletedUnread(Result):
+    shared: bool  # the site may have conversations that the caller does not see
+    more: bool = False  # time ran out, so ask again
+
+
+class DeleteUnread(Op[DeletedUnread], frozen=True):
+    """Delete other people's conversations that ended before some time, and do not count them."""
+
+    verb = "delete_unread"
+    access = "owner"
+    writes = True
+
+    ended_before: datetime
+    dry_run: bool = False
 
 
 class Erasures(Result):

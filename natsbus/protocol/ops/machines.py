@@ -81,9 +81,20 @@ class Token(Op[IssuedToken], frozen=True):
         30 * 86400
     )
     url: Addresses = field(default_factory=list)
+    all_rooms: Annotated[bool, Meta(description="Let it see every chat, topic and team.")] = False
     command = AsCommand(
-        "token", "Machines and sites", "token ci --ttl 30d", arguments="machine", options="rooms:room ttl url"
+        "token",
+        "Machines and sites",
+        "token ci --ttl 30d",
+        arguments="machine",
+        options="all_rooms rooms:room ttl url",
     )
+
+    def __post_init__(self) -> None:
+        if self.all_rooms and self.rooms:
+            raise BusError(
+                "invalid", "A token has all rooms or some.", "Give --all-rooms or --room, not both."
+            )
 
 
 class Granted(Result):
@@ -92,7 +103,7 @@ class Granted(Result):
 
 
 class GrantRoom(Op[Granted], frozen=True):
-    """Give a guest, or a token with rooms, one more room."""
+    """Give a guest or a token one more room."""
 
     verb = "grant"
     access = "person"
@@ -141,7 +152,8 @@ class MachineStatus(Struct, kw_only=True):
     since: datetime | None = None
     expires_at: datetime | None = None  # of an invite or a token
     token: bool = False
-    rooms: list[str] | None = None  # of a guest
+    guest: bool = False  # it can neither ask nor open a room
+    rooms: list[str] | None = None  # of a guest, or of a token that has not all: those that the caller sees
     invited_by: str = ""  # the machine that made its invite, or this token
 
 

@@ -129,7 +129,7 @@ async def test_a_dialect_holds_a_conversation_and_the_hook_confirms_what_it_read
 async def test_a_job_reaches_the_site_of_its_token(hub, machines, desks, program):
     room, peer = await gather_in(hub, "peer", kind="topic")
     desk = await desks(machines("job"), program)
-    token = (await hub.cli("token", "ci"))["token"]
+    token = (await hub.cli("token", "ci", "--all-rooms"))["token"]
 
     def report(_):
         joined = (yield Use("join_room", {"room": room})).result
