@@ -60,6 +60,7 @@ class ListedAgent(Program):
         super().__init__(running=not listing.offline_since)
         self.person = ""  # whose its machine is, which the directory keeps current
         self.reported: AgentState = "unreachable"  # what it last said of itself
+        self.reported_since = monotonic()
         self.last_command = monotonic() if listing.works_on else -inf  # of those since its server ended
         self.update(listing)
 
@@ -81,7 +82,8 @@ class ListedAgent(Program):
         """Supersede its earlier call."""
         for waiter in self._calls:
             waiter.end("superseded")
-        self.reported = state
+        if state != self.reported:
+            self.reported, self.reported_since = state, monotonic()
         self.last_command = -inf
 
 

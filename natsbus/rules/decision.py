@@ -47,6 +47,7 @@ class Standing(NamedTuple):
     silence: float = 0  # seconds since its last command here; none while it waits
     offline: float = 0  # seconds for which it is known to have been gone
     is_expected: bool = False  # those who write to it are told that it will get their mail
+    blocked: float = 0  # seconds for which its window is known to have been at a dialog
 
 
 @dataclass(frozen=True, slots=True)

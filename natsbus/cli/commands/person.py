@@ -138,4 +138,5 @@ def _need_lines(need: Need, sign: str) -> Iterable[str]:
         yield quoted(f"{need.body} […]" if need.truncated else need.body, "  │ ")
     if need.part:
         yield output.styled(f"  An answer lets {need.part} go on. Dismissing this ends the part.", dim=True)
-    yield output.styled(f"  Next: {one_line(need.next)}", dim=True)
+    if need.next:
+        yield output.styled(f"  Next: {one_line(need.next)}", dim=True)

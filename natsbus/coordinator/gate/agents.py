@@ -9,7 +9,7 @@ from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import FullName
-from natsbus.protocol.ops.agents import Agent
+from natsbus.protocol.ops.agents import Agent, AgentState
 from natsbus.protocol.text import one_line, some_of
 from natsbus.rules.decision import Actor
 from natsbus.rules.directory import matches, preferred, repository_in
@@ -43,6 +43,10 @@ def agent_row(call: Call, agent: ListedAgent) -> Agent:
         about=listed.about,
         state=call.rooms.judge.state(agent),
     )
+
+
+def report_state(call: Call, agent: ListedAgent, state: AgentState) -> None:
+    call.rooms.judge.note_report(agent, state)
 
 
 def find_agent(call: Call, written: str, *, exact: bool = False) -> Actor:

@@ -2,7 +2,7 @@
 
 from natsbus.coordinator.directory import ListedAgent
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler
-from natsbus.coordinator.gate.agents import address_of, agent_row, agents_called, visible_agents
+from natsbus.coordinator.gate.agents import address_of, agent_row, agents_called, report_state, visible_agents
 from natsbus.coordinator.gate.conversations import give_awaiting_questions
 from natsbus.coordinator.replies import paging
 from natsbus.protocol.errors import BusError
@@ -56,7 +56,7 @@ async def announce(call: Call, op: ops.Announce) -> ops.Announced:
         call.machine, name, **said, runner=op.runner, offline_since=None, works_on=False
     )
     if not call.waiter.ended:  # or this try, which waited for the disk, would supersede its own successor
-        agent.announce(op.state)
+        report_state(call, agent, op.state)
         call.cleanup.enter_context(agent.calling(call.waiter))
         await give_awaiting_questions(call, agent)
     await call.sleep()

@@ -58,13 +58,16 @@ async def _await_answer(access: RoomAccess, agent: str, question: int) -> tuple[
         if news := await _news(access, agent, question, after=looked_at, through=head):
             return status_of(access, news), await paging.deliver(access, min(cursor.seq, question))
         looked_at = head
-        if offline or access.room.ended or not await call.sleep():
+        blocked = access.agent_state(agent) == "blocked"
+        if offline or blocked or access.room.ended or not await call.sleep():
             break
     status: WaitStatus = "offline" if offline or access.agent_state(agent) == "offline" else "timeout"
     if call.waiter.ended:
         status = "superseded"
     elif access.room.ended:
         status = "closed"
+    elif blocked:
+        status = "blocked"
     return status, paging.Page([], cursor.skip_others(cursor.seq), more=False)
 
 

@@ -12,6 +12,7 @@ from natsbus.coordinator.replies.needs import room_needs
 from natsbus.protocol.ops import person as ops
 from natsbus.protocol.wire import split_room
 from natsbus.rules import stuck
+from natsbus.rules.blocked import blocked_needs
 from natsbus.rules.needs import stalled
 
 GATHER = 0.1  # seconds between two looks at the rooms, however often they change
@@ -55,6 +56,7 @@ def _fingerprint(access: RoomAccess, moment: datetime) -> str:
     """Hash all that a view shows of a room. A new coordinator hashes otherwise, and so tells it all again."""
     seats = [(seat.presence(), seat.cursor.seq) for seat in access.seats.values()]
     causes = [each.cause for each in stuck.find_all(access.room, access.attendance, moment).values()]
+    causes += [need.id + need.body for need in blocked_needs(access.room, access.attendance, moment)]
     versions = access.version, access.call.people.version  # a move gives needs to another person
     return f"{hash((versions, *seats, *causes, *stalled(access.room, access.attendance, moment))):x}"
 

@@ -77,6 +77,8 @@ def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen:
     notes = []
     if unwoken := [one.name for one in recipients if one.state == "unreachable" or one.presence == "offline"]:
         notes.append(f"{some_of(unwoken, 3)} cannot be woken now, and will get it later.")
+    if blocked := [one.name for one in recipients if one.state == "blocked"]:
+        notes.append(f"{some_of(blocked, 3)} will get it once a dialog in its window has been answered.")
     call = access.call
     own = (
         q for q in room.questions.values() if answering.for_agent(room, q.sender, call.people) == call.person

@@ -132,6 +132,9 @@ def after_ask(access: RoomAccess, result: Delivery, agent: str, question: int) -
         return f"It is stored. {offline}" if result.status == "offline" else "It is stored."
     if result.status == "offline":
         return f"Your question is stored. {offline} {wait} waits for its answer."
+    if result.status == "blocked":
+        blocked = f"{call.shown(agent)} is at a dialog that only its user can answer, and replies after that."
+        return f"Your question is stored. {blocked} Do not ask again: go on with other work, or {wait}."
     if result.status == "superseded":
         return "Your question is stored. A newer call under this name took over, and gets the answer."
     if not result.entries:

@@ -76,13 +76,14 @@ class Judge:
         elif silence >= self._settings.stale_after and not questions.asked_by(live.room, name):
             presence = "stale"
         is_expected = bool(agent or offline) and max(offline, silence) < FORGET_AFTER.total_seconds()
-        return Standing(presence, silence, offline, is_expected)
+        blocked = monotonic() - agent.reported_since if agent and not offline and _is_blocked(agent) else 0
+        return Standing(presence, silence, offline, is_expected, blocked)
 
     def state(self, agent: ListedAgent) -> AgentState:
-        """Whatever its server says, an agent with an open wait gets mail at once."""
+        """An agent with an open wait gets mail at once, unless a dialog holds up its window."""
         if self.offline_seconds(agent.listing.machine, agent):
             return "offline"
-        if any(seat.waits for _, seat in self._seats_of(agent)):
+        if not _is_blocked(agent) and any(seat.waits for _, seat in self._seats_of(agent)):
             return "waiting"
         return agent.reported if agent.running else "unreachable"
 
@@ -102,6 +103,15 @@ class Judge:
             if not agent.listing.works_on:
                 self.changed.set()
 
+    def note_report(self, agent: ListedAgent, state: AgentState) -> None:
+        """Whoever waits for an agent, or watches its rooms, learns at once of a dialog and of its end."""
+        was_blocked = _is_blocked(agent)
+        agent.announce(state)
+        if was_blocked != (state == "blocked"):
+            for live, _ in self._seats_of(agent):
+                live.changed()
+                live.wake()
+
     def note_unlisting(self, agent: ListedAgent) -> None:
         """Keep the seats of an offline agent offline, although the listing that showed it goes."""
         if self.offline_seconds(agent.listing.machine, agent):
@@ -120,3 +130,7 @@ class Judge:
             self._links_down[site] = earlier[0] if earlier else probed_at, probed_at
         if is_up == bool(earlier):
             self.changed.set()
+
+
+def _is_blocked(agent: ListedAgent) -> bool:
+    return agent.running and agent.reported == "blocked"

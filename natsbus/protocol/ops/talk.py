@@ -122,6 +122,7 @@ WaitStatus = Literal[
     "superseded",
     "timeout",
     "offline",
+    "blocked",
     "held",
     "declined",
 ]
