@@ -192,7 +192,7 @@ class Caller:
 
 
 def _only_answers(result: Result) -> bool:
-    """A question, or the person's word, is mail that the program must confirm by itself."""
+    """A question, or a person's word, is mail that the program must confirm by itself."""
     return isinstance(result, Answer) and not any(
-        entry.person or entry.type == "question" for entry in result.entries
+        entry.person or entry.by or entry.type == "question" for entry in result.entries
     )

@@ -105,7 +105,10 @@ class RetryingRequest(Generic[R]):
         check_request_size(payload)
         cancel_message = self._cancel_message if self.op.waits else None
         try:
-            subject = self._subject(self.op.verb, owner=self.op.as_person and self.channel.site.owner)
+            own = self.channel.site  # an owner's credential has that subject only at its own site
+            subject = self._subject(
+                self.op.verb, owner=self.op.as_person and own.owner and self.site == own.name
+            )
             answer = await self.channel.ask(
                 subject, payload, max(deadline, sent + min(self.patience, 1)), cancel_message
             )

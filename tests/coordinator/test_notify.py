@@ -184,3 +184,32 @@ async def test_a_real_hub_sends_after_a_minute_and_keeps_the_url_out_of_its_file
     assert note["message"] == f"In “plan” ({room}): a asks you: Ship it?"
     files = [file for file in machine.home.rglob("*") if file.is_file()]
     assert not [file for file in files if SECRET.encode() in file.read_bytes()]
+
+
+@pytest.mark.slow
+async def test_each_need_goes_only_to_its_persons_urls(hubs, machines, mocks):
+    olgas, alices = mocks
+    hub = await hubs(person="olga")
+    table = f'[notify]\nOlga = "{olgas.url}"\nalice = ["{alices.url}"]\n'
+    config = hub.home / "config.toml"
+    plain = config.read_text()
+    config.write_text(plain + table)
+    await hub.restart_coordinator()
+    room, a = await gather_in(hub, "a")
+    hers = hub.admit(machines("laptop"), person="alice").bus("hers")
+    await hers.join(room)
+    await hers.signal(room, "waiting_user", text="For Alice?")
+    await a.signal(room, "waiting_user", text="For Olga?")
+    await until(lambda: olgas.notes and alices.notes)
+    assert [note["message"].partition("): ")[2] for note in olgas.notes + alices.notes] == [
+        "a asks you: For Olga?",
+        "hers asks you: For Alice?",
+    ]
+    for _ in range(2):  # the second command takes its settings from the cache
+        tested = await hub.cli("notify", "--test")
+        assert tested["sent_to"] == ["json for olga", "json for alice"] and tested["hub_uses_them"]
+    assert not [file for file in (hub.home / "cache").iterdir() if SECRET in file.read_text()]
+
+    config.write_text(plain + table + "stale_after = 60\n")
+    assert "belong above" in (await hub.cli("needs"))["error"]["message"]
+    config.write_text(plain)
