@@ -33,6 +33,7 @@ class Enrolled(Result):
     machine: str
     url: str
     owner: bool
+    person: str = ""  # whose this machine is
 
 
 async def enrol(settings: Settings, line: str, urls: Sequence[str] = ()) -> Enrolled:
@@ -62,7 +63,7 @@ async def enrol(settings: Settings, line: str, urls: Sequence[str] = ()) -> Enro
         step += f" The `site` setting keeps {settings.site} the default: write ROOM@{site.name}."
     else:
         step += "".join(f" The rooms of site {name} are now ROOM@{name}." for name in others)
-    return Enrolled(site.name, site.machine, urls[0], site.owner, next=step)
+    return Enrolled(site.name, site.machine, urls[0], site.owner, admitted.person, next=step)
 
 
 def readdressed(invitation: Invitation, urls: Sequence[str]) -> Invitation:

@@ -1,6 +1,7 @@
 """Which person each thing in a room waits for."""
 
 from natsbus.protocol.names import FullName
+from natsbus.rules import audience
 from natsbus.rules.people import People, opened_on
 from natsbus.rules.state import Room
 
@@ -25,12 +26,17 @@ def for_room(room: Room, people: People) -> str:
     ]
     if opener and (opener in present or room.is_conversation or not present):
         return opener
-    return present[0] if present else people.first
+    if present or not audience.is_private(room):
+        return present[0] if present else people.first
+    parties = (audience.person_of(people, party) for party in audience.audience_of(room))
+    return next((person for person in parties if person in people.names), "")
 
 
 def _for_machine(room: Room, machine: str, people: People) -> str:
-    """Nobody stands in for another person in a conversation, which is private."""
+    """Nobody stands in for another in a private room, and its needs go to nobody who cannot see it."""
     if not machine or FullName.parse(machine).site or people.has_left(machine):
         return ""
     rights = people.rights_of(machine)
-    return rights.person if room.is_conversation else rights.answerer
+    if not audience.is_private(room):
+        return rights.answerer
+    return rights.person if audience.party_of(people, rights.person) in audience.audience_of(room) else ""

@@ -171,7 +171,7 @@ async def redeem(call: Call, op: ops.Redeem) -> ops.Admitted:
                     rights = machine_rights(site, name, owner=grant.owner, guest=grant.guest)
                     account = authority.bus
                 jwt = authority.user_jwt(name, op.public_key, rights, account)
-                return ops.Admitted(jwt=jwt, owner=grant.owner, guest=grant.guest)
+                return ops.Admitted(jwt=jwt, owner=grant.owner, guest=grant.guest, person=grant.person)
         raise BusError("forbidden", "This invite was withdrawn or replaced.", again, cause="withdrawn")
 
     async with issuer.changing():

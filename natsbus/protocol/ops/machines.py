@@ -120,6 +120,7 @@ class Admitted(Result):
     jwt: str
     owner: bool
     guest: bool = False
+    person: str = ""
 
 
 class Redeem(Op[Admitted], frozen=True):
@@ -142,8 +143,8 @@ class Renew(Op[Admitted], frozen=True):
 
 class MachineStatus(Struct, kw_only=True):
     name: str
-    person: str = ""
     state: MachineState
+    person: str = ""
     connected: bool
     owner: bool | None  # not known on a NATS of the user's own
     as_person: bool | None = None  # it may post and decide as its person
