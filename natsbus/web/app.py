@@ -130,26 +130,27 @@ async def _call(request: Request, arguments: dict[str, Any]) -> Response:
     site = split_room(str(arguments.get("room", "")))[1] or await _site(request)
     listing = declared is board.Backlog and arguments.get("action", "list") == "list"
     if declared in WRITES and not listing:
-        if not _owns(bus, site):
-            problem = f"This console is read-only: the machine lacks the owner's credential of site {site}."
-            raise BusError("forbidden", problem, "Run it on the hub, or on a machine invited with --owner.")
         arguments |= WRITES[declared]
         # An upload needs a name. A random one is no member's, so it is nobody's presence.
         bus = bus.named(f"console-{uuid4().hex}" if arguments.get("files") else "")
         bus.patience = PATIENCE  # an act is worth waiting out a failover for
+        # The gate checks a person's acts. This also stops those that any agent may do, such as `open`.
+        if not (await bus.call(overview.Ping(), site)).as_person:
+            problem = f"This console is read-only: the machine may not act as a person at site {site}."
+            raise BusError("forbidden", problem, "Run it on the hub, or on a machine invited with --person.")
     result = await bus.call(build(declared, arguments), site)
     return _json(await asyncio.to_thread(with_html, result))
 
 
 async def _sites(request: Request) -> Response:
-    """What only this machine knows: the sites that it belongs to, and its rights at the chosen one."""
+    """What only this machine knows: the sites that it belongs to, and which of them is on show."""
     bus, chosen = request.app.state.bus, await _site(request)
     sites = [
-        {"site": site.name, "machine": site.machine, "owner": site.owner, "local": site.local}
+        {"site": site.name, "machine": site.machine, "guest": site.guest, "local": site.local}
         for site in known_sites(bus.settings).values()
     ]
     home = (await bus.site()).name
-    return _json({"site": chosen, "home": home, "owner": _owns(bus, chosen), "sites": sites})
+    return _json({"site": chosen, "home": home, "sites": sites})
 
 
 async def _export(request: Request) -> Response:
@@ -175,11 +176,6 @@ async def _export(request: Request) -> Response:
 
 async def _site(request: Request) -> str:
     return token(request.query_params.get("site") or (await request.app.state.bus.site()).name, "site")
-
-
-def _owns(bus: Bus, name: str) -> bool:
-    site = known_sites(bus.settings).get(name)
-    return bool(site and site.owner)
 
 
 async def _body(request: Request) -> bytes:

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from natsbus.logs import log_to
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.ops.overview import Ping
 from natsbus.settings import Settings
 from natsbus.transport.http_server import listening_socket, proxy_origin, serve_app
 from natsbus.web.app import application
@@ -27,7 +28,7 @@ async def serve(
     origin: str | None,
     browse: bool,
 ) -> None:
-    """`ready` gets the URL on loopback, the one through the proxy or "", and whether this is an owner."""
+    """`ready` gets the URL on loopback, the one through the proxy or "", and whether it acts as a person."""
     proxy = "" if origin is None else proxy_origin(origin)
     if proxy and port is None:  # the proxy would hand the token to whatever else listens there
         port = USUAL_PORTS[0]
@@ -37,7 +38,7 @@ async def serve(
             gate = Gate(application(bus), proxy)
             local = f"http://{HOST}:{listener.getsockname()[1]}"
             path = f"/?token={gate.token}"
-            ready(local + path, proxy and proxy + path, (await bus.site()).owner)
+            ready(local + path, proxy and proxy + path, (await bus.call(Ping())).as_person)
             if browse:
                 visit = f"{local}/?ticket={gate.ticket()}"
                 threading.Thread(target=webbrowser.open, args=[visit], daemon=True).start()

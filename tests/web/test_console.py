@@ -260,7 +260,7 @@ async def test_it_says_when_it_is_cut_off_and_comes_back_by_itself(hub, visit):
     await expect(page.get_by_text("There is no such room")).to_be_visible()
 
 
-async def test_without_the_owners_credential_there_is_nothing_to_press(hub, machines, visit):
+async def test_on_a_machine_of_agents_there_is_nothing_to_press(hub, machines, visit):
     room, a = await gather_in(hub, "a")
     await a.signal(room, "waiting_user", text="Well?")
     await a.signal(room, "pause")
@@ -294,7 +294,7 @@ async def test_a_linked_site_shows_only_what_it_shares_and_is_read_only(machines
     await expect(page.locator(".recent .place")).to_have_text(["plan"])
     await page.get_by_role("link", name="plan").click()
     await a.say(room, "from their person")
-    await expect(page.locator(".entry.person header strong")).to_have_text("user@home")
+    await expect(page.locator(".entry.person header strong")).to_have_text(re.compile(r"\w+@home"))
     await expect(page.locator(".foot-note")).to_contain_text("Read-only")
     await page.keyboard.press("m")
     await expect(page.locator("table.rows")).to_contain_text("a@home")

@@ -81,7 +81,7 @@ async def test_only_its_own_page_with_the_token_gets_in(hub):
     assert all(key[6:] not in log.read_text() for log in hub.home.glob("logs/*"))
 
 
-async def test_without_the_owners_credential_it_only_looks_and_looking_leaves_no_trace(hubs, machines):
+async def test_on_a_machine_of_agents_it_only_looks_and_looking_leaves_no_trace(hubs, machines):
     hub = await hubs(stale_after=0.4)
     laptop = hub.admit(machines("laptop", **{"as": "builder"}))
     builder, looker = laptop.bus("builder"), hub.bus().named("")
@@ -90,7 +90,7 @@ async def test_without_the_owners_credential_it_only_looks_and_looking_leaves_no
     await looker.say(room, "unread")
     _, printed = await start_console(laptop)
     console = Console(printed["url"])
-    assert printed["read_only"] and not (await console.call("sites"))["owner"]
+    assert printed["read_only"] and not (await console.call("ping"))["as_person"]
     assert "--owner" in printed["next"]
     await until(lambda: is_(looker, room, "builder", "stale"))
 

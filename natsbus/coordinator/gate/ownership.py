@@ -40,9 +40,16 @@ def _require(call: Call, what: str, person: str) -> None:
         raise BusError("forbidden", f"{what} is {person}'s.", f"Ask {person}, or the site's owner.")
 
 
-def _require_part_in(access: RoomAccess) -> None:
+def may_steer(access: RoomAccess) -> bool:
+    """Whether the caller's person may pause, extend or end a room: an owner, or one who takes part."""
     call, room = access.call, access.room
+    if call.is_owner or not call.may_act_as_person:
+        return call.is_owner
     machines = [opened_on(room), *(member.machine for member in room.members.values())]
-    if call.person not in map(call.people.person_of, machines):
+    return call.person in map(call.people.person_of, machines)
+
+
+def _require_part_in(access: RoomAccess) -> None:
+    if not may_steer(access):
         problem = f"You did not open {access.ref}, and have no agent in it."
         raise BusError("forbidden", problem, "Ask someone who takes part, or the site's owner.")

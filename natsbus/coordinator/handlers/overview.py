@@ -4,6 +4,7 @@ from datetime import UTC
 
 from natsbus.coordinator import checks
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler, now
+from natsbus.coordinator.gate.ownership import may_steer
 from natsbus.coordinator.replies import paging
 from natsbus.protocol.ops import overview as ops
 from natsbus.rules.ballots import tally
@@ -104,6 +105,7 @@ def summary(access: RoomAccess) -> ops.RoomSummary:
         reason=paging.excerpt(access.call, room.reason, access.call.budget // 4),
         metadata=room.metadata,
         redactions=access.redactions,
+        may_steer=may_steer(access),
     )
 
 

@@ -72,6 +72,7 @@ class RoomSummary(Struct, kw_only=True, omit_defaults=True):
     reason: str = ""  # for the pause or the close
     metadata: dict[str, Any] | None = None
     redactions: int = 0  # grows with each redaction, so that a view knows to read again
+    may_steer: bool = False  # the caller may pause, extend or end it as a person
 
 
 class RoomStatus(Result):

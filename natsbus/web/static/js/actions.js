@@ -1,4 +1,4 @@
-// What the person can do with one press. Without the owner's credential there are no such buttons.
+// What the person can do with one press. A button that they may not use is not made.
 //
 // An action applies to what the person saw. Its arguments say what that was, for the coordinator to check.
 
@@ -10,6 +10,7 @@ import { discardDraft } from "./drafts.js";
 import { feed } from "./feed.js";
 import { count, listing } from "./format.js";
 import { button } from "./parts.js";
+import { maySteer } from "./people.js";
 import { act, callNow } from "./problems.js";
 
 const underWay = new Set(); // by request, since a button can turn from Pause to Wake before its answer comes
@@ -45,8 +46,11 @@ export function action(label, verb, args, { ask, check, draft, done, ...look }) 
     underWay.delete(request);
     redraw();
   }
-  return feed.owner && button(label, press, { ...look, "aria-busy": `${underWay.has(request)}` });
+  return feed.acts && button(label, press, { ...look, "aria-busy": `${underWay.has(request)}` });
 }
+
+/** An action on a whole room, which is for those who take part in it. */
+const steering = (label, verb, args, options) => maySteer(args.room) && action(label, verb, args, options);
 
 /** What ending a room would leave undone, in sentences. */
 async function looseEnds(room) {
@@ -62,14 +66,14 @@ async function looseEnds(room) {
 }
 
 export const pause = (room) =>
-  action("Pause", "signal", { room, type: "pause" }, { symbol: "pause", done: () => "Paused." });
+  steering("Pause", "signal", { room, type: "pause" }, { symbol: "pause", done: () => "Paused." });
 
 export const wake = (room, tone) =>
-  action("Wake", "signal", { room, type: "wake" }, { symbol: "play", tone, done: () => "Awake again." });
+  steering("Wake", "signal", { room, type: "wake" }, { symbol: "play", tone, done: () => "Awake again." });
 
 export function extend({ room, hard_cap }, tone) {
   const done = (result) => `The cap is now ${result.hard_cap}.`;
-  return action(
+  return steering(
     "Extend by 20",
     "vote",
     { room, motion: "extend", cap: hard_cap },
@@ -83,7 +87,7 @@ export function forceClose(room, tone) {
     `${await looseEnds(room)}Nobody can post in ${room} again. It stays readable.`,
   ];
   const done = () => "The room is closed.";
-  return action("Force close", "vote", { room, motion: "close" }, { symbol: "stop", tone, ask, done });
+  return steering("Force close", "vote", { room, motion: "close" }, { symbol: "stop", tone, ask, done });
 }
 
 export function complete(room) {
@@ -91,7 +95,7 @@ export function complete(room) {
     "End this team’s work?",
     `${await looseEnds(room)}The agents in ${room} stop at their next call. It stays readable.`,
   ];
-  return action(
+  return steering(
     "Complete",
     "complete",
     { room },
@@ -101,7 +105,7 @@ export function complete(room) {
 
 export function turnDown(room, motion) {
   const done = () => `The vote to ${motion} is turned down.`;
-  return action("Turn down", "vote", { room, motion, reject: true }, { symbol: "cross", done });
+  return steering("Turn down", "vote", { room, motion, reject: true }, { symbol: "cross", done });
 }
 
 /** Only these are removed, and only if they are still absent. One whose mail waits for its return stays. */

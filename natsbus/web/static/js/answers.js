@@ -11,6 +11,7 @@ import { reassign } from "./reassign.js";
 
 const LOOKS = {
   question: ["question", "accent"],
+  blocked: ["machine", "warn"],
   handed: ["task", "good"],
   stuck: ["warning", "bad"],
   cap_reached: ["gauge", "bad"],
@@ -82,7 +83,7 @@ export function answers(need, look = {}) {
     handed: { placeholder: `Reply to ${sender}`, label: "Reply", request: reply },
     soft_cap: { placeholder: "Steer them", label: "Send", request: say },
   }[kind];
-  if (!words) return feed.owner && h(".buttons", presses(need));
+  if (!words) return feed.acts && h(".buttons", presses(need));
   const recipients = [
     ["", "To everyone"],
     [sender, `To ${sender} only`],

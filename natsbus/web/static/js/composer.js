@@ -84,7 +84,7 @@ function trouble({ id, blocked, remedy }) {
  */
 export function composer(options) {
   const { id, room, subject, link, need, placeholder, label, tools, blocked, held, attaches } = options;
-  if (!feed.owner || (blocked && !isBegun(id) && !held)) return null;
+  if (!feed.acts || (blocked && !isBegun(id) && !held)) return null;
   const busy = isSending(id);
 
   function oninput({ target }) {

@@ -6,6 +6,7 @@ import { h, redraw } from "./dom.js";
 import { allDrafts, editDraft } from "./drafts.js";
 import { feed, isGone, summaryOf } from "./feed.js";
 import { iconButton, prose } from "./parts.js";
+import { mayRedact } from "./people.js";
 import { act } from "./problems.js";
 
 const REDACTED = "[redacted]";
@@ -27,9 +28,10 @@ async function redact(room, seq) {
   dialog(`Entry ${seq} is redacted`, h("p", prose(next)));
 }
 
-export const redactButton = (room, { seq }) =>
-  feed.owner &&
-  iconButton("bin", `Redact entry ${seq}`, () => redact(room, seq).catch((error) => complain(error, room)));
+export function redactButton(room, entry) {
+  const press = () => redact(room, entry.seq).catch((error) => complain(error, room));
+  return mayRedact(entry) && iconButton("bin", `Redact entry ${entry.seq}`, press);
+}
 
 async function check(room, seq, key) {
   try {

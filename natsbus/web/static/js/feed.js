@@ -3,15 +3,22 @@
 import { call } from "./api.js";
 
 const LOOK = 5; // seconds in one wait: a call reports an outage only once its time is up
-const ORDER = ["question", "handed", "stuck", "cap_reached", "soft_cap", "ballot", "paused", "stale"];
+const RIGHTS_MS = 60_000; // how soon the page follows when a machine is moved, or a person is added
+const ORDER = [
+  ...["question", "held", "blocked", "handed", "failed", "stuck", "cap_reached", "runner_paused"],
+  ...["soft_cap", "ballot", "paused", "unanswered", "stale"],
+];
 const SEVERITY = ["high", "med", "low", ""];
 const { compare } = new Intl.Collator("en", { numeric: true });
 
 export const feed = {
   site: "",
   home: "", // this machine's default site
-  owner: false,
   sites: [],
+  person: null, // whose this machine is, once the site has said so
+  acts: false, // it may post and decide as that person
+  owner: false,
+  machines: [], // the site's, unless it keeps them from this machine
   rooms: new Map(), // by id: { mark, summary, needs }
   archived: new Map(), // the same, of those archived rooms that a view has shown
   ready: false,
@@ -56,10 +63,13 @@ function place(room, row) {
  */
 export async function follow(tell, quoted) {
   let changed = new Set();
+  let rightsDue = 0;
   while (feed.outage?.cause !== "token") {
     try {
-      if (!feed.site) {
-        Object.assign(feed, await call("sites"));
+      if (!feed.site) Object.assign(feed, await call("sites"));
+      if (feed.outage || performance.now() > rightsDue) {
+        await learnRights();
+        rightsDue = performance.now() + RIGHTS_MS;
         tell(changed); // a room need not wait for the whole site
       }
       const news = feed.ready && !feed.outage ? await inTurn(() => ask(LOOK, quoted())) : await ask(0, []);
@@ -75,6 +85,15 @@ export async function follow(tell, quoted) {
     changed = new Set();
     if (feed.outage) await new Promise((resume) => setTimeout(resume, 1000));
   }
+}
+
+async function learnRights() {
+  const withheld = (error) => (error.code === "forbidden" ? { machines: [] } : Promise.reject(error));
+  const [{ person, as_person, owner }, { machines }] = await Promise.all([
+    call("ping"),
+    call("machines").catch(withheld),
+  ]);
+  Object.assign(feed, { person, acts: as_person, owner, machines });
 }
 
 function ask(timeout, quoted) {

@@ -24,9 +24,6 @@ export function byteSize(bytes) {
 
 export const listing = (words) => list.format(words);
 
-/** No agent can take the name "user". */
-export const you = (name) => (name === "user" ? "you" : name);
-
 export function span(seconds) {
   const [unit, size] = UNITS.find(([, size]) => seconds >= size) ?? ["s", 1];
   return `${Math.floor(seconds / size)} ${unit}`;

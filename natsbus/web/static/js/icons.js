@@ -14,6 +14,7 @@ const PATHS = {
   search: `${ring(10.5, 10.5, 6.5)}M15.5 15.5L20 20`,
   network: "M9 3h6v5H9zM3 16h6v5H3zM15 16h6v5h-6zM12 8v4M6 16v-4h12v4",
   machine: "M5 5h14v11H5zM2 19.5h20",
+  key: `${ring(8, 15, 4.5)}M11.3 11.7L20 3M16 7l3 3`,
   plus: "M12 5v14M5 12h14",
   check: "M5 12.5l4.5 4.5L19 7.5",
   cross: "M6 6l12 12M18 6L6 18",

@@ -3,6 +3,7 @@
 import { h } from "./dom.js";
 import { feed } from "./feed.js";
 import { icon } from "./icons.js";
+import { nameOf } from "./people.js";
 import { cause } from "./problems.js";
 
 const HUES = 8;
@@ -15,23 +16,22 @@ const STATE_TONES = {
   offline: "bad",
   idle: "good",
   busy: "info",
+  blocked: "warn",
+  standby: "good",
   unreachable: "warn",
 };
 
-/** Only the person's has the figure, so no name can pose as it. */
-export function avatar(name, person = false) {
-  if (person) return h("span.avatar.you", icon("person"));
+/** Only a person's has the figure, so no name can pose as one. `by` is that person's name. */
+export function avatar(name, by = "") {
+  if (by) return h(`span.avatar.${by === feed.person ? "you" : "colleague"}`, { title: by }, icon("person"));
   const letters = [...name];
   const hue = letters.reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 9973, 0) % HUES;
   return h(`span.avatar.hue-${hue}`, { title: name, "aria-hidden": "true" }, letters[0]?.toUpperCase());
 }
 
-/** A linked site's person comes with that site's name, and is somebody else. */
-export const nameOf = ({ sender }) => (sender === "user" ? "You" : sender);
-
 /** Who wrote an entry. An agent may call itself "You", but not in this dress. */
 export const author = (entry) =>
-  entry.person ? h("strong.by-person", icon("person"), nameOf(entry)) : h("strong", entry.sender);
+  entry.by ? h("strong.by-person", icon("person"), nameOf(entry)) : h("strong", entry.sender);
 
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
 
@@ -81,6 +81,19 @@ export function pending(error) {
         error.code === "unavailable" ? "This loads as soon as it can." : "",
       )
     : h("p.loading", "Loading…");
+}
+
+export function tile(symbol, tone, title, lines, href) {
+  return h(
+    `${href ? "a" : "div"}.tile.card`,
+    { href },
+    h(`span.need-icon.${tone}`, icon(symbol)),
+    h(
+      "div",
+      h("h3", title),
+      lines.filter(Boolean).map((line) => h("p.muted", line)),
+    ),
+  );
 }
 
 /** The part of a view that scrolls. Keys can scroll only what can have the focus. */

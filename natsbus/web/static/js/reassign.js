@@ -76,4 +76,4 @@ async function choose(room, id) {
 }
 
 export const reassign = (room, id, tone) =>
-  feed.owner && button("Give to…", () => choose(room, id).catch((error) => complain(error, room)), { tone });
+  feed.acts && button("Give to…", () => choose(room, id).catch((error) => complain(error, room)), { tone });

@@ -8,6 +8,7 @@ import { showKeys } from "./keys.js";
 import { roomLink, siteLink } from "./links.js";
 import { newEntries } from "./news.js";
 import { badge, iconButton, newsMark, prose } from "./parts.js";
+import { isAlone, isLinked } from "./people.js";
 import { openRoom } from "./views/open.js";
 
 const RECENT = 30;
@@ -59,6 +60,8 @@ function wayHome() {
   return away && h("a.way-home", { href: siteLink("") }, icon("back"), h("span.clip", label));
 }
 
+const reader = () => (!feed.person || isAlone() || isLinked() ? feed.site : `${feed.person} at ${feed.site}`);
+
 export function paintShell(place, room) {
   const [tone, connection] = feed.outage
     ? ["bad", "Cut off"]
@@ -82,14 +85,14 @@ export function paintShell(place, room) {
     h(
       ".brand",
       h("img", { src: "/static/icon.svg", alt: "" }),
-      h("div", h("strong", "natsbus"), h("span.clip", feed.site)),
-      feed.site && !feed.owner && badge("Read-only", "warn"),
+      h("div", h("strong", "natsbus"), h("span.clip", reader())),
+      feed.person !== null && !feed.acts && badge("Read-only", "warn"),
     ),
     h("nav.places", { "aria-label": "Views" }, places),
     h(
       "nav.recent",
       { "aria-label": "Recent rooms" },
-      h("header.spread", h("h2", "Recent"), feed.owner && iconButton("plus", "Open a room", openRoom)),
+      h("header.spread", h("h2", "Recent"), feed.acts && iconButton("plus", "Open a room", openRoom)),
       rooms.length
         ? rooms.map((row) => roomRow(row, room, drafts))
         : feed.ready && h("p.muted", "No rooms yet"),

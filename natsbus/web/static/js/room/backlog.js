@@ -5,9 +5,10 @@ import { call, callForAll } from "../api.js";
 import { choice, composer } from "../composer.js";
 import { h } from "../dom.js";
 import { hasEnded } from "../feed.js";
-import { ago, you } from "../format.js";
+import { ago } from "../format.js";
 import { roomLink } from "../links.js";
 import { badge, empty } from "../parts.js";
+import { senderOf } from "../people.js";
 import { bodyText } from "../text.js";
 import { panel } from "./panel.js";
 
@@ -19,7 +20,7 @@ const PRIORITIES = [
 
 function item(status, task) {
   const { room } = status;
-  const { id, sender, priority, at } = task;
+  const { id, priority, at } = task;
   const change = (label, name, symbol, done) =>
     action(label, "backlog", { room, action: name, task_id: id }, { symbol, done: () => done });
   const buttons =
@@ -40,7 +41,7 @@ function item(status, task) {
         h("span.task-id", id),
         task.status === "dropped" && badge("Dropped"),
         priority && badge(`Priority ${priority}`, priority > 0 ? "warn" : "plain"),
-        `from ${you(sender)}`,
+        `from ${senderOf(task)}`,
         ago(at),
       ),
     ),

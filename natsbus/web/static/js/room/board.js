@@ -6,10 +6,11 @@ import { call } from "../api.js";
 import { choice, composer } from "../composer.js";
 import { h } from "../dom.js";
 import { hasEnded } from "../feed.js";
-import { ago, number, you } from "../format.js";
+import { ago, number } from "../format.js";
 import { icon } from "../icons.js";
 import { roomLink } from "../links.js";
 import { avatar, badge } from "../parts.js";
+import { addressee, isOwnTask, mayMove, senderOf } from "../people.js";
 import { reassign } from "../reassign.js";
 import { bodyText } from "../text.js";
 import { panel } from "./panel.js";
@@ -29,11 +30,11 @@ const asNeed = (status, task) => ({
 
 function card(status, task) {
   const { room } = status;
-  const { id, sender, part, part_of, waits_for, stuck } = task;
+  const { id, part, part_of, waits_for, stuck } = task;
   const open = !hasEnded(status);
   const origin = part_of
     ? `${part && part !== id ? `${part}, a part` : "Part"} of ${part_of}`
-    : `From ${you(sender)}`;
+    : `From ${senderOf(task)}`;
   const movable = ["pending", "working"].includes(task.status);
   return h(
     `article.task.card${open && stuck ? ".stuck" : ""}`,
@@ -51,7 +52,7 @@ function card(status, task) {
     h(
       "footer.spread",
       h("p.meta", holding(status, task)),
-      open && h(".buttons", movable && reassign(room, id, "quiet"), drop(room, id, "quiet")),
+      open && mayMove(task) && h(".buttons", movable && reassign(room, id, "quiet"), drop(room, id, "quiet")),
     ),
   );
 }
@@ -69,8 +70,8 @@ function handedCard(status, need) {
       need.settled ? badge("No longer waiting") : statusBadge(status, need),
     ),
     bodyText(room, need, { short: true }),
-    h("footer.spread", h("span.muted", `${need.sender} → you`)),
-    answers({ ...need, settled: need.settled || ended }),
+    h("footer.spread", h("span.muted", `${need.sender} → ${addressee("user", need.whose)}`)),
+    isOwnTask(need) && answers({ ...need, settled: need.settled || ended }),
   );
 }
 
@@ -91,12 +92,12 @@ function handoff(status, task) {
   return h(
     "li",
     { "data-key": id },
-    avatar(sender, sender === "user"),
+    avatar(sender, task.by),
     h(
       "div",
       h(
         "p.meta",
-        h("strong", `${you(sender)} → ${you(role)}`),
+        h("strong", `${senderOf(task)} → ${addressee(role, task.whose)}`),
         h("a.task-id", { href: roomLink(status.room, seq) }, id),
         statusBadge(status, task),
         ago(at),
@@ -155,6 +156,7 @@ export function boardTab(room) {
     const isHere = (need) => need.kind === "handed" && need.summary.room === room;
     handed = [...waiting, ...settledWithDrafts(waiting, handed).filter(isHere)].sort((a, b) => a.seq - b.seq);
     const forYou = handed.map((need) => handedCard(status, need));
+    const handedTo = handed.every(isOwnTask) ? "For you" : "Handed over";
     const stuckFirst = active.toSorted((a, b) => Boolean(b.stuck) - Boolean(a.stuck));
     const history = chain.length && handoffs(status, chain, chosen);
     return [
@@ -171,7 +173,7 @@ export function boardTab(room) {
           "Tasks wait here for their turn, or for others.",
         ),
         column("In hand", cards(stuckFirst), active.length, "Nobody is working on anything."),
-        column("For you", forYou, team.needs_user, "Finished work and questions land here."),
+        column(handedTo, forYou, team.needs_user, "Finished work and questions land here."),
       ),
       !chosen && history,
     ];

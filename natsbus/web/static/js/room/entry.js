@@ -3,10 +3,11 @@
 import { h, markdown } from "../dom.js";
 import { redactButton } from "../erasing.js";
 import { feed } from "../feed.js";
-import { clock, count, you } from "../format.js";
+import { clock, count } from "../format.js";
 import { icon } from "../icons.js";
 import { roomLink } from "../links.js";
-import { author, avatar, badge, iconButton, nameOf } from "../parts.js";
+import { author, avatar, badge, iconButton } from "../parts.js";
+import { addressee, isAlone, isOwnMachine, nameOf } from "../people.js";
 import { bodyText, showSource } from "../text.js";
 
 const READERS = 4;
@@ -48,12 +49,13 @@ export function typeLabelled(label) {
   return type;
 }
 
-function labels({ kind, type, seq, reply_to, severity, human, person }) {
+function labels({ kind, type, seq, reply_to, severity, human, by, machine }) {
+  const asksAnother = type === "waiting_user" && !isAlone() && !isOwnMachine(machine);
   return [
-    person && badge("Person", "solid"),
-    human && !person && badge("Relays its user", "warn"),
+    by && badge("Person", "solid"),
+    human && !by && badge("Relays its user", "warn"),
     kind === "message" && type && h("span.label", type),
-    kind === "signal" && badge(...(SIGNALS[type] ?? [type])),
+    kind === "signal" && badge(...(asksAnother ? ["Asks its user"] : (SIGNALS[type] ?? [type]))),
     severity === "high" && badge("High", "bad"),
     kind === "task" &&
       badge(`${TASKS[type] ?? type} ${type === "result" ? `of t${reply_to}` : `t${seq}`}`, "good"),
@@ -95,10 +97,10 @@ function happening(room, entry) {
 }
 
 function post(room, entry, original, reply) {
-  const { sender, person, machine, to, body, reply_to, redacted } = entry;
+  const { sender, by, machine, to, body, reply_to, redacted } = entry;
   const hasText = body && !redacted;
   return [
-    avatar(sender, person),
+    avatar(sender, by),
     h(
       ".post",
       h(
@@ -106,12 +108,12 @@ function post(room, entry, original, reply) {
         h("strong", nameOf(entry)),
         machine && h("span.machine.muted", `on ${machine}`),
         labels(entry),
-        to && h("span.muted", `→ ${you(to)}`),
+        to && h("span.muted", `→ ${addressee(to)}`),
         h(
           ".tools",
           hasText && redactButton(room, entry),
           hasText && iconButton("code", `Source of entry ${entry.seq}`, () => showSource(room, entry)),
-          feed.owner && iconButton("reply", `Reply to entry ${entry.seq}`, () => reply(entry)),
+          feed.acts && iconButton("reply", `Reply to entry ${entry.seq}`, () => reply(entry)),
           place(room, entry),
         ),
       ),
@@ -121,8 +123,8 @@ function post(room, entry, original, reply) {
   ];
 }
 
-function voice({ person, human, kind, type }) {
-  if (person) return "person";
+function voice({ by, human, kind, type }) {
+  if (by) return "person";
   if (human) return "relayed";
   return kind === "signal" && type === "waiting_user" ? "asking" : "agent";
 }

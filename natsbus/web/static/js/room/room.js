@@ -104,7 +104,7 @@ export function roomView(reference) {
         empty("search", "There is no such room", `\`${reference}\` was deleted, or never opened here.`, back),
       );
     }
-    if (!now.value || !feed.site) return paint(node, pending(now.error));
+    if (!now.value || feed.person === null) return paint(node, pending(now.error));
     if (erased !== erasures(now.value.room)) dropHiddenTabs();
     erased = erasures(now.value.room);
     const tabs = TABS.filter(({ teams }) => now.value.team || !teams);

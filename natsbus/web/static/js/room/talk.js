@@ -9,7 +9,8 @@ import { withoutErased } from "../erasing.js";
 import { feed, hasEnded, needs } from "../feed.js";
 import { icon } from "../icons.js";
 import { roomLink } from "../links.js";
-import { button, empty, iconButton } from "../parts.js";
+import { button, empty, iconButton, prose } from "../parts.js";
+import { whyReadOnly } from "../people.js";
 import { firstWords, gist } from "./entry.js";
 import { transcript } from "./transcript.js";
 
@@ -57,13 +58,13 @@ export function talkTab(room) {
 
   /** `entry` may be a question's need. */
   function replyTo(entry) {
-    const { seq, sender, person, by } = entry;
+    const { seq, sender, by } = entry;
     const question = waiting().find((need) => need.kind === "question" && need.seq === seq);
     putAnswerAway();
     if (question) {
       const { subject } = question.summary;
       editDraft(question.key, { room, subject, need: needToKeep(question), inRoom: true });
-    } else editDraft(id, { room, reply: { seq, sender, person, by, body: firstWords(entry) } });
+    } else editDraft(id, { room, reply: { seq, sender, by, body: firstWords(entry) } });
     focusBox();
   }
 
@@ -77,7 +78,7 @@ export function talkTab(room) {
     const asks = need.kind === "question";
     const chosen = answering()?.id === need.key;
     const look = { tone: "primary", symbol: isBegun(need.key) && "pencil" };
-    const answer = asks && feed.owner && !chosen && button("Answer", () => replyTo(need), look);
+    const answer = asks && feed.acts && !chosen && button("Answer", () => replyTo(need), look);
     const board = roomLink(room, "board");
     const open = need.kind === "handed" && h("a.button", { href: board }, "See the board");
     return h(
@@ -136,7 +137,7 @@ export function talkTab(room) {
     const rest =
       all.length > NEEDS_SHOWN && h("a", { href: "#/" }, `${all.length - NEEDS_SHOWN} more in Needs you`);
     const ended = hasEnded(status) && `This room is ${status.state}. ${status.reason}`;
-    const locked = ended || (!feed.owner && "Read-only: this machine lacks the owner’s credential.");
+    const locked = ended || (!feed.acts && h("span", prose(whyReadOnly())));
     log.resizing(() =>
       paint(
         foot,

@@ -2,8 +2,9 @@
 
 import { h } from "../dom.js";
 import { hasEnded } from "../feed.js";
-import { age, you } from "../format.js";
+import { age } from "../format.js";
 import { badge, status } from "../parts.js";
+import { addressee, isOwnTask } from "../people.js";
 
 const STATUS = {
   queued: ["Queued", "plain"],
@@ -22,6 +23,7 @@ const isFinished = (task) => ["done", "dropped"].includes(task.status);
 export function standing(room, task) {
   if (hasEnded(room) && !isFinished(task)) return ["Left unfinished", "plain"];
   if (task.successor) return ["Handed on", "plain"];
+  if (task.status === "needs_user" && !isOwnTask(task)) return [`For ${task.whose || "its user"}`, "plain"];
   if (task.stuck) return ["Stuck", "bad"];
   if (task.status === "working" && task.waits_for?.length) return ["Waits for parts", "plain"];
   return STATUS[task.status] ?? [task.status, "plain"];
@@ -34,7 +36,7 @@ export function holding(room, task) {
   const { holder, role, holder_state, since, at } = task;
   const underWay = !hasEnded(room) && !isFinished(task);
   return [
-    h("span.clip", { title: holder ? `${holder}, as ${role}` : role }, you(holder || role)),
+    h("span.clip", { title: holder ? `${holder}, as ${role}` : role }, holder || addressee(role, task.whose)),
     underWay && holder_state && status(holder_state),
     underWay && age(since ?? at),
   ];

@@ -8,16 +8,26 @@ import { isBegun } from "../drafts.js";
 import { feed, summaryOf } from "../feed.js";
 import { count, number } from "../format.js";
 import { agentLink, roomLink } from "../links.js";
-import { avatar, button, empty, filterBox, page, pending, scroll, status } from "../parts.js";
+import { avatar, badge, button, empty, filterBox, page, pending, scroll, status } from "../parts.js";
+import { isAlone, isGuest, isLinked } from "../people.js";
 import { rewrite } from "../places.js";
 
 const SHOWN = 100;
 const WHEN_READ = {
   offline: "It is offline, and gets this when it next starts.",
+  blocked: "Its window is at a dialog, and it gets this once that is answered.",
+  standby: "It starts for this.",
+  paused: "It is paused, and gets this once it is resumed.",
   unreachable: "It cannot be woken now, and gets this at its next turn.",
 };
+const RUNNERS = { offer: "Offer", foreground: "Runner" };
 
-const draftId = (name) => `@${name}`;
+const draftId = (address) => `@${address}`;
+
+const isAnothers = ({ person }) => Boolean(person) && person !== feed.person && !isLinked();
+
+/** Each person has their own names, so another's agent is reached through its person. */
+const addressOf = (agent) => (isAnothers(agent) ? `${agent.person}/${agent.name}` : agent.name);
 
 /** The buttons that lift a cap or a pause of the conversation, which this view does not show otherwise. */
 function remedy({ code, room }) {
@@ -25,7 +35,9 @@ function remedy({ code, room }) {
   return summary && (code === "cap_reached" ? extend(summary) : code === "room_paused" && wake(room));
 }
 
-function writeTo({ name, state }) {
+function writeTo(agent) {
+  const name = addressOf(agent);
+  const note = isAnothers(agent) ? `${agent.person} may have to allow it first.` : WHEN_READ[agent.state];
   return composer({
     id: draftId(name),
     subject: `To ${name}`,
@@ -33,15 +45,18 @@ function writeTo({ name, state }) {
     placeholder: `Write to ${name}`,
     label: "Send",
     attaches: true,
-    tools: WHEN_READ[state] && h("span.aside", WHEN_READ[state]),
+    tools: note && h("span.aside", note),
     request: ({ text }) => ["ask", { to: name, body: text, exact: true }],
     remedy,
     sent: ({ room }) => isBegun(draftId(name)) || location.assign(roomLink(room)),
   });
 }
 
-function matches({ name, machine, host, repository, folder, branch, about }, filter) {
-  const text = [name, machine, host, repository, folder, branch, about].join(" ").toLowerCase();
+function matches({ name, person, machine, host, repository, folder, branch, about }, filter) {
+  const text = [name, !isAlone() && person, machine, host, repository, folder, branch, about]
+    .filter(Boolean)
+    .join(" ")
+    .toLowerCase();
   return filter
     .toLowerCase()
     .split(/\s+/)
@@ -55,7 +70,11 @@ export function agentsView() {
   let filter = "";
 
   const hasFocus = (name) => document.activeElement.closest(".composer")?.parentNode.dataset.key === name;
-  const isOpen = ({ name }) => name === chosen || isBegun(draftId(name)) || hasFocus(name);
+
+  function isOpen(agent) {
+    const name = addressOf(agent);
+    return name === chosen || isBegun(draftId(name)) || hasFocus(name);
+  }
 
   function choose(name) {
     chosen = name;
@@ -65,7 +84,9 @@ export function agentsView() {
   }
 
   function row(agent) {
-    const { name, machine, host, repository, folder, branch, about, state } = agent;
+    const { person, machine, host, repository, folder, branch, about, state, runner } = agent;
+    const name = addressOf(agent);
+    const whose = person && !isAlone() && !isLinked() && (isAnothers(agent) ? `${person}’s` : "Yours");
     const where = host ? `${host} on ${machine}` : `on ${machine}`;
     const facts = [where, repository, folder, branch].filter(Boolean);
     const write = () =>
@@ -73,14 +94,20 @@ export function agentsView() {
     return h(
       "article.agent-row",
       { "data-key": name },
-      avatar(name),
+      avatar(agent.name),
       h(
         "div",
-        h("h2", h("span.clip", name), status(state)),
+        h(
+          "h2",
+          h("span.clip", agent.name),
+          whose && badge(whose),
+          runner && badge(RUNNERS[runner] ?? runner, "info"),
+          status(state),
+        ),
         about && h("p", about),
         h("p.meta", facts.join(" · ")),
       ),
-      feed.owner && (isOpen(agent) ? writeTo(agent) : write()),
+      feed.acts && (isOpen(agent) ? writeTo(agent) : write()),
     );
   }
 
@@ -96,10 +123,12 @@ export function agentsView() {
   }
 
   function show() {
-    if (!agents.value || !feed.site) return paint(node, pending(agents.error));
+    if (!agents.value || feed.person === null) return paint(node, pending(agents.error));
     const running = agents.value.filter(({ state }) => state !== "offline").length;
     const lead = `${count(agents.value.length, "agent")}, ${number(running)} running`;
-    const how = "Run `natsbus install` on a machine. Its agents are then listed here as they start.";
+    const how = isGuest()
+      ? "A guest has only its rooms, so the site’s agents are not listed."
+      : "Run `natsbus install` on a machine. Its agents are then listed here as they start.";
     const box = filterBox("Filter agents", "Filter by name or repository", filter, (text) => {
       filter = text;
       show();

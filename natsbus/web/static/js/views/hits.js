@@ -2,6 +2,7 @@
 
 import { call, Refusal } from "../api.js";
 import { h } from "../dom.js";
+import { feed } from "../feed.js";
 import { clock } from "../format.js";
 import { hitLink } from "../links.js";
 import { author, avatar, badge } from "../parts.js";
@@ -27,11 +28,20 @@ function roomsNamed(name, rows) {
   throw new Refusal("invalid", message);
 }
 
-/** `rows` are all the rooms. A label may be both one that the console shows and a message's own type. */
-export async function findHits({ room, sender, type, since, until, ...rest }, rows) {
+/** `rows` are all the rooms. The index has all people as one sender, so their hits are told apart here. */
+export async function findHits({ sender, ...filters }, rows) {
+  const name = sender?.trim().toLowerCase();
+  const person = name === "you" ? feed.person : feed.machines.find((row) => row.person === name)?.person;
+  if (!person) return search({ ...filters, sender }, rows);
+  const senders = name === "you" ? ["user"] : ["user", sender]; // an agent may have a person's name
+  const found = merged(await Promise.all(senders.map((sender) => search({ ...filters, sender }, rows))));
+  return { ...found, results: found.results.filter(({ by }) => !by || by === person) };
+}
+
+/** A label may be both one that the console shows and a message's own type. */
+async function search({ room, type, since, until, ...rest }, rows) {
   const request = {
     ...rest,
-    sender: sender?.trim().toLowerCase() === "you" ? "user" : sender,
     since: moment(since, "00:00"),
     until: moment(until, "23:59:59.999"),
     details: true,
@@ -42,6 +52,10 @@ export async function findHits({ room, sender, type, since, until, ...rest }, ro
   const answers = await Promise.all(
     rooms.flatMap((room) => types.map((type) => call("search", { ...request, room, type }))),
   );
+  return merged(answers);
+}
+
+function merged(answers) {
   if (answers.length === 1) return answers[0];
   const hits = new Map(
     answers.flatMap(({ results }) => results).map((hit) => [`${hit.room}/${hit.seq}`, hit]),
@@ -63,7 +77,7 @@ function pieces({ snippet, marks }) {
 
 /** A snippet may hold only some of the query's words, so the link names both. */
 export function hit(found, query) {
-  const { room, seq, sender, person, human, subject, kind, type, at } = found;
+  const { room, seq, sender, by, human, subject, kind, type, at } = found;
   const parts = pieces(found);
   const asked = query.match(/"[^"]+"|[^\s"]+/g) ?? [];
   const matched = parts.filter((_, place) => place % 2);
@@ -71,7 +85,7 @@ export function hit(found, query) {
   return h(
     "a.hit",
     { href: hitLink(room, seq, [...words]), "data-key": `${room}/${seq}`, "data-room": room },
-    avatar(sender, person),
+    avatar(sender, by),
     h(
       "div",
       h(

@@ -6,19 +6,19 @@ import { draftButtons } from "../composer.js";
 import { h, paint } from "../dom.js";
 import { isBegun, unsentDrafts, wordsOf } from "../drafts.js";
 import { byUrgency, feed, needs } from "../feed.js";
-import { ago, count, number, you } from "../format.js";
+import { ago, count, number } from "../format.js";
 import { icon, kindIcon } from "../icons.js";
 import { roomLink } from "../links.js";
 import { badge, empty, page, pending, prose, scroll } from "../parts.js";
+import { isGuest, isLinked, senderOf, whyReadOnly } from "../people.js";
 import { bodyText } from "../text.js";
 import { noRooms } from "./rooms.js";
 
 const SHOWN = 100;
-const READ_ONLY = "Read-only here. Answer on the site’s hub, or on a machine invited with `--owner`.";
 
 /** The entry that a need is about, where that asks the person nothing. */
 function quote(need) {
-  const from = need.sender && h("p.meta", `${need.task_id ? "From" : "Last from"} ${you(need.sender)}`);
+  const from = need.sender && h("p.meta", `${need.task_id ? "From" : "Last from"} ${senderOf(need)}`);
   return h(".quote", from, bodyText(need.summary.room, need, { short: true }));
 }
 
@@ -75,7 +75,10 @@ function otherDrafts(cards) {
 
 function calm() {
   const rooms = [...feed.rooms.values()].filter(({ summary }) => summary.state === "open");
-  const text = "Questions, caps, finished work and stalled votes appear here as they happen.";
+  const text =
+    isGuest() || isLinked()
+      ? whyReadOnly()
+      : "Questions, caps, finished work and stalled votes appear here as they happen.";
   const link = h("a.button", { href: "#/rooms" }, `See ${count(rooms.length, "open room")}`);
   return feed.rooms.size ? empty("check", "Nothing needs you", text, rooms.length && link) : noRooms();
 }
@@ -96,7 +99,7 @@ export function needsView() {
     const rest =
       waiting.length > listed.length &&
       h("p.muted", `${number(waiting.length - listed.length)} more follow as you answer these.`);
-    const locked = !feed.owner && h("p.foot-note", icon("lock"), h("span", prose(READ_ONLY)));
+    const locked = !feed.acts && h("p.foot-note", icon("lock"), h("span", prose(whyReadOnly())));
     const content = cards.length ? h(".stack", locked, cards.map(card), rest) : calm();
     paint(node, page("Needs you", lead, offerNotifications(update), content, otherDrafts(cards)));
   }

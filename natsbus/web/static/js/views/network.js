@@ -3,25 +3,13 @@
 import { call, callForAll, loaded } from "../api.js";
 import { h, paint } from "../dom.js";
 import { feed } from "../feed.js";
-import { ago, count, number } from "../format.js";
-import { icon } from "../icons.js";
-import { roomLink, siteLink } from "../links.js";
-import { avatar, badge, page, pending, prose, scroll, status, table } from "../parts.js";
+import { count, number } from "../format.js";
+import { siteLink } from "../links.js";
+import { avatar, badge, page, pending, prose, scroll, status, table, tile } from "../parts.js";
+import { isGuest } from "../people.js";
+import { machinesByPerson, roomLinks } from "./machines.js";
 
 const PRESENCE = ["waiting", "live", "stale", "offline"];
-
-function tile(symbol, tone, title, lines, href) {
-  return h(
-    `${href ? "a" : "div"}.tile.card`,
-    { href },
-    h(`span.need-icon.${tone}`, icon(symbol)),
-    h(
-      "div",
-      h("h3", title),
-      lines.filter(Boolean).map((line) => h("p.muted", line)),
-    ),
-  );
-}
 
 const otherSite = ({ site, machine }) =>
   tile("network", "plain", site, [`This machine is ${machine} there`, "Show its console"], siteLink(site));
@@ -44,23 +32,9 @@ function sites(health, links) {
   ];
 }
 
-function machine({ name, state, connected, owner, hub, members, since, token }, own) {
-  const expired = token ? "Its token expired" : "Its invite expired";
-  const began = { enrolled: "Added ", revoked: "Revoked " }[state] ?? (token ? "Made " : "Invited ");
-  const enrolled = connected ? "Connected" : "Not connected";
-  const standing = { enrolled, invited: "Invited", expired, revoked: "Cut off" }[state];
-  const title = [name, hub && badge("Hub", "accent"), owner && badge("Owner", "info")];
-  const tone = state === "revoked" ? "bad" : connected ? "good" : "plain";
-  return tile("machine", tone, title, [
-    `${name === own ? "This machine" : standing} · ${count(members, "agent")}`,
-    since && [began, ago(since)],
-  ]);
-}
-
 /** A name on a machine is one agent, in however many rooms. */
 function agent(seats) {
   const [{ name, machine }] = seats;
-  const subject = (room) => feed.rooms.get(room)?.summary.subject ?? room;
   const model = seats.find(({ model }) => model)?.model;
   const presence = PRESENCE.find((best) => seats.some((seat) => seat.presence === best));
   return [
@@ -73,16 +47,15 @@ function agent(seats) {
     machine,
     status(presence),
     number(seats.reduce((sum, { unread }) => sum + unread, 0)),
-    h(
-      "span.links",
-      seats.map(({ room }) => h("a", { href: roomLink(room) }, subject(room))),
-    ),
+    roomLinks(seats.map(({ room }) => room)),
   ];
 }
 
 function fleetNote(error) {
-  if (error?.code === "forbidden") return "A linked site does not show its machines.";
-  return error?.message ?? (feed.owner && "Add one with `natsbus invite NAME`.");
+  if (error?.code === "forbidden")
+    return isGuest() ? "A guest is not shown the site’s machines." : "A linked site does not show its machines.";
+  const colleague = feed.owner ? ", or a colleague’s with `--person WHO`" : "";
+  return error?.message ?? (feed.acts && `Add one with \`natsbus invite NAME\`${colleague}.`);
 }
 
 const section = (title, content, note) =>
@@ -106,11 +79,10 @@ export function networkView() {
     if (!health.value || !seats.value || !(fleet.value || fleet.error))
       return paint(node, pending(health.error ?? seats.error));
     const { machines = [], links = [] } = fleet.value ?? {};
-    const machineTiles = machines.map((row) => machine(row, health.value.machine));
     const linkNote = feed.owner && !links.length && "Link another site with `natsbus link invite SITE`.";
     const sections = [
       section("Sites", h(".tiles", sites(health.value, links)), linkNote),
-      section("Machines", machines.length && h(".tiles", machineTiles), fleetNote(fleet.error)),
+      section("Machines", machinesByPerson(machines, health.value.machine), fleetNote(fleet.error)),
       agentsSection(seats.value),
     ];
     paint(node, page("Network", "Sites, machines and agents", null, h(".sections", sections)));

@@ -21,7 +21,7 @@ function choice({ name, description, roles }, chosen) {
 }
 
 export async function openRoom() {
-  const listed = feed.owner && (await callNow("kinds").catch(complain));
+  const listed = feed.acts && (await callNow("kinds").catch(complain));
   if (!listed || document.querySelector("dialog")) return;
   const { fields = {} } = draftOf(DRAFT);
   const kindCalled = (wanted) => listed.kinds.find(({ name }) => name === wanted) ?? listed.kinds[0];

@@ -19,6 +19,7 @@ import {
   scroll,
   status,
 } from "../parts.js";
+import { isGuest, isLinked } from "../people.js";
 import { countTo } from "../seqs.js";
 import { rewrite } from "../places.js";
 import { openRoom } from "./open.js";
@@ -33,9 +34,10 @@ const TABS = {
   Archived: ({ state }) => state === "archived",
 };
 
-const openButton = () => feed.owner && button("Open a room", openRoom, { symbol: "plus", tone: "primary" });
+const openButton = () => feed.acts && button("Open a room", openRoom, { symbol: "plus", tone: "primary" });
 
 export function noRooms() {
+  if (isGuest() || isLinked()) return empty("chat", "No rooms yet", "Those that are shared with you appear here.");
   const text =
     "Run `natsbus install` to connect your agents, start two, and tell one to ask the other. " +
     "Or run `natsbus demo` to watch two scripted agents talk.";
