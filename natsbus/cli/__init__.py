@@ -7,8 +7,9 @@ import sys
 from contextlib import suppress
 from types import FrameType
 
+from natsbus.offers.waking import revive
 from natsbus.protocol.errors import BusError
-from natsbus.settings import Settings, load
+from natsbus.settings import Settings, default_home, load
 
 ENDED_BY_CTRL_C = {"web", "watch"}
 STARTED_BY_HOSTS = {"mcp", "hook"}  # a host's SIGTERM ends these at once
@@ -69,6 +70,7 @@ def _run(arguments: list[str]) -> int:
                 return hook_client.run(event, host, name)
     from natsbus.cli.app import run
 
+    revive(default_home().expanduser().absolute())
     return run(arguments)
 
 
@@ -90,6 +92,7 @@ def serve_mcp(settings: Settings, dialect: str = "") -> None:
         from natsbus.hosts.runtime.starting import StartingFile
 
         StartingFile(settings.home).make()  # before the slow import
+    revive(settings.home)
     from natsbus.mcp.server import serve
 
     gc.freeze()

@@ -125,7 +125,9 @@ def expose(op: type[Op[Any]], declared: AsCommand) -> None:
     async def function(session: Session, **given: Any) -> Result | None:
         if declared.team:
             _settle_room(given, op, arguments)
-        if text:
+        if given.get(declared.textless) and not given["file"]:
+            del given["file"]
+        elif text:
             where = f"as in `natsbus {example}`" if text in arguments else f"with --{text}"
             given[text] = read_text(given[text], given.pop("file"), text, where, attaches="files" in given)
         for key in arguments:  # typer cannot require them of a team command

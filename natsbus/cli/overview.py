@@ -23,7 +23,7 @@ SUMMARIES = {
     "needs": "List what waits for you.",
     "say": "Post a message as the person.",
     "watch": "Follow one room or all.",
-    "run": "Answer each message or task with a command's output.",
+    "offer": "Offer an agent for this folder, which starts when it is asked.",
     "invite": "Make the line that enrols another machine.",
     "enroll": "Join this machine to a site, with that line.",
     "up": "Start this machine's hub, or restart it after an upgrade.",

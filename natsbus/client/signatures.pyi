@@ -118,6 +118,18 @@ class TypedCaller(_Plumbing):
         """Delete a room, and erase all that was said in it."""
     async def share(self, room: str, site: str, stop: bool | None = False) -> natsbus.Shared:
         """Let a linked site see and join a room."""
+    async def await_work(self, room: str | None = '', timeout: float | datetime.timedelta | str | None = 0, known: collections.abc.Mapping[str, Any] | None = None, unnamed_only: bool | None = False) -> natsbus.WorkNews:
+        """As a runner, wait until a room has work for you, or one that you know has changed. In a room that you name, you are present while this call is open, and offline once you stop repeating it."""
+    async def take_task(self, room: str, running: collections.abc.Sequence[str] | None = None) -> natsbus.Taken:
+        """As a runner, take one more task in any of your roles. One that you hold and do not run comes first."""
+    async def report_run(self, room: str, run: natsbus.Run, key: str, seq: int, body: str | None = '', is_task: bool | None = False, next_role: str | None = 'user', files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, *, allow_secret: Literal[False] | None = False) -> natsbus.Reported:
+        """As a runner, store how a run ended: its reply, its handoff or the reason for its failure."""
+    async def pause_runner(self, id: str, cause: Literal['failures', 'budget'], count: int, timeout: float | datetime.timedelta | str | None = 0) -> natsbus.PauseState:
+        """As a runner, tell your person that you have paused, and wait until they end the pause."""
+    async def resume(self, agent: str, person: bool | None = False) -> natsbus.Result:
+        """End the pause of an offer or a runner, and start its budget anew."""
+    async def runs(self, since: float | datetime.timedelta | str | None = 86400, failed: bool | None = False, skip: int | None = 0) -> natsbus.RunList:
+        """List the runs of your offers and runners on all of your machines: failures first, then the latest."""
     async def search(self, query: str, room: str | None = '', sender: str | None = '', type: str | None = '', since: str | None = '', until: str | None = '', mode: Literal['words', 'semantic', 'hybrid'] | None = 'words', limit: int | None = 20, details: bool | None = False, bodies: bool | None = False) -> natsbus.Found:
         """Find what was said in any room, best first. Text is literal; every word or "phrase" must occur."""
     async def dismiss(self, room: str, task_id: str, role: str | None = '', **plumbing: Unpack[_Unnamed]) -> natsbus.TaskResult:
@@ -142,7 +154,7 @@ class TypedCaller(_Plumbing):
         """Reread a room, whoever it was addressed to. It moves no cursor."""
     async def inbox(self, timeout: float | datetime.timedelta | str | None = 0, all: bool | None = False, known: collections.abc.Mapping[str, Any] | None = None) -> natsbus.Mail:
         """Show what awaits you in every room, or wait until something does. It moves no cursor."""
-    async def task(self, room: str, body: str, reply_to: str | None = '', role: str | None = '', key: str | None = '', allow_secret: bool | None = False, now: bool | None = False, after: collections.abc.Sequence[str] | None = None, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None) -> natsbus.TaskResult:
+    async def task(self, room: str, body: str | None = '', reply_to: str | None = '', role: str | None = '', key: str | None = '', allow_secret: bool | None = False, now: bool | None = False, after: collections.abc.Sequence[str] | None = None, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, *, retry: str | None = '') -> natsbus.TaskResult:
         """Give a team work, or answer what it handed to you."""
     async def next_task(self, room: str, role: str, timeout: float | datetime.timedelta | str | None = 50, model: str | None = '', **plumbing: Unpack[_Unnamed]) -> natsbus.Assignment:
         """Join a team in a role and wait for a task. One that you hold comes again, once its parts have ended."""

@@ -13,6 +13,7 @@ SYSTEM = "natsbus"  # the sender of a notice that no member caused
 EntryKind = Literal["message", "signal", "vote", "notice", "task", "packet", "held"]
 State = Literal["open", "paused", "closed", "archived"]
 Motion = Literal["close", "extend"]
+RunStatus = Literal["done", "failed", "stopped"]
 Presence = Literal["waiting", "live", "stale", "offline"]
 
 
@@ -21,6 +22,15 @@ class AttachedFile(Struct, frozen=True, omit_defaults=True):
     size: int
     sha256: str
     text: str | None = None  # of a text file that fits the page; set on delivery and never stored
+
+
+class Run(Struct, frozen=True, omit_defaults=True):
+    """How one run of a runner ended. The figures are those that its host gave, if any."""
+
+    status: RunStatus | str
+    seconds: float = 0
+    tokens: int | None = None
+    cost: float | None = None  # in US dollars
 
 
 class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -43,6 +53,7 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     key: str = ""
     metadata: dict[str, Any] | None = None
     files: tuple[AttachedFile, ...] = ()
+    run: Run | None = None  # the one that this is the result of
     redacted: bool = False  # its text and files were erased
     withheld: tuple[str, ...] = ()  # members that it does not reach, for lack of their person's consent
     hidden_from: tuple[str, ...] = ()  # machines that are not shown its text, for the same reason

@@ -16,6 +16,7 @@ class AsCommand(NamedTuple):
     arguments: str = "room"  # the operation's fields that are positional
     options: str = ""  # and those that are options. `field:flag` spells one another way
     text: str = ""  # the field that may come from a file or stdin
+    textless: str = ""  # an option with which no such text is needed
     team: bool = False  # it takes `--chatroom-id`
     paged: bool = False  # it prints one page of entries, since hosts cut long output
     asks: bool = False  # it takes `--yes`, since it may ask before it acts

@@ -9,7 +9,7 @@ from natsbus.protocol.entries import Motion
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.person import Need
 from natsbus.protocol.text import some_of
-from natsbus.rules import answering, stuck
+from natsbus.rules import answering, pauses, stuck
 from natsbus.rules.ballots import tally
 from natsbus.rules.decision import Attendance
 from natsbus.rules.state import Room
@@ -50,7 +50,7 @@ def _needs(
     """One that names no person is for whoever answers for the room."""
     people = attendance.people
     for question in room.questions.values():
-        yield Need(
+        need = Need(
             person=answering.for_agent(room, question.sender, people),
             kind="question",
             id=f"question-{question.seq}",
@@ -60,9 +60,13 @@ def _needs(
             severity=question.severity,
             next=hint("say", "ANSWER", reply_to=question.seq),
         )
+        if pauses.is_pause(room):
+            resume = Hints("cli", question.sender)("offer", resume=True)
+            need = replace(need, kind="runner_paused", title=f"{question.sender} is paused", next=resume)
+        yield need
     for task in handed:
         deed = f"asks about part {task.part}" if task.part else "handed you work"
-        yield Need(
+        need = Need(
             person=people.answerer_for(task.person),
             kind="handed",
             id=f"handed-{task.id}",
@@ -73,6 +77,10 @@ def _needs(
             part=task.part,
             next=hint("task", "ANSWER", reply_to=task.id),
         )
+        if task.failed_at:
+            title, retry = f"{task.id} failed", hint("task", retry=task.id)
+            need = replace(need, kind="failed", id=f"failed-{task.failed_at}", title=title, next=retry)
+        yield need
     stuck_tasks = stuck.find_all(room, attendance, now)
     for task, cause, _ in stuck_tasks.values():
         yield Need(

@@ -6,6 +6,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.steering import Dismiss, Reassign
+from natsbus.protocol.ops.teams import TaskStatus
 from natsbus.rules import aliases, claims, members, stuck, tasks
 from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.task_moves import end_chains, find, latest, move, vacate
@@ -22,7 +23,8 @@ def dismiss(decision: Decision, op: Dismiss) -> int:
         if not whole or whole.holder != decision.member().name:
             raise BusError("forbidden", f"{task.id} is no part of your task.", "Ask your user to drop it.")
     elif task.status == "needs_user":
-        move(decision, replace(task, status="done"), task.status)
+        status: TaskStatus = "dropped" if task.failed_at else "done"
+        move(decision, replace(task, status=status, dropped_at=task.failed_at), task.status)
         end_chains(decision, *filter(None, [task.part]))
         return task.seq
     decision.require_not_ended()

@@ -42,6 +42,8 @@ def role_in(room: Room, text: str, *also: str) -> str:
 def give(decision: Decision, op: teams.GiveTask) -> Posted:
     """The person's task queues behind unfinished work; the person's answer goes straight back."""
     role = role_in(decision.room, op.role or decision.room.kind.entry, ANY_ROLE)
+    if op.retry:
+        return Posted(_retry(decision, find(decision, op.retry)))
     options = f"now={op.now} {_after(decision, op)}"
     if first := entry_with_key(decision, replace(op, role=role), options):
         return Posted(first, duplicate=True)
@@ -82,23 +84,41 @@ def _request(decision: Decision, op: teams.GiveTask, role: str) -> int:
 
 
 def _answer(decision: Decision, asked: Task, body: str) -> int:
-    if asked.role != PERSON:
+    if asked.role != PERSON and not asked.failed_at:
         problem = f"{asked.id} was not handed to you, so it cannot be answered."
         fix = "Give a new task, or answer one that `natsbus board` lists for you."
         raise BusError("invalid", problem, fix)
-    if (person := decision.people.answerer_for(asked.person)) != decision.people.person_of(
-        decision.actor.machine
-    ):
-        raise BusError("forbidden", f"{asked.id} was handed to {person}.", "Only they can answer it.")
+    _require_answerer(decision, asked)
     if asked.successor:
         raise BusError("conflict", f"{asked.id} was answered by {asked.successor}.", "Give a new task.")
     if asked.part and asked.ends_chain:
         raise BusError("conflict", f"{asked.id} was a part, and is {asked.status}.", "Give a new task.")
     require_capacity(decision)
-    seq = decision.post("task", body, to=asked.sender_role, type="reply", reply_to=asked.seq)
-    reply = Task(seq=seq, status="pending", role=asked.sender_role, sender=PERSON, origin="reply")
+    role = asked.role if asked.failed_at else asked.sender_role
+    seq = decision.post("task", body, to=role, type="reply", reply_to=asked.seq)
+    reply = Task(seq=seq, status="pending", role=role, sender=PERSON, origin="reply")
     move(decision, succeed(decision, asked, reply))
     return seq
+
+
+def _require_answerer(decision: Decision, task: Task) -> None:
+    person = decision.people.answerer_for(task.person)
+    if person != decision.people.person_of(decision.actor.machine):
+        raise BusError("forbidden", f"{task.id} was handed to {person}.", "Only they can answer it.")
+
+
+def _retry(decision: Decision, task: Task) -> int:
+    """Give a failed task again under its own id, to any worker in its role."""
+    decision.require_open()
+    if not (task.failed_at and task.status == "needs_user"):
+        problem = f"{task.id} is {task.status}, and is no failure that waits for you."
+        raise BusError("conflict", problem, f"{decision.hint('board')} shows those that do.")
+    _require_answerer(decision, task)
+    require_capacity(decision)
+    decision.post("task", f"{task.id} is given again.", to=task.role, type="retried", reply_to=task.seq)
+    holder = task.meant_for if task.meant_for in decision.room.members else ""
+    start(decision, replace(task, holder=holder, failed_by=(), failed_at=0), task.status)
+    return task.seq
 
 
 def held_by(room: Room, name: str) -> Task | None:
@@ -115,34 +135,44 @@ def lapsed(task: Task, attendance: Attendance, now: datetime) -> bool:
 
 def suits(task: Task, name: str, roles: tuple[str, ...]) -> bool:
     """Whether a task is for one of a member's roles."""
+    if name in task.failed_by:
+        return False
     return task.role in roles or (task.role == ANY_ROLE and bool(roles) and task.sender != name)
 
 
 def offered(
     room: Room, name: str, roles: tuple[str, ...], attendance: Attendance, now: datetime
 ) -> Task | None:
-    """What is new for this member: its own task with the results of its parts, or one that it could take.
-
-    A task that was given to it by name comes first, then a person's answer, then the oldest.
-    """
+    """What is new for this member: its own task with the results of its parts, or one that it could take."""
     if room.state != "open" or not room.work.active:
         return None
     if own := held_by(room, name):
         return own if own.parts and not own.waits_for and not own.gathered else None
-    free = (
-        task
-        for task in room.work.active.values()
-        if task.holder == name
-        or (suits(task, name, roles) and (not task.holder or lapsed(task, attendance, now)))
-    )
+    return first_free(room, name, roles, attendance, now)
+
+
+def first_free(
+    room: Room, name: str, roles: tuple[str, ...], attendance: Attendance, now: datetime
+) -> Task | None:
+    """A task that was given to the member by name comes first, then a person's answer, then the oldest."""
+
+    def is_free(task: Task) -> bool:
+        if task.holder == name:
+            return task.status == "pending"
+        return suits(task, name, roles) and (not task.holder or lapsed(task, attendance, now))
+
+    free = filter(is_free, room.work.active.values())
     return min(free, key=lambda task: (task.holder != name, task.origin != "reply", task.seq), default=None)
 
 
 def take(decision: Decision, role: str) -> None:
     name = decision.member().name
-    task = offered(decision.room, name, (role,), decision.attendance, decision.now)
-    if not task:
-        return
+    if task := offered(decision.room, name, (role,), decision.attendance, decision.now):
+        take_this(decision, task, role)
+
+
+def take_this(decision: Decision, task: Task, role: str) -> None:
+    name = decision.member().name
     taken = replace(task, status="working", holder=name, gathered=bool(task.parts) and not task.waits_for)
     if (task.status, task.holder) != ("working", name):
         taken = replace(taken, role=role)

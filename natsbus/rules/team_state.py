@@ -27,6 +27,9 @@ class Task(Struct, frozen=True, kw_only=True, omit_defaults=True):
     origin: Literal["user", "reply", "handoff", "backlog", "delegate"]
     place: int | None = None  # in the queue
     dropped_at: int = 0  # the entry that says who dropped it
+    failed_by: tuple[str, ...] = ()  # the runners whose runs of it failed, and which do not take it again
+    failed_at: int = 0  # the entry that says why, once the failure is with the person
+    meant_for: str = ""  # the one agent that its delegator chose
 
     # The same all along a chain
     person: str = ""  # whose request it serves; none for the site's first person

@@ -3,29 +3,35 @@
 import asyncio
 import os
 import signal
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO, NamedTuple
 
 from natsbus.protocol.limits import BODY_BYTES
+from natsbus.runners.job import Failed
 
 GRACE = 1.0  # seconds for what is left of a program to finish writing, and then to end when asked
 
 
-class Failed(Exception):
-    """Its text completes the sentence "The command ...", and holds nothing that the program wrote."""
+class Ended(NamedTuple):
+    output: bytes
+    fault: str  # completes the sentence "The command ...", or is empty where it ended well
 
 
 class _Running(asyncio.SubprocessProtocol):
     """Not `Process.wait`, which also waits for every child that inherited the pipe."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: int) -> None:
+        self.most_bytes = most_bytes
         self.output = bytearray()
         self.exited, self.drained, self.over = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        self.output += data[: BODY_BYTES + 1 - len(self.output)]
-        if len(self.output) > BODY_BYTES:
+        self.output += data[: self.most_bytes + 1 - len(self.output)]
+        if len(self.output) > self.most_bytes:
             self.over.set()
             self.drained.set()
 
@@ -37,37 +43,71 @@ class _Running(asyncio.SubprocessProtocol):
         self.over.set()
 
 
-async def output_of(command: Sequence[str], text: str, environment: Mapping[str, str], seconds: float) -> str:
-    """No shell is involved. Its stderr is ours."""
+async def run_program(
+    command: Sequence[str],
+    text: str,
+    environment: Mapping[str, str],
+    folder: Path,
+    seconds: float,
+    *,
+    most_bytes: int = BODY_BYTES,
+    stderr: IO[bytes] | None = None,
+) -> Ended:
+    """No shell reads the command or the text. By default its stderr is ours."""
     try:
         with TemporaryFile() as stdin:
             stdin.write(text.encode())
             stdin.seek(0)
             process, running = await asyncio.get_running_loop().subprocess_exec(
-                _Running, *command, stdin=stdin, stderr=None, env=environment, start_new_session=True
+                lambda: _Running(most_bytes),
+                *command,
+                stdin=stdin,
+                stderr=stderr,
+                env={**environment, "PWD": str(folder)},
+                cwd=folder,
+                start_new_session=True,
             )
     except OSError as error:
-        raise Failed(f"could not start: {error.strerror}") from None
-    try:
-        if not await _within(seconds, running.over):
-            raise Failed(f"was stopped at its time limit of {seconds:g} s")
-        await _within(GRACE, running.drained)
-    finally:
+        what = f"Its folder {folder}" if error.filename == folder else f"The program {command[0]}"
+        raise Failed(f"{what} could not be used: {error.strerror}.") from None
+    group = process.get_pid()
+    with on_our_death('kill -s KILL -- "-$1"', str(group)):
         try:
-            _signal_group(process.get_pid(), signal.SIGTERM)
-            await _within(GRACE, running.exited)
+            in_time = await _within(seconds, running.over)
+            if in_time:
+                await _within(GRACE, running.drained)
         finally:
-            _signal_group(process.get_pid(), signal.SIGKILL)
-            await _within(GRACE, running.exited)
-            process.close()
-    if len(running.output) > BODY_BYTES:
-        raise Failed(f"wrote more than the limit of {BODY_BYTES:,} bytes")
-    if status := process.get_returncode():
-        raise Failed(f"exited with status {status}" if status > 0 else f"was ended by signal {-status}")
-    try:
-        return running.output.decode("utf-8-sig").replace("\r\n", "\n").rstrip()
-    except UnicodeError:
-        raise Failed("wrote something that is not UTF-8 text") from None
+            try:
+                _signal_group(group, signal.SIGTERM)
+                await _within(GRACE, running.exited)
+            finally:
+                _signal_group(group, signal.SIGKILL)
+                await _within(GRACE, running.exited)
+                process.close()
+    if len(running.output) > most_bytes:
+        return Ended(b"", f"wrote more than the limit of {most_bytes:,} bytes")
+    fault = ""
+    if not in_time:
+        fault = f"was stopped at its time limit of {seconds:g} s"
+    elif status := process.get_returncode():
+        fault = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
+    return Ended(bytes(running.output), fault)
+
+
+@contextmanager
+def on_our_death(script: str, *arguments: str) -> Iterator[None]:
+    """Have a shell run a script if this process dies inside the block, even by SIGKILL.
+
+    The shell sleeps on a pipe from this process, which the system closes at its death.
+    """
+    command = ["/bin/sh", "-c", f"read line; {script}", "natsbus", *arguments]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
+    ) as shell:
+        try:
+            yield
+        finally:
+            shell.kill()
 
 
 async def _within(seconds: float, event: asyncio.Event) -> bool:

@@ -1,238 +1,299 @@
-"""A member with no window: a program answers each of its messages and tasks."""
+"""An agent with no window: it is listed, and a worker does each of its messages and tasks.
+
+This one class is behind `natsbus run`, `natsbus offer` and `Bus.serve`.
+"""
 
 import asyncio
-import os
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar, cast
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypeVar, cast
+
+from msgspec.structs import replace
 
 from natsbus.client.bus import Bus
-from natsbus.protocol.entries import PERSON, Entry
+from natsbus.client.names import working_directory
+from natsbus.client.retry import BRIEF
+from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op, Result
-from natsbus.protocol.ops.agents import Attend
-from natsbus.protocol.ops.files import Fetch
-from natsbus.protocol.ops.overview import RoomStatus, Status
-from natsbus.protocol.ops.rooms import Signal, Vote
-from natsbus.protocol.ops.talk import Ack, Inbox, Send, Wait
-from natsbus.protocol.ops.teams import ANY_ROLE, Assignment, Handoff, NextTask, TaskView
-from natsbus.protocol.text import quoted
-from natsbus.runners.program import Failed, output_of
-from natsbus.workflows.export import pages
+from natsbus.protocol.ops.agents import RunnerKind
+from natsbus.protocol.ops.runs import AwaitWork, PauseRunner, Resume, WorkNews
+from natsbus.racing import first_of
+from natsbus.runners.brakes import Brakes
+from natsbus.runners.job import Worker
+from natsbus.runners.joining import Joined, join
+from natsbus.runners.room_work import RoomWork, Work
+from natsbus.runners.running import Running
+from natsbus.workflows.listing import Announcer, State
 from natsbus.workflows.poll import PASSING
 
-FAILURE = "run_failed"  # the type of a message that reports a failed command; no runner answers one
-KEY = "run-"  # with the seq that it answers, the key of a reply
-ATTEND_SECONDS = 300
+CALL_SECONDS = 300
+RETRY_SECONDS = 0.5
+LEFT = ("not_a_member", "room_not_found", "name_taken")  # the refusals of a room that is no longer its own
 
-Ending = Literal["budget_spent", "cap_reached", "closed", "archived", "superseded", "stopped"]
-Post = Callable[[str, bool], Awaitable[None]]  # stores a text, given whether it reports a failure
+Ending = Literal["budget_spent", "paused", "cap_reached", "closed", "archived", "superseded", "stopped"]
 R = TypeVar("R", bound=Result)
 
 
 @dataclass
 class Runner:
     bus: Bus
-    room: str
-    command: Sequence[str]
+    worker: Worker
     tell: Callable[[str], None]  # shows progress to whoever started it
-    role: str = ""
+    room: str = ""  # one that it joins, and where it also answers what is addressed to nobody
+    role: str = ""  # in that room
     next_role: str = PERSON
-    seconds: float = 600
-    budget: int = 10
+    unnamed: bool = False  # it goes by its role there
     model: str = ""
+    about: str = ""
+    folder: Path = field(default_factory=working_directory)
+    kind: RunnerKind = "foreground"
+    jobs: int = 1
+    brakes: Brakes | None = None
+    most_runs: int = 0  # after which it ends; 0 is never
     replies: int = 0
     failures: int = 0
-    _name: str = ""  # as the room spells it
-    _answered: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        self._slots = asyncio.Semaphore(self.jobs)
+        self._starting = asyncio.Lock()  # so that the brakes count one start before they allow the next
+        self._started = 0
+        self._unpaused, self._paused = asyncio.Event(), asyncio.Event()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._joined: Joined | None = None
+        self.listing = Announcer(
+            self.bus, self.worker.label, self.folder, self._listed_as, runner=self.kind, about=self.about
+        )
+
+    def _listed_as(self) -> tuple[str, State]:
+        if self._started > self.replies:
+            return self.bus.name, "busy"
+        return (
+            self.bus.name,
+            "paused" if self._paused.is_set() else "standby" if self.kind == "offer" else "idle",
+        )
 
     async def run(self) -> Ending:
-        await self._join()
-        attending = asyncio.create_task(self._attend())
+        """Serve until it ends, fails or is cancelled. Either way its runs have stopped when this returns."""
+        self._ending: asyncio.Future[Ending] = asyncio.get_running_loop().create_future()
         try:
-            return await self._serve()
-        except BusError as error:
-            if error.code in ("cap_reached", "room_closed"):
-                return "cap_reached" if error.code == "cap_reached" else "closed"
-            raise
+            self._spawn(self._start())
+            return await self._ending
         finally:
-            attending.cancel()
+            for task in self._tasks:
+                task.cancel()
+            if self._tasks:
+                await asyncio.wait(self._tasks)
+            if self._paused.is_set() and self.kind == "foreground":  # its next start is not paused
+                await self._withdraw_pause()
 
-    async def _join(self) -> None:
-        room = await self.bus.status(self.room)
-        self.room = room.room
-        roles = [role.role for role in room.team.roles] if room.team else []
-        if self.role and not roles:
-            raise BusError("invalid", f"{room.room} is a {room.kind}, not a team.", "Leave out --role.")
-        for role, known in ((self.role, ["", *roles]), (self.next_role, [*roles, PERSON, ANY_ROLE])):
-            if role not in known:
-                raise BusError(
-                    "invalid", f"{role!r} is not a role here.", f"Use {', '.join(filter(None, known))}."
-                )
-        if self.role:  # which joins at the room's end, since a task carries its own context
-            unnamed = not self.bus.settings.name
-            # It is another agent than the one in this folder's window, which must not be woken for its tasks.
-            agent = self.bus.named(f"{self.bus.name}-runner") if unnamed else self.bus
-            assigned = await agent.next_task(self.room, self.role, 0, unnamed=unnamed)
-            self.bus = self.bus.named(assigned.name)
-        joined = await self.bus.join(self.room, self.model)
-        self._name = joined.name
-        if joined.resumed and joined.unread:  # it may have died between a reply and the receipt
-            async for page in pages(self.bus, self.room, joined.seen):
-                self._answered |= {entry.key for entry in page.entries if entry.sender == joined.name}
-        self._answered |= _settled(joined.entries)
-        self.tell(f"{joined.name} is waiting in {self.room}, with a reply budget of {self.budget}.")
-
-    async def _serve(self) -> Ending:
-        look_for_task, timeout = bool(self.role), 0
-        while self.replies < self.budget:
-            if look_for_task:
-                assignment = await self._call(NextTask(self.room, self.role, 0))
-                if assignment.task:
-                    await self._hand_off(assignment)
-                    continue
-            delivery = await self._call(Wait(self.room, timeout=timeout, limit=1))
-            if delivery.entries:
-                await self._answer(delivery.entries[0])
-                await self._call(Ack(self.room, delivery.seen))
-            elif delivery.status in ("closed", "archived", "superseded"):
-                return cast(Ending, delivery.status)
-            elif delivery.status == "task" and (look_for_task or not self.role):
-                await asyncio.sleep(1)  # it is for another of this name's roles, and stays due
-            elif not timeout and delivery.status != "task":
-                await self._agree_to_close(delivery.seen)
-            look_for_task = bool(self.role) and delivery.status == "task"
-            timeout = 0 if delivery.entries else 50
-        with suppress(BusError):  # only a courtesy to those who wait
-            await self.bus.signal(self.room, "fold", text=f"I have spent my reply budget of {self.budget}.")
-        return "budget_spent"
-
-    async def _agree_to_close(self, seen: int) -> None:
-        """With everything answered, it has no reason to hold up the others' ballot."""
-        ballots = (await self._call(Status(self.room))).ballots
-        if any(ballot.motion == "close" and self._name not in ballot.voters for ballot in ballots):
-            try:
-                await self._call(Vote(self.room, "close", seen))
-            except BusError as error:
-                if error.code != "unseen_messages":
-                    raise
-
-    async def _answer(self, entry: Entry) -> None:
-        key = f"{KEY}{entry.seq}"
-        is_content = entry.kind in ("message", "packet") and not entry.redacted
-        if not is_content or entry.type == FAILURE or key in self._answered:
-            return
-        room = await self._open_room()
-        is_asked = (room.kind, entry.type) == ("conversation", "question")  # which may be answered at the cap
-        if room.hard_cap is not None and room.messages >= room.hard_cap and not is_asked:
-            raise BusError("cap_reached", f"{self.room} has reached its cap.", "Extend it.")
-
-        async def post(text: str, failed: bool) -> None:
-            if not text:
-                await self._call(Signal(self.room, "fold", text=f"Nothing to add to entry {entry.seq}."))
-                return
-            names = [PERSON, *(member.name for member in (await self._call(Status(self.room))).members)]
-            to = entry.sender if entry.to and entry.sender in names else ""
-            label = FAILURE if failed else ""
-            await self._call(
-                Send(self.room, text, to=to, type=label, reply_to=entry.seq, key=key, guard=False)
+    async def _start(self) -> None:
+        self._note_brakes()
+        if self.room:
+            self._joined = await join(
+                self.bus, self.room, self.role, self.next_role, self.model, self.unnamed
             )
+            self.room = self._joined.room
+            await self._call(self._joined.bus, AwaitWork(self.room))  # so that it is not also served below
+            self._spawn(self._attend(self._joined.bus, self.room))
+            self.tell(f"{self._joined.name} is waiting in {self.room}.")
+        elif self.kind == "foreground":
+            await self.bus.ping()  # a bus that is away at the start is an error, as it is with a room
+        self._spawn(self._sit_out_pauses())
+        self._announcing = self._spawn(self.listing.keep())
+        await self.listing.tried.wait()
+        if self.listing.refusal and not self.room:
+            raise self.listing.refusal
+        if not self.listing.refusal:
+            self.tell(f"{self.bus.name} is waiting to be asked.")
+            await self._attend(self.bus, "")
 
-        await self._respond(entry.kind, entry, post)
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
+        """An error in any of these ends the runner."""
 
-    async def _hand_off(self, assignment: Assignment) -> None:
-        task = assignment.task
-        assert task
-        await self._open_room()
+        def note_end(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()) and not self._ending.done():
+                self._ending.set_exception(error)
 
-        async def post(text: str, failed: bool) -> None:
-            target = PERSON if assignment.surface_to_user else self.next_role
-            if task.part and target == PERSON:  # a part's result is for whoever delegated it
-                target = ANY_ROLE
-            message = text or "Done, with no output."
-            await self._call(Handoff(self.room, self.role, message, PERSON if failed else target, task.id))
+        task = asyncio.create_task(work)
+        task.add_done_callback(note_end)
+        self._tasks.add(task)
+        if self._ending.done():
+            task.cancel()
+        return task
 
-        await self._respond("task", task, post)
+    def _end(self, ending: Ending) -> None:
+        if not self._ending.done():
+            self._ending.set_result(ending)
 
-    async def _respond(self, kind: str, asked: Entry | TaskView, post: Post) -> None:
-        facts = {"ROOM": self.room, "KIND": kind, "SEQ": str(asked.seq), "SENDER": asked.sender}
-        environment = os.environ | {f"NATSBUS_RUN_{name}": value for name, value in facts.items()}
-        # An agent inside the command must not take this member's mail, or be held by a hook for its own.
-        environment |= {"NATSBUS_AS": "", "NATSBUS_HOOK_WAIT": "0"}
-        subject = f"task t{asked.seq}" if kind == "task" else f"{kind} {asked.seq}"
-        try:
-            environment["NATSBUS_RUN_FILES"] = await self._fetch(asked.seq) if asked.files else ""
-            reply = await output_of(self.command, asked.body, environment, self.seconds)
-            await self._store(post, reply, False)
-            self.tell(f"Answered {subject}.")
-        except Failed as failure:
-            report = f"The command {failure}, so {subject} has no answer."
-            self.tell(report)
-            await self._store(post, report, True)
-            self.failures += 1
-        self.replies += 1
+    # Finding work
 
-    async def _fetch(self, seq: int) -> str:
-        """The paths of an entry's files, one a line."""
-        try:
-            return "\n".join(file.path for file in (await self._call(Fetch(self.room, seq))).files)
-        except BusError as error:
-            self.tell(error.message)
-            raise Failed("could not be given the attached files") from None
-
-    async def _store(self, post: Post, text: str, failed: bool) -> None:
+    async def _attend(self, bus: Bus, own_room: str) -> None:
+        """Follow its own room, or else all of its other rooms. Only those that have work are kept in mind."""
+        rooms: dict[str, RoomWork] = {}
         while True:
+            for name, room in list(rooms.items()):
+                if room.is_gone or (room.is_idle and not room.row.has_work and not own_room):
+                    rooms.pop(name).leave()
+            known = {name: room.row.mark for name, room in rooms.items()}
+            news = await self._call(
+                bus, AwaitWork(own_room, CALL_SECONDS, known, unnamed_only=bool(self.room))
+            )
+            if news.superseded:
+                return self._give_way(own_room)
+            self._take_in(news, rooms, bus, own_room)
+
+    def _give_way(self, own_room: str) -> None:
+        """One name may have a runner in each of several rooms. The latest of them takes its questions."""
+        if own_room or not self.room:
+            self._end("superseded")
+        else:
+            self._announcing.cancel()
+
+    def _take_in(self, news: WorkNews, rooms: dict[str, RoomWork], bus: Bus, own_room: str) -> None:
+        for name in news.gone:
+            rooms[name].leave()
+        for row in news.changed:
+            if row.room in rooms and not rooms[row.room].is_gone:
+                rooms[row.room].update(row)
+                continue
+            joined = self._joined if own_room else None
+            name, call = joined.name if joined else bus.name, partial(self._call, bus)
+            room = rooms[row.room] = RoomWork(row, call, name, is_own=bool(joined), serial=self.worker.serial)
+            room.skipped |= joined.settled if joined else set()
+            self._spawn(self._serve(room))
+
+    async def _serve(self, room: RoomWork) -> None:
+        while not room.is_gone:
+            await room.changed.wait()
+            room.changed.clear()
             try:
-                return await post(text, failed)
+                await self._look_at(room)
             except BusError as error:
-                if error.code == "secret_detected":
-                    raise Failed("wrote what looks like a credential") from None
-                if error.code == "room_paused":
-                    await self._awake()
-                    continue
-                self.tell(f"This reply was not stored. {error.message}\n{quoted(text)}")
-                if error.code != "conflict":  # which means that the message or task was dealt with meanwhile
+                if error.code in LEFT:
+                    room.leave()
+                elif error.cause == "disk_full":
+                    await asyncio.sleep(RETRY_SECONDS)
+                    room.update(room.row)
+                else:
                     raise
-                return None
 
-    async def _open_room(self) -> RoomStatus:
-        """No command is run for a reply that the room would not take."""
-        room = await self._awake()
-        reopens = (room.kind, room.state) == ("conversation", "closed")  # as one does that ended by itself
-        if room.state != "open" and not reopens:
-            raise BusError("room_closed", f"{self.room} is {room.state}.", "Open another room.")
-        return room
+    async def _look_at(self, room: RoomWork) -> None:
+        if room.is_gone:
+            return
+        await room.read()
+        while room.may_have_work and not self._paused.is_set() and not self._is_spent:
+            await self._start_next(room)
+        await room.confirm()
+        await room.agree_to_close()
+        if room.row.room == self.room and not room.is_running:
+            if room.has_ended:
+                self._end(cast(Ending, room.row.state))
+            elif room.is_held_by_cap:
+                self._end("cap_reached")
+        if self._paused.is_set() and room.may_have_work:
+            await first_of(self._unpaused.wait(), room.changed.wait())
+            room.changed.set()
 
-    async def _awake(self) -> RoomStatus:
-        """Sit out a pause without confirming anything."""
-        while (room := await self._call(Status(self.room))).state == "paused":
-            self.tell(f"{self.room} is paused; the reply waits.")
-            heads = {row.room: row.head for row in (await self._call(Inbox(known={}))).rooms}
-            await self._call(Inbox(50, known=heads | {self.room: room.head}))
-        return room
+    # Running it
 
-    async def _attend(self) -> None:
-        """Show that this member is there however long its command runs, and offline once the runner ends."""
+    @property
+    def _is_spent(self) -> bool:
+        return 0 < self.most_runs <= self._started
+
+    async def _start_next(self, room: RoomWork) -> None:
+        """Wait for a free slot. A task is taken only then, so that it stays free for other workers."""
+        await self._slots.acquire()
+        work = None
+        try:
+            async with self._starting:
+                if not (self._paused.is_set() or self._is_spent) and (work := await room.next_work()):
+                    self._started += 1
+                    if self.brakes:
+                        self.brakes.note_start()
+                    self._note_brakes()
+                    room.track(work, stop := asyncio.Event())
+                    self._spawn(self._run(room, work, stop))
+        finally:
+            if not work:
+                self._slots.release()
+
+    async def _run(self, room: RoomWork, work: Work, stop: asyncio.Event) -> None:
+        status = await Running(
+            self.worker, room, work, self.folder, self.next_role, self.tell
+        ).until_reported(stop)
+        if self.brakes and status != "stopped":
+            self.brakes.note_end(failed=status == "failed")
+        self._note_brakes()
+        self._slots.release()
+        try:
+            await room.finish(work)
+        except BusError as error:
+            if error.code not in LEFT and error.cause != "disk_full":
+                raise
+        self.replies += 1
+        self.failures += status == "failed"
+        self.listing.changed.set()
+        if self.replies == self.most_runs:
+            if self._joined:
+                with suppress(BusError):  # only a courtesy to those who wait
+                    text = f"I have spent my reply budget of {self.most_runs}."
+                    await self._joined.bus.signal(self.room, "fold", text=text)
+            self._end("budget_spent")
+
+    # Pausing
+
+    def _note_brakes(self) -> None:
+        paused = bool(self.brakes and self.brakes.pause)
+        (self._paused if paused else self._unpaused).set()
+        (self._unpaused if paused else self._paused).clear()
+        self.listing.changed.set()
+
+    async def _sit_out_pauses(self) -> None:
+        while True:
+            await self._paused.wait()
+            assert self.brakes and self.brakes.pause
+            name, pause = self.bus.name, self.brakes.pause
+            self.tell(f"{name} is paused ({pause.cause}). End that with `natsbus offer {name} --resume`.")
+            try:
+                await self._await_resume(self.brakes, pause)
+            except BusError as error:
+                if error.code != "forbidden":
+                    raise
+                while self._started > self.replies:  # a guest has no person here who could end the pause
+                    await asyncio.sleep(RETRY_SECONDS)
+                return self._end("paused")
+            self.tell(f"{name} goes on.")
+            self.brakes.resume()
+            self._note_brakes()
+
+    async def _await_resume(self, brakes: Brakes, pause: PauseRunner) -> None:
+        """A spent budget also ends with its day."""
+        while (left := brakes.seconds_to_next_day if pause.cause == "budget" else CALL_SECONDS) > 0:
+            if not (await self._call(self.bus, replace(pause, timeout=min(left, CALL_SECONDS)))).paused:
+                return
+        await self._withdraw_pause()
+
+    async def _withdraw_pause(self) -> None:
+        impatient = self.bus.with_traits()
+        impatient.patience = BRIEF
+        with suppress(BusError):  # the person can still end the need
+            await impatient.call(Resume(self.bus.name))
+
+    async def _call(self, bus: Bus, op: Op[R]) -> R:
+        """Through any outage. A key makes a second try of a report harmless."""
+        told = False
         while True:
             try:
-                await self.bus.call(Attend(self.room, ATTEND_SECONDS))
-            except BusError:  # the main loop meets the same error, and reports it
-                await asyncio.sleep(1)
-
-    async def _call(self, op: Op[R]) -> R:
-        """Through any outage. A key or a task's id makes a second try of a reply harmless."""
-        while True:
-            try:
-                return await self.bus.call(op)
+                return await bus.call(op)
             except BusError as error:
                 if error.cause not in PASSING:
                     raise
-                self.tell(f"{error.message} Trying again.")
-
-
-def _settled(earlier: list[Entry]) -> set[str]:
-    """The keys of what others dealt with before it came: replies and what they answer, unless sent to it."""
-    replies = [entry for entry in earlier if entry.kind == "message" and entry.reply_to]
-    seqs = {seq for reply in replies for seq in (reply.seq, reply.reply_to)}
-    return {f"{KEY}{entry.seq}" for entry in earlier if entry.seq in seqs and not entry.to}
+                if not told:
+                    self.tell(f"{error.message} Trying again.")
+                told = True
+                await asyncio.sleep(RETRY_SECONDS)

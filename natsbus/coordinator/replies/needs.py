@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.gate.room_access import RoomAccess
 from natsbus.coordinator.replies import paging
-from natsbus.coordinator.replies.task_queries import LISTED, in_list, listed
+from natsbus.coordinator.replies.task_queries import LISTED, find, in_list, listed
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.person import Need
 from natsbus.rules.needs import needs
@@ -45,6 +45,10 @@ async def _with_text(access: RoomAccess, need: Need) -> Need:
     if not need.seq:
         return need
     entry = await access.entry(need.seq)
+    if need.kind == "failed":
+        failure = await access.entry((await find(access, need.task_id)).failed_at)
+        body = f"{paging.cut(entry.body, EXCERPT // 2)}\n\n{failure.sender}: {failure.body}"
+        entry = replace(entry, at=failure.at, body=body)
     body = paging.cut(entry.body, EXCERPT)
     return replace(
         need, at=entry.at, sender=entry.sender, body=body, files=entry.files, truncated=body != entry.body

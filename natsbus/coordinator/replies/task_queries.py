@@ -121,6 +121,7 @@ async def view(
         waits_for=task.waits_for,
         holder_state=_holder_state(access, task),
         stuck=stuck,
+        failure=paging.cut((await access.entry(task.failed_at)).body, LONG_EXCERPT) if task.failed_at else "",
     )
 
 
@@ -133,11 +134,12 @@ def _holder_state(access: RoomAccess, task: Task) -> str:
 async def outcome(access: RoomAccess, chain: str, size: int | None) -> ops.Outcome:
     """Where a chain stands, and its last message."""
     task = await latest(access, await find(access, chain))
-    entry = await access.entry(task.dropped_at or task.seq)
+    entry = await access.entry(task.dropped_at or task.failed_at or task.seq)
     body = entry.body if size is None else paging.cut(entry.body, size)
+    status = "done" if task.ends_chain and task.status == "needs_user" else task.status
     return ops.Outcome(
         id=chain,
-        status="done" if task.ends_chain and task.status == "needs_user" else task.status,
+        status="failed" if task.failed_at else status,
         seq=entry.seq,
         sender=entry.sender,
         body=body,

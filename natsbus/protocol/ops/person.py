@@ -10,7 +10,17 @@ from natsbus.protocol.ops import Op, Result, RoomRef, Timeout
 from natsbus.protocol.ops.overview import RoomSummary
 
 NeedKind = Literal[
-    "question", "handed", "cap_reached", "soft_cap", "ballot", "paused", "stale", "stuck", "held"
+    "question",
+    "handed",
+    "failed",
+    "runner_paused",
+    "cap_reached",
+    "soft_cap",
+    "ballot",
+    "paused",
+    "stale",
+    "stuck",
+    "held",
 ]
 
 

@@ -49,6 +49,7 @@ class TaskView(Struct, kw_only=True, omit_defaults=True):
     waits_for: tuple[str, ...] = ()  # what is unfinished: of `after`, or of its own parts
     holder_state: str = ""  # waiting, live, stale or offline
     stuck: str = ""  # why it cannot go on
+    failure: str = ""  # why its last run failed, once that is with the person
     current: str = ""  # among a board's `parts`: the task that the part has become
     result: str = ""  # and its last message
 
@@ -57,7 +58,7 @@ class Outcome(Struct, kw_only=True, omit_defaults=True):
     """How a part or a dependency ended, and its last message."""
 
     id: str
-    status: TaskStatus | str
+    status: TaskStatus | str  # or `failed`
     seq: int
     sender: str
     body: str
@@ -84,13 +85,14 @@ class GiveTask(Op[TaskResult], frozen=True):
         "Teams",
         'task ROOM "Add rate limiting to the login route"',
         arguments="room body",
-        options="now after reply_to role key allow_secret files:attach",
+        options="now after reply_to retry role key allow_secret files:attach",
         text="body",
+        textless="retry",
         team=True,
     )
 
     room: RoomRef
-    body: Annotated[str, Meta(description="What you want done.")]
+    body: Annotated[str, Meta(description="What you want done.")] = ""
     reply_to: Annotated[Line, Meta(description="The task that this answers.")] = ""
     role: Annotated[Line, Meta(description="Who starts: a role, or `any`. Default: the entry role.")] = ""
     key: Key = ""
@@ -99,9 +101,14 @@ class GiveTask(Op[TaskResult], frozen=True):
     after: After = []  # noqa: RUF012
     files: Paths = []  # noqa: RUF012
     upload: Upload | None = None
+    retry: Annotated[Line, Meta(description="A task that has failed, to give again as it is.")] = ""
 
     def __post_init__(self) -> None:
-        check_body(self.body)
+        if not self.retry:
+            check_body(self.body)
+        elif self.body or self.reply_to or self.role or self.after or self.files or self.upload:
+            problem = "A retry gives a task again as it is, and takes nothing else."
+            raise BusError("invalid", problem, "To add words, answer the task with `reply_to` (--reply-to).")
         if self.reply_to and self.after:
             raise BusError(
                 "invalid", "An answer goes back at once, and waits for no task.", "Give one of the two."

@@ -1,42 +1,22 @@
 import asyncio
 import json
 import os
+import re
 import sys
+from datetime import UTC, datetime
 
-import psutil
 import pytest
 
+from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
-from natsbus.rules.conversations import KIND
-from natsbus.runners.listed_runner import ListedRunner
-from natsbus.runners.program import Failed, output_of
-from natsbus.runners.runner import Runner
+from natsbus.runners.job import Failed, Job
+from natsbus.runners.output import plain
+from natsbus.runners.program import run_program
+from natsbus.runners.workers import CommandWorker
 from tests.support.agents import state_of, until_state
 from tests.support.rooms import bodies
+from tests.support.runners import SHOUT, gone, held, runner_of, sh, start, started
 from tests.support.waiting import until
-
-SHOUT = ["tr", "a-z", "A-Z"]
-
-
-def sh(script):
-    return ["sh", "-c", script]
-
-
-def held(gate):
-    """Says that it has started, then answers once the gate is there."""
-    return sh(f"echo $$ > {gate}.pid; until [ -e {gate} ]; do sleep 0.01; done; cat")
-
-
-async def started(gate):
-    file = gate.with_suffix(".pid")
-    return int(await until(lambda: file.exists() and file.read_text()))
-
-
-def gone(pid):
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 async def scene(hub, kind="topic", **caps):
@@ -44,12 +24,6 @@ async def scene(hub, kind="topic", **caps):
     room = (await bus.open("help", kind, **caps)).room
     await bus.join(room)
     return bus, room
-
-
-def start(hub, room, command, name="bot", **options):
-    running = asyncio.create_task(Runner(hub.bus(name), room, command, print, **options).run())
-    hub.stack.callback(running.cancel)
-    return running
 
 
 async def said(bus, room, kind="message"):
@@ -89,37 +63,54 @@ async def test_a_missing_program_is_refused_before_joining(hub):
     assert len((await bus.status(room)).members) == 1
 
 
-async def test_two_runners_stop_at_their_budgets_in_a_room_with_no_cap(hub):
+async def test_five_runners_answer_one_question_once_each(hub):
     bus, room = await scene(hub)
+    for name in "abcde":
+        start(hub, room, ["cat"], name)
+        await until_state(bus, name, "idle")
+
+    async def settled(count):
+        members = (await bus.status(room)).members
+        replies = await said(bus, room)
+        return len(replies) >= count and not any(m.unread for m in members if m.name != "asker") and replies
+
     await bus.send(room, "go")
-    assert await asyncio.gather(*(start(hub, room, ["cat"], name) for name in "ab")) == ["budget_spent"] * 2
-    assert len(await said(bus, room)) == 20
+    first, *_ = await until(lambda: settled(5))
+    await bus.send(room, "only you", reply_to=first.seq)
+    assert [e.sender for e in (await until(lambda: settled(6)))[5:]] == [first.sender]
+    assert (await bus.runs()).totals.runs == 6
 
 
 @pytest.mark.parametrize(
     ("command", "cause"),
     [
-        (sh("echo private; exit 3"), "status 3"),
+        (sh(r"printf '\033[31mUsage limit reached\033[0m'; exit 3"), "status 3: Usage limit reached"),
+        (
+            sh("printf 'bad key ghp_%036d, or %s' 0 $MY_TOKEN; exit 1"),
+            "bad key [credential], or [credential]",
+        ),
         (sh("kill -9 $$"), "signal 9"),
         (["yes"], "more than the limit"),
         (sh(r"printf '\377'"), "not UTF-8"),
-        (["/"], "could not start"),
+        (["/"], "could not be used"),
     ],
 )
-async def test_a_program_that_fails(command, cause):
-    with pytest.raises(Failed, match=cause):
-        await output_of(command, "x" * 200_000, os.environ, 30)
+async def test_a_command_that_fails_says_why(command, cause, tmp_path):
+    entry = Entry(seq=1, kind="message", sender="ann", at=datetime.now(UTC), body="x" * 200_000)
+    worker = CommandWorker(command, os.environ | {"MY_TOKEN": "opaque-value"}, 30)
+    with pytest.raises(Failed, match=re.escape(cause)):
+        await worker.run(Job("bot", "room", entry, tmp_path, tmp_path, earlier=None))
 
 
-async def test_output_is_the_same_however_it_is_written():
-    assert await output_of(sh(r"printf '\357\273\277  a\r\nb\r\n\r\n'"), "", os.environ, 30) == "  a\nb"
+def test_output_is_the_same_however_it_is_written():
+    assert plain("\ufeff\x1b]0;title\x07  \x1b[1;32ma\x1b[0m\r\n10%\r\x1b[Kb\x00\r\n\r\n") == "  a\nb"
 
 
 async def test_no_process_outlives_the_command_or_its_time_limit(tmp_path):
-    child = int(await output_of(sh("sleep 1000 & echo $!"), "", os.environ, 30))
+    child = int((await run_program(sh("sleep 1000 & echo $!"), "", os.environ, tmp_path, 30)).output)
     await until(lambda: gone(child))
-    with pytest.raises(Failed, match="time limit"):
-        await output_of(sh(f"trap '' TERM; sleep 1000 & echo $! > {tmp_path}/g.pid; wait"), "", os.environ, 1)
+    stubborn = sh("trap '' TERM; sleep 1000 & echo $! > g.pid; wait")
+    assert "time limit" in (await run_program(stubborn, "", os.environ, tmp_path, 1)).fault
     child = await started(tmp_path / "g")
     await until(lambda: gone(child))
 
@@ -130,7 +121,7 @@ async def test_failures_are_reported_to_the_room_and_no_runner_answers_one(hub):
         await bus.send(room, script)
     await bus.send(room, "exit 4", type="run_failed")
     await bus.send(room, "echo last")
-    assert await start(hub, room, ["sh"], budget=5) == "budget_spent"
+    assert await start(hub, room, ["sh"], most_runs=5) == "budget_spent"
     replies = await said(bus, room)
     assert [(e.reply_to, e.type) for e in replies] == [(1, "run_failed"), (2, "run_failed"), (4, ""), (6, "")]
     assert "status 3" in replies[0].body
@@ -147,17 +138,17 @@ async def test_a_runner_that_is_stopped_ends_its_command_and_leaves_the_message_
     assert b"stopped" in (await process.communicate())[0]
     assert gone(command)
     assert await unread(bus, room) == 1
-    await start(hub, room, SHOUT, budget=1)
+    await start(hub, room, SHOUT, most_runs=1)
     assert [entry.body for entry in await said(bus, room)] == ["HELLO"]
 
 
 async def test_a_reply_whose_receipt_was_lost_is_not_made_again(hub, tmp_path):
     bus, room = await scene(hub)
     await bus.send(room, "one")
-    await start(hub, room, SHOUT, budget=1)
+    await start(hub, room, SHOUT, most_runs=1)
     await hub.bus("bot").rewind(room)
     await bus.send(room, "two")
-    await start(hub, room, ["tee", "-a", tmp_path / "runs"], budget=1)
+    await start(hub, room, ["tee", "-a", tmp_path / "runs"], most_runs=1)
     assert (tmp_path / "runs").read_text() == "two"
 
 
@@ -165,7 +156,9 @@ async def test_a_reply_outlasts_a_pause_and_an_outage(hub, tmp_path):
     bus, room = await scene(hub, "chat")
     await bus.send(room, "hello")
     gate, told = tmp_path / "gate", []
-    runner = Runner(hub.bus("bot", patience=0.2, start_hub=False), room, held(gate), told.append, budget=1)
+    runner = runner_of(
+        hub.bus("bot", patience=0.5, start_hub=False), held(gate), told.append, room=room, most_runs=1
+    )
     running = asyncio.create_task(runner.run())
     await started(gate)
     await bus.signal(room, "pause")
@@ -196,7 +189,7 @@ async def test_tasks_are_handed_on_and_a_failure_goes_to_the_user(hub):
     room = (await bus.open("work", "pair")).room
     with pytest.raises(BusError, match="not a role"):
         await start(hub, room, SHOUT, role="builder", next_role="tester")
-    builder = start(hub, room, SHOUT, "builder", role="builder", next_role="reviewer", budget=2)
+    builder = start(hub, room, SHOUT, "builder", role="builder", next_role="reviewer", most_runs=2)
     reviewer = start(hub, room, ["grep", "GOOD"], "reviewer", role="reviewer")
     for request in ("good work", "poor work"):
         await bus.task(room, request)
@@ -207,7 +200,11 @@ async def test_tasks_are_handed_on_and_a_failure_goes_to_the_user(hub):
         return len(tasks) == 2 and tasks
 
     good, poor = await until(both_done)
-    assert (good.body, "status 1" in poor.body) == ("GOOD WORK", True)
+    assert (good.body, poor.body, poor.failure) == (
+        "GOOD WORK",
+        "POOR WORK",
+        "The command exited with status 1.",
+    )
     await bus.complete(room)
     assert await reviewer == "closed"
 
@@ -217,7 +214,7 @@ async def test_a_working_runner_is_not_passed_over_as_stale(hubs, tmp_path):
     hub = await hubs(stale_after=3)
     bus, room = await scene(hub, "chat")
     await bus.send(room, "take your time")
-    running = start(hub, room, held(tmp_path / "gate"), budget=1)
+    running = start(hub, room, held(tmp_path / "gate"), most_runs=1)
     await started(tmp_path / "gate")
     await hub.bus("silent").join(room)
 
@@ -249,27 +246,13 @@ async def test_a_runner_with_no_room_needs_a_name_of_its_own(hub):
 
 
 @pytest.mark.slow
-async def test_a_conversation_at_its_cap_does_not_keep_a_listed_runner_from_the_others(hub):
-    running = asyncio.create_task(ListedRunner(hub.bus("bot"), "", SHOUT, print).run())
-    hub.stack.callback(running.cancel)
+async def test_a_room_at_its_cap_does_not_keep_a_listed_runner_from_the_others(hub):
+    start(hub, "", SHOUT)
     ann = hub.bus("ann")
     await until(lambda: state_of(ann, "bot"))
     room = (await ann.open("full", hard_cap=1)).room
     await ann.ask("bot", "no room for a reply", room, timeout=0)
     assert bodies(await ann.ask("bot", "still there?")) == ["STILL THERE?"]
-
-
-async def test_the_question_that_meets_a_conversations_cap_is_answered(hub):
-    ann, bot = hub.bus("ann"), hub.bus("bot")
-    await bot.announce()
-    room = (await ann.ask("bot", "first", timeout=0)).room
-    seen = (await bot.wait(room)).seen
-    while (await ann.status(room)).messages < KIND.hard_cap - 1:
-        await bot.send(room, "still looking", seen)
-    await ann.ack(room, (await ann.wait(room)).seen)
-    running = asyncio.create_task(ListedRunner(bot, "", SHOUT, print).run())
-    hub.stack.callback(running.cancel)
-    assert [entry.body for entry in (await ann.ask("bot", "last")).entries] == ["LAST"]
 
 
 async def test_a_newcomer_does_not_answer_what_was_settled_or_redacted_before_it_came(hub):
@@ -279,15 +262,20 @@ async def test_a_newcomer_does_not_answer_what_was_settled_or_redacted_before_it
     await other.send(room, "yes", reply_to=(await bus.send(room, "settled?")).seq)
     await bus.redact(room, (await bus.send(room, "a slip")).seq)
     await bus.send(room, "open?")
-    assert await start(hub, room, SHOUT, budget=1) == "budget_spent"
+    assert await start(hub, room, SHOUT, most_runs=1) == "budget_spent"
     assert [entry.body for entry in await said(bus, room)] == ["yes", "OPEN?"]
 
 
-async def test_the_mail_of_a_runner_with_no_name_is_not_that_of_the_agent_in_its_folder(hub):
-    person, neighbour = hub.bus(), hub.bus("")
+async def test_three_runners_with_no_name_are_three_workers_apart_from_the_folders_agent(hub):
+    person = hub.bus()
     room = (await person.open("work", "pair")).room
-    await person.task(room, "build it")
-    await start(hub, room, SHOUT, "", role="builder", budget=1)
+    for number in range(3):
+        await person.task(room, f"build {number}", now=True)
+    together = sh("touch began-$$; until [ $(ls began-* | wc -l) = 3 ]; do sleep 0.01; done")
+    runs = [hub.run("run", room, "--role", "builder", "--replies", 1, "--", *together) for _ in range(3)]
+    assert all("status: budget_spent" in ran.out for ran in await asyncio.gather(*runs))
+    senders = {task.sender for task in (await person.board(room)).needs_user}
+    assert senders == {"builder", "builder-2", "builder-3"}
     await person.say(room, "Well done", to="builder")
     assert (await person.named("builder").inbox()).rooms
-    assert not (await neighbour.inbox()).rooms
+    assert not (await hub.cli("inbox"))["rooms"]

@@ -1,0 +1,3 @@
+from natsbus.offers.serving import main
+
+main()

@@ -1,0 +1,130 @@
+"""The one process that serves all of a machine's offers. It ends when the last of them is withdrawn."""
+
+import asyncio
+import os
+import signal
+import sys
+import traceback
+from contextlib import AsyncExitStack, suppress
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock, Timeout
+
+from natsbus import settings
+from natsbus.client.bus import Bus
+from natsbus.offers import declared, waking
+from natsbus.offers.declared import Offer
+from natsbus.protocol.errors import BusError
+from natsbus.protocol.text import one_line
+from natsbus.runners.program import on_our_death
+
+RETRY_SECONDS = 10  # after an error, or after another runner has taken an offer's name
+
+
+class Serving(NamedTuple):
+    offer: Offer
+    task: asyncio.Task[None]
+
+
+def main() -> None:
+    home = settings.default_home()
+    signalled = False
+    while not signalled and declared.load_all(home):  # again, since one may have been added as it ended
+        try:
+            with (
+                FileLock(waking.folder_of(home) / "serving.lock", timeout=0.5),
+                on_our_death('sleep 1; exec "$@"', *waking.COMMAND),
+            ):
+                signalled = asyncio.run(Server(home).serve())
+        except Timeout:
+            return
+
+
+class Server:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._serving: dict[str, Serving] = {}
+        self._buses: dict[str, Bus] = {}  # by site, so that the offers share a connection
+        self._stack = AsyncExitStack()
+        self._changed = asyncio.Event()
+        self._signalled = False
+
+    async def serve(self) -> bool:
+        """Serve until no offer is left or a signal comes, and say whether it was a signal."""
+        async with self._stack:
+            self._listen()
+            try:
+                while not self._signalled and await self._follow_files():
+                    await self._changed.wait()
+                    self._changed.clear()
+            finally:
+                await self._stop(list(self._serving))
+        return self._signalled
+
+    def _listen(self) -> None:
+        loop, path = asyncio.get_running_loop(), waking.pipe_of(self._home)
+        with suppress(FileExistsError):
+            os.mkfifo(path, 0o600)
+        pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # as a writer too, or it would read an end each time
+        self._stack.callback(os.close, pipe)
+        self._stack.callback(loop.remove_reader, pipe)
+
+        def note_change() -> None:
+            os.read(pipe, 4096)
+            self._changed.set()
+
+        def note_signal() -> None:
+            self._signalled = True
+            self._changed.set()
+
+        loop.add_reader(pipe, note_change)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            loop.add_signal_handler(number, note_signal)
+
+    async def _follow_files(self) -> bool:
+        """Serve what is declared now, and say whether there is any."""
+        wanted = {offer.name: offer for offer in declared.load_all(self._home)}
+        await self._stop(
+            [name for name, serving in self._serving.items() if wanted.get(name) != serving.offer]
+        )
+        for name, offer in wanted.items():
+            if name not in self._serving:
+                self._serving[name] = Serving(offer, asyncio.create_task(self._keep(offer)))
+        return bool(wanted)
+
+    async def _stop(self, names: list[str]) -> None:
+        tasks = [self._serving.pop(name).task for name in names]
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            await asyncio.wait(tasks)
+
+    async def _keep(self, offer: Offer) -> None:
+        """Whatever ends one offer's runner, the others go on, and it is started again."""
+        tell = partial(_log, offer.name)
+        with declared.serving_lock(self._home, offer.name):
+            while True:
+                try:
+                    runner = offer.runner(self._bus(offer.site).named(offer.name), tell, lasting=True)
+                    tell(f"It has stopped: {await runner.run()}.")
+                except BusError as error:
+                    tell(f"{error.message} {error.next}")
+                except Exception:
+                    traceback.print_exc()
+                await asyncio.sleep(RETRY_SECONDS)
+
+    def _bus(self, site: str) -> Bus:
+        """It starts no hub, so that `natsbus down` lasts."""
+        if site not in self._buses:
+            chosen = settings.load(self._home, site=site, listed=True)
+            self._buses[site] = Bus(chosen, start_hub=False)
+            self._stack.push_async_exit(self._buses[site])
+        return self._buses[site]
+
+
+def _log(name: str, text: str) -> None:
+    with suppress(OSError):
+        print(f"{datetime.now():%F %T} {name}: {one_line(text)}", file=sys.stderr, flush=True)

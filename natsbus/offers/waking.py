@@ -1,0 +1,86 @@
+"""Starting the process that serves a machine's offers, and telling it of a change.
+
+Each command comes here, so this imports little, and costs a machine with no offers one look at a folder.
+The process reads a named pipe. That opens for writing only while it has a reader, which shows that it runs.
+"""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+COMMAND = [sys.executable, "-P", "-m", "natsbus.offers"]
+LOG_BYTES = 5 * 2**20
+# These describe one agent or one run, and must not carry over to every offer.
+_AGENTS_OWN = (
+    "NATSBUS_AS",
+    "NATSBUS_ABOUT",
+    "NATSBUS_LISTED",
+    "NATSBUS_SITE",
+    "NATSBUS_RUN_",
+    "NATSBUS_AGENT_",
+)
+
+
+def folder_of(home: Path) -> Path:
+    return home / "offers"
+
+
+def declared_files(home: Path) -> list[Path]:
+    try:
+        return [file for file in folder_of(home).iterdir() if file.suffix == ".json"]
+    except OSError:
+        return []
+
+
+def pipe_of(home: Path) -> Path:
+    return folder_of(home) / "changed"
+
+
+def log_of(home: Path) -> Path:
+    return folder_of(home) / "offers.log"
+
+
+def is_served(home: Path, *, tell: bytes = b"") -> bool:
+    """Whether the process runs. It reads the offers again if it is told anything."""
+    try:
+        pipe = os.open(pipe_of(home), os.O_WRONLY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    with suppress(OSError):
+        if tell:
+            os.write(pipe, tell)
+    os.close(pipe)
+    return True
+
+
+def revive(home: Path) -> None:
+    """Start the process if there are offers and it does not run. This does not wait for it."""
+    if declared_files(home) and not is_served(home):
+        with suppress(OSError):  # a sandbox may forbid it, and then the next command outside does it
+            start(home)
+
+
+def start(home: Path) -> None:
+    """Of two that start at once, the second ends. A shell stands between, so that it is nobody's child."""
+    import json
+    import subprocess
+
+    environment = dict(os.environ)  # an MCP server or a service has little of its user's
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        latest = max(declared_files(home), key=lambda file: file.stat().st_mtime)
+        environment = dict(json.loads(latest.read_bytes())["environment"])
+    environment = {name: value for name, value in environment.items() if not name.startswith(_AGENTS_OWN)}
+    log = log_of(home)
+    if log.exists() and log.stat().st_size > LOG_BYTES:
+        log.replace(log.with_suffix(".log.1"))
+    with open(log, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
+        subprocess.run(
+            ["/bin/sh", "-c", '"$@" &', "natsbus", *COMMAND],
+            cwd=home,
+            env=environment | {"NATSBUS_HOME": str(home)},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )

@@ -1,0 +1,154 @@
+"""The workers for a command and for a Python function, and the one that lets another write."""
+
+import asyncio
+import inspect
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from natsbus.protocol.entries import Entry
+from natsbus.protocol.errors import BusError
+from natsbus.protocol.limits import BODY_BYTES
+from natsbus.protocol.names import digest, slug
+from natsbus.runners.job import Failed, Job, Reply, Worker
+from natsbus.runners.output import plain, with_its_words
+from natsbus.runners.program import run_program
+from natsbus.runners.worktrees import Worktree
+
+Handler = Callable[[Entry], Awaitable[str | None] | str | None]
+
+# What a shell inside an agent's window or a git hook inherits. It would tie a run to that window or index.
+_INHERITED = (
+    "CLAUDECODE",
+    "CLAUDE_CODE_SESSION_ID",
+    "CLAUDE_CODE_MESSAGING_",
+    "CODEX_THREAD_ID",
+    "NATSBUS_ABOUT",
+)
+_GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+
+def environment_of(job: Job, base: Mapping[str, str]) -> dict[str, str]:
+    """An agent inside the run is not listed, takes none of the runner's mail, and is held by no hook."""
+    entry, files = job.entry, "\n".join(map(str, job.files.get(job.entry.seq, ())))
+    facts = {
+        "ROOM": job.room,
+        "KIND": entry.kind,
+        "SEQ": str(entry.seq),
+        "SENDER": entry.sender,
+        "FILES": files,
+    }
+    kept = {name: value for name, value in base.items() if not name.startswith(_INHERITED + _GIT_VARIABLES)}
+    own = {"NATSBUS_AS": "", "NATSBUS_HOOK_WAIT": "0", "NATSBUS_LISTED": "false"}
+    return kept | own | {f"NATSBUS_RUN_{name}": value for name, value in facts.items()}
+
+
+def require_program(program: str, folder: Path, environment: Mapping[str, str]) -> None:
+    if not shutil.which(folder / program if "/" in program else program, path=environment.get("PATH")):
+        step = "Give the program and each argument as its own word; no shell reads them."
+        if (folder / program).is_file():
+            step = "Make that file executable with `chmod +x`, and give it as a path, such as ./NAME."
+        raise BusError("invalid", f"There is no program {program!r} that can be run.", step)
+
+
+class CommandWorker(Worker):
+    """The body goes to a command's stdin, and its stdout is the reply."""
+
+    def __init__(self, command: Sequence[str], environment: Mapping[str, str], seconds: float) -> None:
+        self.label = Path(command[0]).name
+        self._command = command
+        self._environment = environment
+        self._seconds = seconds
+
+    async def run(self, job: Job) -> Reply:
+        environment = environment_of(job, self._environment)
+        output, fault = await run_program(
+            self._command, job.entry.body, environment, job.folder, self._seconds
+        )
+        if fault:
+            raise Failed(with_its_words(f"The command {fault}", output.decode(errors="replace"), environment))
+        try:
+            return Reply(plain(output.decode()))
+        except UnicodeError:
+            raise Failed("The command wrote something that is not UTF-8 text.") from None
+
+
+class FunctionWorker(Worker):
+    """A plain function runs in a thread, so that it holds up nothing else. It cannot be cancelled there."""
+
+    label = "python"
+
+    def __init__(self, handler: Handler) -> None:
+        self._handler = handler
+
+    async def run(self, job: Job) -> Reply:
+        result: object
+        try:
+            if inspect.iscoroutinefunction(self._handler):
+                result = self._handler(job.entry)
+            else:
+                result = await asyncio.to_thread(lambda: self._handler(job.entry))
+            text = await result if inspect.isawaitable(result) else result
+        except Exception as error:
+            raise Failed(with_its_words(type(error).__name__, str(error), os.environ)) from error
+        if not isinstance(text, str | None):
+            raise Failed(f"The handler returned {type(text).__name__}, where a text or None is needed.")
+        return Reply((text or "").rstrip())
+
+
+class WritingWorker(Worker):
+    """Runs another worker in a git worktree of the job's thread, and adds its branch and patch to the reply.
+
+    Each run's changes are committed, so the worktree is removed after it and made again for a follow-up.
+    """
+
+    serial = True
+
+    def __init__(self, inner: Worker, worktrees: Path) -> None:
+        self.label, self.reads_context = inner.label, inner.reads_context
+        self._inner = inner
+        self._worktrees = worktrees
+
+    async def run(self, job: Job) -> Reply:
+        name = (
+            f"{slug(job.runner, 24) or 'run'}-{digest(job.runner, job.thread, length=10)}"  # no caller's text
+        )
+        opening = asyncio.ensure_future(asyncio.to_thread(Worktree.open, job.folder, self._worktrees, name))
+        try:
+            try:
+                worktree = await asyncio.shield(opening)
+                inside = replace(job, folder=worktree.folder)
+                try:
+                    reply = await self._inner.run(inside)
+                finally:
+                    job.tokens, job.cost = inside.tokens, inside.cost
+            except BaseException as fault:
+                with suppress(BusError):
+                    patch = await asyncio.to_thread(
+                        _close, await opening, f"Unfinished work on {job.subject}"
+                    )
+                    if patch and isinstance(fault, Failed):
+                        raise Failed(
+                            f"{fault}\n\nIts changes so far are on the branch {worktree.branch}."
+                        ) from None
+                raise
+            patch = await asyncio.to_thread(_close, worktree, f"Work on {job.subject}")
+        except BusError as error:
+            raise Failed(f"{error.message} {error.next}") from None
+        if not patch:
+            return reply
+        file = job.scratch / f"{name}.patch"
+        file.write_bytes(patch)
+        note = f"The changes are on the branch {worktree.branch}, and in the attached patch."
+        room_left = BODY_BYTES - len(note) - 2
+        text = reply.text.encode()[:room_left].decode(errors="ignore")
+        return Reply(f"{text}\n\n{note}".lstrip("\n"), [file])
+
+
+def _close(worktree: Worktree, message: str) -> bytes:
+    patch = worktree.save(message)
+    worktree.remove()
+    return patch
