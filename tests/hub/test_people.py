@@ -11,7 +11,7 @@ from natsbus.client.enrol import enrol
 from natsbus.hub.auth.inviting import Issuer
 from natsbus.hub.auth.roster import RosterStore
 from natsbus.protocol.people import os_user
-from tests.support.rooms import gather_in, refused
+from tests.support.rooms import bodies, gather_in, refused
 from tests.support.sites import Cluster, enrolled, whole_hub
 from tests.support.waiting import until
 
@@ -91,14 +91,22 @@ async def test_who_may_invite_move_and_revoke_whom(hubs, machines, jobs, capsys)
     # A colleague who needed an owner's machine before there were people.
     desk = await enrolled(hub, machines("desk"), owner=True)
     await desk.bus().token("nightly")
+    await desk.bus("api").announce()
+    talk = (await olga.ask("api", "Which port?", timeout=0)).room
     await desk.bus().invite("way-back", owner=True)
     moved = await hub.cli("machines", "desk", "--person", "bob")
     assert "nightly" in moved["next"] and "way-back" in moved["next"]
     assert await rights(desk) == ("bob", True, False) and (await rows(olga))["nightly"].person == "bob"
+    assert bodies(await desk.bus("api").wait(talk)) == ["Which port?"]
     with refused("forbidden", "owner's credential"):
         await desk.bus().delete(room)
     await olga.machines("desk", "bob", agents_only=True)
     assert await rights(desk) == ("bob", False, False)
+    await desk.bus("api").signal(talk, "waiting_user", text="May I say?")
+    await olga.machines("desk", "dora")
+    with refused("room_not_found"):
+        await desk.bus().recap(talk)
+    assert await kinds(desk.bus()) == [] and await kinds(olga) == [("question", "olga")]
     for name, options in (("hub", {}), ("nowhere", {}), ("desk", {"owner": True})):
         with refused("invalid"):
             await olga.machines(name, "bob", **options)

@@ -4,6 +4,7 @@ import structlog
 from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import Call, now
+from natsbus.coordinator.gate.unseen import every_room
 from natsbus.hub.auth.inviting import Issuer, require_not_left, withdraw_unused
 from natsbus.hub.auth.roster import Roster
 from natsbus.protocol.errors import BusError
@@ -11,8 +12,21 @@ from natsbus.protocol.ops.machines import Machines
 from natsbus.protocol.people import person_name
 from natsbus.protocol.text import some_of
 from natsbus.protocol.wire import token
+from natsbus.rules import audience
 
 log = structlog.get_logger()
+
+
+async def _hand_over_conversations(call: Call, machine: str, *, was_first_persons: bool) -> None:
+    """Let the new person see the conversations that the machine's agents had as the first person's.
+
+    That is how a colleague keeps hers after an upgrade. Any other person's conversations stay theirs alone.
+    """
+    for access in every_room(call):
+        room = access.room
+        takes_part = any(member.machine == machine for member in room.members.values())
+        if takes_part and room.is_conversation and (was_first_persons or not room.parties):
+            await access.commit(audience.bring_in, machine)
 
 
 async def move(call: Call, op: Machines) -> str:
@@ -51,6 +65,7 @@ async def move(call: Call, op: Machines) -> str:
         )
     if withdrawn:
         await issuer.enforce()
+    await _hand_over_conversations(call, name, was_first_persons=before == call.people.first)
     rights = call.people.rights_of(name)
     may = "It can post and answer as them" if rights.as_person else "It runs only agents"
     notes = [f"{name} is {rights.person}'s. {may}, and is {'an' if rights.owner else 'no'} owner."]
