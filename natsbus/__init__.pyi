@@ -15,6 +15,7 @@ from natsbus.protocol.ops.board import BacklogResult as BacklogResult, BoardResu
 from natsbus.protocol.ops.checkup import Finding as Finding, Findings as Findings
 from natsbus.protocol.ops.claims import ClaimList as ClaimList, PathClaim as PathClaim, Repository as Repository
 from natsbus.protocol.ops.compat_agent_bus import Draft as Draft, Followed as Followed, Marked as Marked, Posting as Posting, SentAll as SentAll
+from natsbus.protocol.ops.consent import AllowanceRow as AllowanceRow, Allowed as Allowed
 from natsbus.protocol.ops.erasing import DeletedUnread as DeletedUnread, Erasures as Erasures, Redacted as Redacted
 from natsbus.protocol.ops.files import Fetched as Fetched, FetchedFile as FetchedFile
 from natsbus.protocol.ops.links import LinkList as LinkList, Linked as Linked, Unlinked as Unlinked

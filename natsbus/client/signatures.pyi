@@ -52,6 +52,8 @@ class TypedCaller(_Plumbing):
         """Wait for entries after your mark, or for the room to end. They come again until it passes them."""
     async def mark(self, room: str, seq: int, back: bool | None = False) -> natsbus.Marked:
         """Count everything up to `seq` as read. The mark is on disk when this returns."""
+    async def allow(self, who: str | None = '', agent: str | None = '', once: bool | None = False, stop: bool | None = False, room: str | None = '', seq: int | None = 0) -> natsbus.Allowed:
+        """Let a person's agents, or a token's jobs, reach your agents. With no argument, list what you allow."""
     async def redact(self, room: str, seq: int) -> natsbus.Redacted:
         """Erase one entry's text and files. A marker stays under its seq."""
     async def delete_unread(self, ended_before: datetime.datetime, dry_run: bool | None = False) -> natsbus.DeletedUnread:

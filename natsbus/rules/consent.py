@@ -146,4 +146,4 @@ def _refusal(decision: Decision, name: str, step: str = "") -> BusError:
         f"Ask it with {hint.ask(name)}, which waits for their consent."
         f" If this answers its question, name that with {hint.option('reply_to')}."
     )
-    return BusError("forbidden", problem, step, cause="no_consent")
+    return BusError("forbidden", problem, step)

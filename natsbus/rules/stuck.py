@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from natsbus.protocol.ops.teams import ANY_ROLE
-from natsbus.rules import tasks
+from natsbus.rules import consent, tasks
 from natsbus.rules.decision import Attendance, Decision
 from natsbus.rules.state import Member, Room
 from natsbus.rules.task_moves import move
@@ -118,6 +118,7 @@ class _Team:
         free: Counter[str] = Counter()
         for name, member in self._room.members.items():
             is_wanted = name in self._holding or any(free[role] < 2 for role in member.roles)
+            is_wanted = is_wanted and consent.takes_tasks(member, self._attendance)
             if is_wanted and self._could_take(name, stale_too=stale_too):
                 found.append(member)
                 free.update(() if name in self._holding else member.roles)

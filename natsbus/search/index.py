@@ -156,7 +156,7 @@ class Index:
             rows = self._rows_of(room, entry) if is_copy else []
             if entry.redacted:
                 self._remove(rows)
-            elif not rows and (entry.body or entry.files):
+            elif not (rows or entry.hidden_from) and (entry.body or entry.files):
                 self._insert(room, entry)
 
     def _parties(self, room: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from natsbus.client.bus import Bus
 from natsbus.client.names import repository
@@ -37,6 +37,7 @@ class Announcer:
         self.changed = asyncio.Event()
         self.tried = asyncio.Event()  # the bus has listed it, or refused to
         self.refusal: BusError | None = None
+        self.skips_prompts = False  # its host runs tools without asking. Set `changed` with it
         self._bus = bus
         self._host = host
         self._folder = folder
@@ -52,7 +53,8 @@ class Announcer:
             try:
                 if not self._bus.settings.listed:
                     return await self._unlist(name)
-                await first_of(self._announce(name, state), self._until_other_than(name, state))
+                changing = self._until_other_than(name, state, self.skips_prompts)
+                await first_of(self._announce(name, state), changing)
             except BusError as error:
                 away = error.code in ("unavailable", "unconfirmed")
                 if not away:
@@ -62,20 +64,27 @@ class Announcer:
 
     async def _announce(self, name: str, state: State) -> None:
         bus = self._bus.named(name)
-        said = {"host": self._host} | (await _whereabouts(self._folder) if self._folder else {})
+        said: dict[str, Any] = {
+            "host": self._host,
+            "runner": self._runner,
+            "skips_prompts": self.skips_prompts,
+        }
+        said |= await _whereabouts(self._folder) if self._folder else {}
         if self._described != name:  # only once, since the agent may describe itself anew
             about = _label(self._about or bus.settings.about)
-            await bus.announce(state, **said, about=about, runner=self._runner, timeout=0)
+            await bus.announce(state, **said, about=about, timeout=0)
             self._described = name
             self.refusal = None
             self.tried.set()
-        if (await bus.announce(state, **said, runner=self._runner, timeout=CALL_SECONDS)).superseded:
+        if (await bus.announce(state, **said, timeout=CALL_SECONDS)).superseded:
             await asyncio.sleep(YIELD_SECONDS)
 
-    async def _until_other_than(self, name: str, state: State) -> None:
+    async def _until_other_than(self, name: str, state: State, skips_prompts: bool) -> None:
         while True:
             await self.changed.wait()
             self.changed.clear()
+            if self.skips_prompts != skips_prompts:
+                return
             if (now := self._agent()) != (name, state):
                 await first_of(asyncio.sleep(SETTLING_SECONDS.get(now[1], 0)), self._until_not(now))
                 if self._agent() == now:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import json
+from msgspec.structs import replace
 from typer import Argument, Option
 
 from natsbus.cli import output
@@ -12,7 +13,7 @@ from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops.person import Need, NeedList, Needs
-from natsbus.protocol.text import one_line, quoted
+from natsbus.protocol.text import file_line, one_line, quoted
 
 if TYPE_CHECKING:
     from natsbus.workflows.watch import Event
@@ -61,10 +62,19 @@ async def needs(
     session.bus.name = ""
     listed: NeedList = await session.call_for_all(Needs(all=everyones))
     unique = {(need.room, need.id): need for need in listed.needs}  # a new need shifts the pages
-    listed.needs = list(unique.values())
+    listed.needs = [_for_reader(session, need) for need in unique.values()]
     if listed.needs and not session.as_json:
         listed.next = "Run the command under each, or answer in the console: `natsbus web`."
     return _EveryonesNeeds(listed.needs, listed.more, next=listed.next) if everyones else listed
+
+
+def _for_reader(session: Session, need: Need) -> Need:
+    """An agent that runs these commands must not read what is held from it."""
+    from natsbus.hosts.runtime.own_agent import is_run_by_agent
+
+    if need.kind == "held" and is_run_by_agent(session.settings.home):
+        return replace(need, body="", truncated=False, files=())
+    return need
 
 
 @output.lines.register
@@ -99,13 +109,15 @@ async def watch(
     ] = None,
 ) -> None:
     """Follow one room or all, with what needs you marked. It moves no cursor."""
-    from natsbus.workflows.watch import events, onlooker
+    from natsbus.workflows.watch import Needed, Settled, events, onlooker
 
     default = 10 if room else 0
     shown = default if last is None else last
     async with await onlooker(session.settings) as bus:
         heading = ""
         async for event in events(bus, room, shown):
+            if isinstance(event, Needed | Settled):
+                event = replace(event, need=_for_reader(session, event.need))
             if session.as_json:
                 output.say([json.encode(event).decode()])
                 continue
@@ -138,5 +150,10 @@ def _need_lines(need: Need, sign: str) -> Iterable[str]:
         yield quoted(f"{need.body} […]" if need.truncated else need.body, "  │ ")
     if need.part:
         yield output.styled(f"  An answer lets {need.part} go on. Dismissing this ends the part.", dim=True)
-    if need.next:
-        yield output.styled(f"  Next: {one_line(need.next)}", dim=True)
+    yield from (f"  {file_line(file)}" for file in need.files)
+    if not need.next:
+        return
+    others = (
+        " Leave out --once to allow them always, or give --stop to decline." if need.kind == "held" else ""
+    )
+    yield output.styled(f"  Next: {one_line(need.next)}{others}", dim=True)

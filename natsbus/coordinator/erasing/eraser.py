@@ -74,9 +74,10 @@ class Eraser:
         """
         live = self._rooms.get(room)
         copies = await redacting.carried_copies(self._rooms, live, seq) if live else []
-        begun = {
-            its_room: await self._begin(its_room, its_seq) for its_room, its_seq in [*copies, (room, seq)]
-        }
+        copies += await redacting.held_copies(live, seq) if live else []
+        begun: dict[str, list[int]] = {}
+        for its_room, its_seq in [*copies, (room, seq)]:
+            begun[its_room] = sorted({*begun.get(its_room, ()), *await self._begin(its_room, its_seq)})
         if not begun[room]:
             raise BusError("room_not_found", f"{room} has been deleted.", "That erases all of it.")
         return begun

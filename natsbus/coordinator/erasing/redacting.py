@@ -14,7 +14,7 @@ from natsbus.coordinator.storage.layout import STREAM, copy_subject
 from natsbus.coordinator.storage.log_reader import copy_of, original_at, read_records
 from natsbus.coordinator.storage.records import Record
 from natsbus.protocol.errors import BusError
-from natsbus.rules import attachments, packets, redaction
+from natsbus.rules import attachments, holds, packets, redaction
 from natsbus.rules.repeats import ErasedText
 
 
@@ -55,6 +55,16 @@ async def carried_copies(rooms: RoomRegistry, live: LiveRoom, seq: int) -> list[
         for other in rooms.topics(live.room.subject)
         if other is not live and (fact := await other.log.facts.get(key))
     ]
+
+
+async def held_copies(live: LiveRoom, seq: int) -> list[tuple[str, int]]:
+    """An ask that was held and allowed is in its room twice. One that is still held is withdrawn first."""
+    if holds.find(live.room, seq):
+        await live.apply(partial(holds.end, seq=seq, how="is withdrawn, since it was redacted."))
+    other = await live.log.facts.get(holds.original_of(seq)) or await live.log.facts.get(
+        holds.outcome_of(seq)
+    )
+    return [(live.id, other)] if other and (await live.entry(other)).kind != "notice" else []
 
 
 async def finish_redactions(rooms: RoomRegistry, live: LiveRoom, due: set[int]) -> None:

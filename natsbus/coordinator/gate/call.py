@@ -34,12 +34,13 @@ ENVELOPE = 640  # bytes kept for a result's other fields
 
 class Call:
     def __init__(self, rooms: RoomRegistry, request: Request, op: Op[Any], origin: str, machine: str) -> None:
-        self.rooms = rooms  # not for handlers, which get only the next five
+        self.rooms = rooms  # not for handlers, which get only the next six
         self.site = rooms.site
         self.settings = rooms.settings
         self.directory = rooms.directory
         self.services = rooms.services
         self.people = rooms.people
+        self.consent = rooms.consent
         self.request = request
         self.op = op
         self.origin = origin  # the caller's site

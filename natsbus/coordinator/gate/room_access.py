@@ -229,8 +229,9 @@ class RoomAccess:
         async for entry in self._live.entries(after, through):
             yield self._shown(entry)
 
-    async def entry(self, seq: int) -> Entry:
-        return self._shown(await self._live.entry(seq))
+    async def entry(self, seq: int, *, unmasked: bool = False) -> Entry:
+        """`unmasked` is for a need, whose person must read what is hidden from their agents."""
+        return self._shown(await self._live.entry(seq), unmasked=unmasked)
 
     async def first_unread(self, name: str) -> Entry | None:
         async for entry in self._live.entries(self.seats[name].cursor.seq):
@@ -238,7 +239,9 @@ class RoomAccess:
                 return self._shown(entry)
         return None
 
-    def _shown(self, entry: Entry) -> Entry:
+    def _shown(self, entry: Entry, *, unmasked: bool = False) -> Entry:
+        if entry.hidden_from and not unmasked:
+            entry = self.call.consent.masked(entry, self.call.machine)
         in_team = entry.person and self.room.work.active and self.is_member
         task = tasks.held_by(self.room, self.name) if in_team else None
         return self.call.shown_entry(entry, (task.person or self.call.people.first) if task else "")

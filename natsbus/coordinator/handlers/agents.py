@@ -53,7 +53,13 @@ async def announce(call: Call, op: ops.Announce) -> ops.Announced:
     if (namesake := call.directory.holder(call.machine, name)) and _has_moved(call, namesake):
         await call.directory.forget(namesake)
     agent = await call.directory.enter(
-        call.machine, name, **said, runner=op.runner, offline_since=None, works_on=False
+        call.machine,
+        name,
+        **said,
+        runner=op.runner,
+        skips_prompts=op.skips_prompts,
+        offline_since=None,
+        works_on=False,
     )
     if not call.waiter.ended:  # or this try, which waited for the disk, would supersede its own successor
         report_state(call, agent, op.state)

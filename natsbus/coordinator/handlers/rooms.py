@@ -6,7 +6,7 @@ from natsbus.coordinator.replies import next_steps, paging
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import rooms as ops
 from natsbus.protocol.text import some_of
-from natsbus.rules import members
+from natsbus.rules import consent, members
 from natsbus.rules.decision import member_of
 from natsbus.rules.packets import pending_index
 
@@ -37,7 +37,7 @@ async def open_room(call: Call, op: ops.Open) -> ops.Opened:
 
 @handler
 async def join(access: RoomAccess, op: ops.Join) -> ops.Joined:
-    resumed = await access.commit(members.resumed)
+    resumed = await access.commit(consent.join_freely)
     cursor, hint = access.cursor, access.hint
     reclaim_token = member_of(access.room, access.actor, hint).reclaim_token
     page = paging.Page([], await cursor.prove(None), more=False)

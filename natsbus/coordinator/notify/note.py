@@ -9,7 +9,7 @@ from natsbus.rules.secrets import find_secret
 
 LISTED = 5  # needs that one note spells out
 EXCERPT_CHARS = 200
-QUOTED_KINDS = ("question", "handed")
+QUOTED_KINDS = ("question", "handed", "held")
 
 # What chat services act on, and a look-alike or a spelling that they leave alone.
 _ACTIVE = [

@@ -11,7 +11,7 @@ from natsbus.coordinator.replies.task_queries import ancestors, find, outcome, v
 from natsbus.protocol.entries import PERSON
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.text import some_of
-from natsbus.rules import stuck, tasks
+from natsbus.rules import consent, stuck, tasks
 from natsbus.rules.team_state import Task
 
 CHAIN = 20  # the most earlier handoffs that are shown
@@ -122,6 +122,8 @@ async def with_no_task(access: RoomAccess, role: str, *, woken: bool) -> ops.Ass
     if own := tasks.held_by(room, access.name):
         answer.waits_for = own.waits_for
         answer.next = f"{own.id} has {len(own.waits_for)} of its {len(own.parts)} parts to come. {again}"
+    elif (member := room.members.get(access.name)) and not consent.takes_tasks(member, access.attendance):
+        answer.next = "Your user has allowed no more tasks of this team. Stop here."
     found = stuck.find_all(room, access.attendance, now()).values()
     if given := [each for each in found if access.name in stuck.givers(room, each.task)][:STUCK_SHOWN]:
         answer.stuck = [await view(access, each.task, BRIEF, stuck=each.cause) for each in given]

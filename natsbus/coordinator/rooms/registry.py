@@ -8,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+from natsbus.coordinator.consent import Consent
 from natsbus.coordinator.directory import Directory
 from natsbus.coordinator.rooms.audiences import Audiences
 from natsbus.coordinator.rooms.memberships import Memberships
@@ -81,6 +82,7 @@ class RoomRegistry:
         self.audiences = Audiences(self.people, self.wakeups)
         self.judge = Judge(self.memberships, settings)
         self.directory = Directory(store, self.people, self.judge.note_unlisting)
+        self.consent = Consent(self.people, self.directory)
         self.opening = asyncio.Lock()
         self.unsaved = DirtyRooms()
         self.unsaved_seats = DirtyRooms()
@@ -93,6 +95,7 @@ class RoomRegistry:
         self.unended: dict[str, LiveRoom] = {}
         self.closed: dict[str, LiveRoom] = {}  # and not yet archived, in the order of closing
         self.awaiting: dict[str, LiveRoom] = {}  # the conversations that await a repository's next agent
+        self.holding: dict[str, LiveRoom] = {}  # with asks that await consent
         self.deleted: dict[str, LiveRoom] = {}
         self.written_lately: dict[str, LiveRoom] = {}  # whose logs still remember outcomes
         self.copies: dict[str, set[int]] = {}  # by room, the positions of redacted records, or DELETING
@@ -230,6 +233,7 @@ class RoomRegistry:
             (self.unended, not room.ended),
             (self.closed, room.state == "closed"),
             (self.awaiting, bool(room.awaits) and not room.ended),
+            (self.holding, bool(room.holds)),
             (self.deleted, room.deleted),
         ):
             if belongs:

@@ -20,6 +20,7 @@ from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.seqs import before_last, is_skipped
+from natsbus.rules import consent
 from natsbus.rules.audience import audience_of
 from natsbus.rules.cursors import Cursor
 from natsbus.rules.decision import Actor, Attendance, Decision
@@ -88,7 +89,7 @@ class LiveRoom:
         member = self.room.members.get(name)
         return self._registry.directory.on_machine(member.machine, member.agent or name) if member else None
 
-    async def apply(self, rule: Callable[[Decision], None]) -> None:
+    async def apply(self, rule: Callable[[Decision], object]) -> None:
         """Commit a rule of the coordinator's own. It does nothing in a room that has been deleted."""
         try:
             await self.log.commit(os.urandom(8).hex(), self.decider(Actor(), rule))
@@ -116,6 +117,7 @@ class LiveRoom:
                 raise BusError("room_not_found", f"{self.id} has been deleted.", "Open another room.")
             floor = self._registry.numbering.floor_of(room)
             decision = Decision(room, actor, now(), self.attendance, facts, hint or Hints(), events, floor)
+            decision.screen = consent.screen
             outcome = rule(decision)
             return decision.events, decision.room, outcome
 

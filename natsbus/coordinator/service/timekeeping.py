@@ -6,11 +6,12 @@ from functools import partial
 from time import monotonic
 
 from natsbus.coordinator.gate.access import now
+from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.rooms.room import LiveRoom
 from natsbus.coordinator.supervision import attempt
 from natsbus.protocol.entries import Presence
-from natsbus.rules import ballots, conversations, lifecycle, stuck, tasks
+from natsbus.rules import ballots, conversations, holds, lifecycle, stuck, tasks
 from natsbus.rules.decision import Decision
 
 LONGEST_TICK = 5  # seconds
@@ -103,6 +104,14 @@ class Timekeeper:
         quiet = conversations.end_due(room, now(), self._settings.quiet_after) and self._clock_is_steady
         if passing or quiet or stuck.report_due(room, attendance, now()) or self._archive_due(live):
             await live.apply(self._apply_time)
+        if room.holds:
+            await self._settle_holds(live)
+
+    async def _settle_holds(self, live: LiveRoom) -> None:
+        """Follow a revocation, or an allowance whose own request did not get to this room."""
+        ages = self._clock_is_steady
+        settle = partial(holds.settle, is_gone=self._rooms.judge.is_shut_out, new_token=new_token, ages=ages)
+        await live.apply(settle)
 
     def _apply_time(self, decision: Decision) -> None:
         ballots.recount(decision)

@@ -17,10 +17,11 @@ from natsbus.coordinator.gate.lookup import find_room
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.supervision import before_serving, service
 from natsbus.hub.auth import accounts
-from natsbus.hub.auth.roster import Grant, Roster, RosterStore
+from natsbus.hub.auth.roster import Allowance, Grant, Roster, RosterStore
 from natsbus.hub.layout import Hub
 from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
+from natsbus.protocol.ops.consent import AllowanceRow
 from natsbus.protocol.wire import TOKEN
 from natsbus.rules.audience import viewer
 from natsbus.rules.people import MachineRights, opened_on
@@ -51,6 +52,7 @@ class _Admitted:
                     self.guest_rooms[name].update(room.id for room in _granted(rooms, grant))
             grants = roster.with_hub(hub.require().machine, now())
             self.granted = {name for name, grant in grants.items() if not grant.revoked}
+            rooms.consent.load(map(_for_gate, roster.allowances))
             rooms.people.load(roster.first_person, _rights_by_machine(roster, grants), roster.left)
             _tell_judge(rooms, roster)
         self.version, self.in_doubt = roster.version, False
@@ -85,6 +87,11 @@ def _rights_by_machine(roster: Roster, grants: dict[str, Grant]) -> dict[str, Ma
         )
         for name, grant in grants.items()
     }
+
+
+def _for_gate(given: Allowance) -> tuple[str, AllowanceRow]:
+    token = bool(given.token)
+    return given.person, AllowanceRow(who=given.who, token=token, agent=given.agent, since=given.since)
 
 
 @before_serving

@@ -1,0 +1,52 @@
+"""Held asks as one caller sees them: those that await its word, and how many more it may add."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from natsbus.coordinator.gate.call import Call
+from natsbus.coordinator.gate.pacing import site_lock
+from natsbus.coordinator.gate.room_access import RoomAccess, new_token
+from natsbus.protocol.errors import BusError
+from natsbus.protocol.limits import HOLDS_PER_SENDER
+from natsbus.rules import holds
+from natsbus.rules.decision import Actor
+from natsbus.rules.state import Hold
+
+
+def held_for(call: Call, person: str) -> list[tuple[RoomAccess, Hold]]:
+    """The holds that await a person's word, the oldest first."""
+    found = [
+        (RoomAccess(call, live), hold)
+        for live in call.rooms.holding.values()
+        for hold in live.room.holds
+        if call.consent.decider(hold.agent_machine) == person
+    ]
+    return sorted(found, key=lambda each: each[1].at)
+
+
+@asynccontextmanager
+async def bounded(call: Call, *agents: Actor | None) -> AsyncIterator[holds.RequireRoom]:
+    """Around a commit that may hold something. Those of one sender take turns, so the count is exact."""
+    sender = call.consent.sender(call.machine)
+
+    def require_room(agent: Actor) -> None:
+        person = call.consent.decider(agent.machine)
+        waiting = [hold for _, hold in held_for(call, person) if call.consent.sender(hold.machine) == sender]
+        if len(waiting) >= HOLDS_PER_SENDER:
+            problem = (
+                f"Nothing was stored: {len(waiting)} asks from {sender} await {person}'s consent already."
+            )
+            raise BusError("too_large", problem, f"Wait until {person} has allowed or declined some.")
+
+    if any(agent and call.consent.verdict(call.machine, agent) == "lacking" for agent in agents):
+        async with site_lock(call, "holds", str(sender)):
+            yield require_room
+    else:
+        yield require_room
+
+
+async def release_allowed(call: Call) -> int:
+    """Deliver all that the caller's person now allows, and count it."""
+    is_gone = call.rooms.judge.is_shut_out
+    rooms = {access.id: access for access, _ in held_for(call, call.person)}
+    return sum([await access.commit(holds.settle, is_gone, new_token) for access in rooms.values()])

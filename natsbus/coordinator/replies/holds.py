@@ -1,0 +1,72 @@
+"""What is said of a held ask: the need of the agent's person, and the next step for its sender."""
+
+from natsbus.coordinator.gate.call import Call
+from natsbus.coordinator.gate.room_access import RoomAccess
+from natsbus.coordinator.replies import paging
+from natsbus.protocol.hints import Hints
+from natsbus.protocol.ops.person import Need, Needs
+from natsbus.protocol.ops.talk import WaitStatus
+from natsbus.rules import holds
+from natsbus.rules.state import Hold
+
+
+def is_decider(call: Call, person: str) -> bool:
+    """Whether a call may be this person's own look at their needs, or is the hub's for a notification."""
+    return not call.machine or (
+        call.person == person and call.may_act_as_person and call.request.view != "mcp"
+    )
+
+
+async def held_need(access: RoomAccess, hold: Hold, excerpt: int) -> Need:
+    """Only the person who decides is shown the text. `needs` shows all of it, since all of it is allowed."""
+    call, consent = access.call, access.call.consent
+    person, sender = consent.decider(hold.agent_machine), consent.sender(hold.machine)
+    task = access.room.work.active.get(hold.task_id)
+    entry = await access.entry(task.seq if task else hold.seq, unmasked=is_decider(call, person))
+    body = entry.body if isinstance(call.op, Needs) else paging.cut(entry.body, excerpt)
+    who = sender.name if hold.by else f"{hold.sender} of {sender}"
+    what = f"gives {hold.task_id} to" if hold.task_id else "gives a role to" if hold.role else "asks"
+    return Need(
+        kind="held",
+        id=f"held-{hold.seq}",
+        title=f"{who} {what} {hold.agent}",
+        at=hold.at,
+        person=person,
+        seq=hold.seq,
+        sender=hold.sender,
+        body=body,
+        truncated=body != entry.body,
+        files=entry.files,
+        task_id=hold.task_id,
+        who=sender.name,
+        agent=hold.agent,
+        room=access.ref,
+        subject=access.room.subject,
+        next=Hints("cli")("allow", room=access.ref, seq=hold.seq, once=True),
+    )
+
+
+def after_holding(access: RoomAccess, seq: int) -> str:
+    """For the sender. It must not wait in a loop, since the person may take days."""
+    hold = holds.find(access.room, seq)
+    if not hold:  # it was decided in the meantime
+        return f"{access.hint('recap', after=seq)} shows what became of it."
+    person = access.call.consent.decider(hold.agent_machine)
+    step = f"It is held until {person} allows it, and {person} has been asked."
+    if not access.is_member:
+        return f"{step} The room will show what comes of it."
+    wait = access.hint("wait", seen=access.cursor.skip_others(access.cursor.seq))
+    return (
+        f"{step} Do not send it again. Tell your user, and go on with other work:"
+        f" the answer or a refusal comes as mail, or with {wait}."
+    )
+
+
+async def held_status(access: RoomAccess, seq: int) -> tuple[WaitStatus, str] | None:
+    """The status and the next step for an ask that is held or was declined, or None for any other."""
+    if (await access.entry(seq)).kind != "held":
+        return None
+    notice = await access.fact(holds.outcome_of(seq))
+    if notice and (entry := await access.entry(notice)).kind == "notice":
+        return "declined", f"{entry.body} Tell your user."
+    return "held", after_holding(access, seq)
