@@ -11,6 +11,7 @@ from natsbus.protocol.ops.person import Need
 from natsbus.protocol.text import some_of
 from natsbus.rules import answering, pauses, stuck
 from natsbus.rules.ballots import tally
+from natsbus.rules.blocked import blocked_needs
 from natsbus.rules.decision import Attendance
 from natsbus.rules.state import Room
 from natsbus.rules.team_state import Task
@@ -81,6 +82,7 @@ def _needs(
             title, retry = f"{task.id} failed", hint("task", retry=task.id)
             need = replace(need, kind="failed", id=f"failed-{task.failed_at}", title=title, next=retry)
         yield need
+    yield from blocked_needs(room, attendance, now)
     stuck_tasks = stuck.find_all(room, attendance, now)
     for task, cause, _ in stuck_tasks.values():
         yield Need(

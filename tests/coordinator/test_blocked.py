@@ -8,10 +8,10 @@ from tests.support.rooms import bodies
 
 async def test_an_ask_says_that_a_window_is_blocked_and_its_person_is_needed_until_it_goes_on(hub, machines):
     laptop = hub.admit(machines("laptop"))
-    backend, asker, person = await listed(laptop, "backend"), hub.bus("frontend"), hub.bus()
+    backend, asker, person = laptop.bus("backend"), hub.bus("frontend"), hub.bus()
 
     async def report(state):
-        await backend.announce(state, timeout=0)
+        await listed(laptop, "backend", state=state)
         await until_state(person, "backend", state)
 
     await report("blocked")
@@ -40,14 +40,13 @@ async def test_an_ask_says_that_a_window_is_blocked_and_its_person_is_needed_unt
 
 async def test_a_task_that_waits_for_a_blocked_window_is_a_need_of_that_agents_person(hub, machines):
     desk = hub.admit(machines("alice-laptop"), person="alice")
-    builder, owner = await listed(desk, "builder-1"), hub.bus()
+    builder, owner = desk.bus("builder-1"), hub.bus()
     room = (await owner.open("work", kind="pair")).room
-    role = (await owner.kinds()).kinds
-    role = next(kind for kind in role if kind.name == "pair").roles[0]
+    role = next(kind for kind in (await owner.kinds()).kinds if kind.name == "pair").roles[0]
     await builder.next_task(room, role, timeout=0)
     await owner.task(room, "Build it.")
     for _ in ("offered", "held"):
-        await builder.announce("blocked", timeout=0)
+        await listed(desk, "builder-1", state="blocked")
         (need,) = [need for need in (await desk.bus().needs()).needs if need.kind == "blocked"]
         assert need.person == "alice" and need.body.startswith("Task ")
         assert "blocked" not in [need.kind for need in (await owner.needs()).needs]
