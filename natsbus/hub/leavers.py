@@ -1,4 +1,4 @@
-"""Clearing away what the agents of a revoked person hold.
+"""Clearing away what the agents of a revoked person hold, and a moved machine's seats in conversations.
 
 The roster is the commit point. This follows from it, and runs again in each term, so that a crash in between
 or the restore of an older backup leaves nothing behind.
@@ -8,23 +8,33 @@ from natsbus.coordinator.gate.access import Call
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.supervision import service
 from natsbus.rules import members
+from natsbus.rules.audience import is_left_behind
 from natsbus.rules.decision import Decision
+from natsbus.rules.people import People
+from natsbus.rules.state import Room
+
+
+def _leavers(people: People, room: Room) -> list[str]:
+    return [
+        member.name
+        for member in room.members.values()
+        if people.has_left(member.machine) or is_left_behind(people, room, member.machine)
+    ]
 
 
 def _remove_members(decision: Decision) -> None:
     """Their claims and questions go with them, and their tasks go back to their roles."""
-    joined = decision.room.members.values()
-    members.remove(decision, [member.name for member in joined if decision.people.has_left(member.machine)])
+    members.remove(decision, _leavers(decision.people, decision.room))
 
 
 @service
 async def remove_leavers(rooms: RoomRegistry) -> None:
     """It covers every room, also conversations that the owner who revoked them may not see."""
     people = rooms.people
-    if not people.left:
+    if not (people.left or people.is_team):
         return
     for live in [*rooms.unended.values(), *rooms.closed.values()]:  # a closed room may be reopened
-        if any(people.has_left(member.machine) for member in live.room.members.values()):
+        if _leavers(people, live.room):
             await live.apply(_remove_members)
     for agent in rooms.directory:
         if people.has_left(agent.listing.machine):

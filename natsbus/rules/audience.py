@@ -86,6 +86,18 @@ def audience_of(room: Room) -> tuple[str, ...]:
     return audience
 
 
+def has_person(people: People, room: Room, person: str) -> bool:
+    """Whether a person may see a room."""
+    return not is_private(room) or party_of(people, person) in audience_of(room)
+
+
+def is_left_behind(people: People, room: Room, machine: str) -> bool:
+    """Whether a member's machine has lost a conversation, by being moved to another person."""
+    if not is_private(room) or FullName.parse(machine).site or people.rights_of(machine).guest:
+        return False
+    return viewer(people, machine).sees.isdisjoint(audience_of(room))
+
+
 def awaited_person(people: People, room: Room) -> str:
     """Whose next agent a conversation awaits."""
     return person_of(people, room.awaits_party or FIRST_PERSON)

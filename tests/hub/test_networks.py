@@ -117,7 +117,7 @@ async def test_a_job_that_can_reach_nothing_but_a_proxy(hosts):
         machine.env = {name: value for name, value in machine.env.items() if "_proxy" not in name.lower()}
     url = (await desk.cli("up", "--websocket", "127.0.0.1:14443"))["websocket"]  # only the proxy reaches it
     proxy, _ = await https.tinyproxy(desk, "10.77.0.1")
-    token = (await desk.cli("token", "ci", "--url", url))["token"]
+    token = (await desk.cli("token", "ci", "--all-rooms", "--url", url))["token"]
     assert (await job.cli("ping", env={"NATSBUS_TOKEN": token}))["error"]["cause"] == "unreachable"
 
     job.env["HTTPS_PROXY"] = proxy

@@ -37,11 +37,11 @@ def find_room(call: Call, reference: str) -> LiveRoom:
 
 
 def _by_prefix(call: Call, prefix: str) -> LiveRoom | None:
-    found = [live for live in call.rooms if live.id.startswith(prefix.lower()) and call.may_see(live)]
+    found = [access.id for access in call.visible_rooms() if access.id.startswith(prefix.lower())]
     if len(found) > 1:
-        problem = f"{len(found)} rooms start with {prefix!r}: {some_of((live.id for live in found), 5)}."
+        problem = f"{len(found)} rooms start with {prefix!r}: {some_of(found, 5)}."
         raise BusError("room_not_found", problem, "Give more of the id.")
-    return found[0] if found else None
+    return call.rooms.get(found[0]) if found else None
 
 
 def _similar_name(call: Call, name: str) -> str:

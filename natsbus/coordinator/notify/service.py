@@ -17,6 +17,7 @@ from natsbus.coordinator.storage.layout import NOTIFIED
 from natsbus.coordinator.supervision import service
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.person import Needs
+from natsbus.rules.audience import has_person
 from natsbus.rules.needs import STALLED_AFTER
 
 DESCRIPTION = "natsbus: the needs that each notification URL has been sent"
@@ -45,7 +46,8 @@ class StandingNeeds:
         for access in Call.internal(self._rooms, Needs()).unended_rooms():
             for need in await room_needs(access, moment, everyones=True):
                 each = RoomNeed(access.id, access.room.subject, need, access.room.key)
-                found[each.key] = each
+                if has_person(self._rooms.people, access.room, need.person):  # a note holds its text
+                    found[each.key] = each
             await asyncio.sleep(0)
         self.by_key = found
         self.since = {key: self.since.get(key, monotonic()) for key in found}
