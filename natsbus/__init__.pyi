@@ -10,7 +10,7 @@ from natsbus.protocol.entries import AttachedFile as AttachedFile, Entry as Entr
 from natsbus.protocol.errors import BusError as BusError
 from natsbus.protocol.ops import Result as Result
 from natsbus.protocol.ops.agents import Agent as Agent, AgentList as AgentList, AgentShared as AgentShared
-from natsbus.protocol.ops.asking import Answer as Answer
+from natsbus.protocol.ops.asking import AgentAnswer as AgentAnswer, Answer as Answer
 from natsbus.protocol.ops.board import BacklogResult as BacklogResult, BoardResult as BoardResult
 from natsbus.protocol.ops.checkup import Finding as Finding, Findings as Findings
 from natsbus.protocol.ops.claims import ClaimList as ClaimList, PathClaim as PathClaim, Repository as Repository

@@ -17,7 +17,7 @@ from natsbus.cli import output
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import BODY_BYTES
 from natsbus.protocol.ops import ATTACH_IT, Op, Result
-from natsbus.protocol.receipts import receipt_of
+from natsbus.protocol.receipts import receipts_of
 
 if TYPE_CHECKING:
     from natsbus.client.bus import Bus
@@ -100,11 +100,12 @@ class Session:
         await self.acknowledge(result)
 
     async def acknowledge(self, outcome: Result | BusError | None) -> None:
-        if not (receipt := receipt_of(outcome)):
+        if not (receipts := receipts_of(outcome)):
             return
         self.bus.patience, patience = 2, self.bus.patience
         try:
-            await self.bus.call(receipt.op)
+            for receipt in receipts:
+                await self.bus.call(receipt.op)
         except BusError as error:
             output.note(f"These entries will come again, since their receipt was not stored. {error.message}")
         self.bus.patience = patience

@@ -8,6 +8,7 @@ from natsbus.client.methods import OPERATIONS, HidesPlumbing, Method
 from natsbus.protocol.ops import Op, Result
 from natsbus.protocol.ops import claims as claim_ops
 from natsbus.protocol.ops import rooms as room_ops
+from natsbus.protocol.ops.asking import Ask
 from natsbus.protocol.ops.erasing import Redacted
 from natsbus.protocol.ops.files import Fetch
 
@@ -24,6 +25,11 @@ class Bus(Caller, metaclass=HidesPlumbing):
 
     async def call(self, op: Op[R], site: str = "") -> R:
         """Call any operation, and do its part on this machine's disk: files, and the paths of claims."""
+        if isinstance(op, Ask) and op.may_be_several and self.traits.splits_asks:
+            from natsbus.client.asking import ask_several
+
+            await self._confirm_answers()
+            return cast(R, self._confirm_later(op, await ask_several(self, op)))
         if op.attaches_paths:
             from natsbus.client.files.upload import call_with_files
 

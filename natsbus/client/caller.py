@@ -15,13 +15,13 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import PAGE_MAX
 from natsbus.protocol.names import AgentId
 from natsbus.protocol.ops import Op, Result
-from natsbus.protocol.ops.asking import Answer
+from natsbus.protocol.ops.asking import AgentAnswer, Answer
 from natsbus.protocol.ops.links import Links
 from natsbus.protocol.ops.overview import Ping
 from natsbus.protocol.ops.person import Needs
 from natsbus.protocol.ops.search import Search
 from natsbus.protocol.ops.talk import Inbox, Wait
-from natsbus.protocol.receipts import Receipt, receipt_of
+from natsbus.protocol.receipts import Receipt, receipts_of
 from natsbus.protocol.wire import Request, View
 from natsbus.settings import Settings
 from natsbus.sites import Site
@@ -111,10 +111,16 @@ class Caller:
                 if isinstance(op, Needs):  # which a guest or a linked site cannot answer
                     sites = self._routes.full_sites() or sites
                 return cast(R, await Fanout(sites, partial(self._call_one_of, sites)).ask(op))
-        result = await self._call(op, site or op.destination)
-        receipt = receipt_of(result) if self.traits.confirms_answers and not room else None
-        if receipt and _only_answers(result):
-            self._unconfirmed_answers.append((self.name, receipt))
+        return self._confirm_later(op, await self._call(op, site or op.destination))
+
+    def _confirm_later(self, op: Op[R], result: R) -> R:
+        """Keep the receipts of an ask's answers. Anything else is mail that the program must confirm."""
+        if isinstance(result, Answer) and self.traits.confirms_answers and not op.room_ref:
+            parts: list[Answer | AgentAnswer] = [result, *result.answers]
+            answered = {part.room for part in parts if part.status in ("message", "folded")}
+            self._unconfirmed_answers += [
+                (self.name, receipt) for receipt in receipts_of(result) if receipt.room in answered
+            ]
         return result
 
     async def _confirm_answers(self) -> None:
@@ -164,6 +170,7 @@ class Caller:
             sliced=self.traits.sliced,
             joins_opened=self.traits.joins_opened,
             stays_connected=self.traits.stays_connected,
+            wakeable=self.traits.wakeable,
             job=channel.site.job,
         )
         try:
@@ -189,10 +196,3 @@ class Caller:
             for spelling in (written, room):
                 self.received[self.name, spelling] = room, seen
                 self._last_names[self.identity.name, spelling] = self.name
-
-
-def _only_answers(result: Result) -> bool:
-    """A question, or a person's word, is mail that the program must confirm by itself."""
-    return isinstance(result, Answer) and not any(
-        entry.person or entry.by or entry.type == "question" for entry in result.entries
-    )

@@ -15,7 +15,7 @@ from natsbus.protocol.ops import Op, all_operations
 
 # Only natsbus itself asks for these operations, through `call`, so they have no method.
 TRANSFERS = {"start_upload", "put_chunk", "end_upload", "get_chunk"}
-INTERNAL = {"cancel", "check_notify", "nodes", "redeem", "renew", *TRANSFERS}
+INTERNAL = {"cancel", "check_notify", "nodes", "redeem", "renew", "resolve", "restart_counts", *TRANSFERS}
 # These methods and arguments work, but programs seldom need them, so `help` and `dir` leave them out.
 PLUMBING = {"announce", "changes", "marks"}
 PLUMBING_ARGUMENTS = {"unnamed", "upload"}
@@ -92,6 +92,8 @@ def _accepted(field: Field, declared: Any) -> Any:
     """The type of what a program may give for a field. `fields.convert` makes the declared type of it."""
     if field.type is float or field.seconds:
         return float | timedelta | str
+    if field.several:
+        return str | Sequence[str]
     if field.choices:
         return Literal[field.choices]
     if field.name in PATH_ARGUMENTS:

@@ -32,8 +32,8 @@ class TypedCaller(_Plumbing):
         """Take one of this machine's agents out of the directory, which frees its name."""
     async def share_agent(self, agent: str, site: str, stop: bool | None = False) -> natsbus.AgentShared:
         """Let a linked site list and ask an agent."""
-    async def ask(self, to: str, body: str, room: str | None = '', seen: int | None = None, timeout: float | datetime.timedelta | str | None = 50, key: str | None = '', allow_secret: bool | None = False, person: bool | None = False, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, *, exact: bool | None = False) -> natsbus.Answer:
-        """Ask an agent and wait for its answer. It needs no room and no joining."""
+    async def ask(self, to: str | collections.abc.Sequence[str] | None = '', body: str | None = '', room: str | None = '', seen: int | None = None, timeout: float | datetime.timedelta | str | None = 50, key: str | None = '', allow_secret: bool | None = False, person: bool | None = False, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, *, exact: bool | None = False, all: bool | None = False, new: bool | None = False) -> natsbus.Answer:
+        """Ask agents and wait for their answers. It needs no room and no joining."""
     async def backlog(self, room: str, action: Literal['list', 'add', 'complete', 'reopen', 'promote'] | None = 'list', role: str | None = '', content: str | None = '', task_id: str | None = '', priority: int | None = 0, skip: int | None = 0, allow_secret: bool | None = False, person: bool | None = False, key: str | None = '', done: bool | None = False) -> natsbus.BacklogResult:
         """Keep a team's work for later. `promote` makes an item a task."""
     async def board(self, room: str, task_id: str | None = '') -> natsbus.BoardResult:

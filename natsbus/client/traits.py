@@ -16,6 +16,7 @@ class Traits(NamedTuple):
     joins_opened: bool = False  # its first send or wait joins a room that it has opened
     stays_connected: bool = False  # its connection ends only with it, which tells when a job has ended
     wakeable: bool = False  # mail starts a turn of its model, which therefore need not wait
+    splits_asks: bool = True  # it makes one request for each agent of an `ask` to several
     confirms_answers: bool = True  # going on after `ask` proves that the answer arrived
 
 

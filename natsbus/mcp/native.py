@@ -15,7 +15,7 @@ from natsbus.mcp.tool import Tool, Use, arguments_of, schema, text_result
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import Field, convert, fields_of
 from natsbus.protocol.ops import Result
-from natsbus.protocol.receipts import receipt_of
+from natsbus.protocol.receipts import receipts_of
 from natsbus.protocol.views import AsTool, Effect
 
 Perform = Callable[..., Awaitable[Result]]  # takes the bus, and the tool's arguments by name
@@ -90,12 +90,15 @@ def offer(declared: AsTool, description: str | None, fields: Iterable[Field], pe
 
 async def _run(tool: NativeTool, use: Use) -> dict[str, Any]:
     session = use.session
-    bus, outcome = await tool.call(session.bus, use.arguments, partial(directory_ready, session))
+    is_wakeable = bool(session.agent.wakers) and not session.agent.scripted
+    bus = session.bus.with_traits(wakeable=True) if is_wakeable else session.bus
+    bus, outcome = await tool.call(bus, use.arguments, partial(directory_ready, session))
     if session.notice and isinstance(outcome, Result):
         outcome.next = f"{session.notice} {outcome.next}"
         session.notice = ""
-    text, receipt = fit(outcome, bus.page), receipt_of(outcome)
-    if receipt and session.agent.host.name:  # any other host runs no hook that could show the result
+    text = fit(outcome, bus.page)
+    # Any other host runs no hook that could show the result.
+    for receipt in receipts_of(outcome) if session.agent.host.name else ():
         session.agent.note_result(Returned(bus, receipt, text, monotonic(), partial(bus.call, receipt.op)))
     return text_result(text, error=isinstance(outcome, BusError))
 

@@ -49,6 +49,7 @@ class Field(NamedTuple):
     default: Any = None
     choices: tuple[str, ...] = ()
     seconds: bool = False  # an `int` that is a length of time, as every `float` is
+    several: bool = False  # a text for which a list of texts may be given
     never_blank: bool = False  # a blank text is a mistake, and does not ask for the default
 
 
@@ -109,6 +110,10 @@ def _asks_for_default(field: Field, text: str) -> bool:
 
 
 def _converted(field: Field, value: Any, from_model: bool) -> Any:
+    if field.several and from_model and isinstance(value, str) and _JSON_LIST.fullmatch(value.strip()):
+        value = json.loads(value if '"' in value else value.replace("'", '"'))
+    if field.several and isinstance(value, list | tuple):
+        return msgspec.convert(value, list[str])
     if type(value) is field.type and not field.choices and field.type is not dict:
         return value
     if isinstance(value, timedelta):
@@ -177,6 +182,7 @@ def _flat(field: inspect.Field, hint: Any) -> Field:
         default=None if field.default is msgspec.NODEFAULT else field.default,
         choices=_choices(hint),
         seconds=seconds,
+        several=get_args(hint) == (str, list[str]),
         never_blank=isinstance(kind, inspect.StrType) and bool(kind.min_length),
     )
 

@@ -18,6 +18,7 @@ HOLDS_PER_SENDER = 10  # asks of one person or token that await one other person
 HOLDS_PER_ROOM = 50  # asks in a room that await consent
 ANSWER_PARTS = 3  # messages that may answer one question with no consent
 ALLOWANCES = 200  # allowances that one person gives
+ASKED = 100  # agents in one ask, if their answers' rows fit the page
 AGENTS = 10_000  # agents of one person in a site's directory
 CAP_MAX = 1_000_000_000  # messages that a cap may be set to
 WAIT_MAX = 24 * 3600  # seconds in one wait

@@ -83,7 +83,7 @@ def counted(room: Room, entry: Entry, seen: int) -> Room:
         if room.awaits and is_question(entry)
         else [name for name in room.members if is_put_to(room, entry, name)]
     )
-    asks += [OpenAsk(entry.seq, entry.sender, agent, entry.at) for agent in agents]
+    asks += [OpenAsk(entry.seq, entry.sender, agent, entry.at, entry.by) for agent in agents]
     return replace(room, asks=tuple(asks[-KEPT:]))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from natsbus.protocol.ops.person import Need
-from natsbus.rules import answering, tasks
+from natsbus.rules import answering, asks, tasks
 from natsbus.rules.decision import Attendance
 from natsbus.rules.state import Member, Room
 
@@ -26,7 +26,7 @@ def blocked_needs(room: Room, attendance: Attendance, now: datetime) -> Iterator
 
 
 def _what_waits(room: Room, member: Member, attendance: Attendance) -> str:
-    if member.owes_answer:
+    if asks.owed_by(room, member.name):
         return "A question"
     for task in room.work.active.values():
         is_offered = task.status == "pending" and tasks.suits(task, member.name, member.roles)

@@ -1,21 +1,27 @@
 """Asking an agent, and the conversations that this begins, which end by themselves."""
 
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from msgspec.structs import replace
-
-from natsbus.protocol.entries import Entry
 from natsbus.protocol.names import FullName, digest, slug
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.asking import Ask
 from natsbus.protocol.ops.talk import Send
-from natsbus.rules import audience, members, messages
-from natsbus.rules.decision import Actor, Decision
-from natsbus.rules.events import MemberJoined, RoomOpened, RoomShared, StateChanged
+from natsbus.rules import asks, audience, members, messages
+from natsbus.rules.decision import Actor, Attendance, Decision
+from natsbus.rules.events import (
+    AsksDropped,
+    CountRestarted,
+    MemberJoined,
+    RoomOpened,
+    RoomShared,
+    StateChanged,
+)
 from natsbus.rules.keys import Posted
 from natsbus.rules.kinds import Kind
 from natsbus.rules.numbering import Numbering
 from natsbus.rules.people import People
+from natsbus.rules.same_content import key_conflict
 from natsbus.rules.state import Room
 
 KIND = Kind(
@@ -103,25 +109,46 @@ def is_with(room: Room, agent: str) -> bool:
     return room.is_conversation and agent in (*room.between, *room.members)
 
 
-def ask(decision: Decision, op: Ask, agent: Actor, new_token: str, seen: int) -> Posted:
-    """Admit an agent and post it a question. The asker has joined, and `op.to` is the entry's recipient."""
-    room = decision.room
-    if agent.machine != ANY_MACHINE:
-        start = 0 if op.room and room.kind.read_whole else room.head
-        members.admit(decision, agent, Joining(), new_token, start)
-    askers_site = FullName.parse(decision.actor.name).site
-    if askers_site and not op.room and askers_site not in room.shared_with:
-        decision.emit(RoomShared((*room.shared_with, askers_site)))
-    question = Send(
-        room=room.id,
-        body=op.body,
-        to=op.to,
+def question(op: Ask, names: Sequence[str]) -> Send:
+    """The message that an ask posts. One for several agents, or for one that is awaited, is sent to all."""
+    to = names[0] if len(names) == 1 else ""
+    return Send(
+        op.room,
+        op.body,
+        to=to,
         type="question",
         key=op.key,
         allow_secret=op.allow_secret,
         guard=False,
+        upload=op.upload,
     )
-    return messages.send(decision, question, seen)
+
+
+def ask(
+    decision: Decision, op: Send, agents: Mapping[Actor, str], seen: int, finished: Collection[str] = ()
+) -> Posted:
+    """Admit these agents, each with a new reclaim token, and post them a `question`. The asker has joined.
+
+    The `finished` agents are not at work, so what they have passed over will get no answer of its own.
+    """
+    room = decision.room
+    for agent, new_token in agents.items():
+        if agent.machine != ANY_MACHINE:
+            start = 0 if op.room and room.kind.read_whole else room.head
+            members.admit(decision, agent, Joining(), new_token, start)
+    askers_site = FullName.parse(decision.actor.name).site
+    if askers_site and not op.room and askers_site not in room.shared_with:
+        decision.emit(RoomShared((*room.shared_with, askers_site)))
+    asked = tuple(sorted(agent.name for agent in agents)) if len(agents) > 1 else ()
+    posted = messages.send(decision, op, seen, asked)
+    if posted.duplicate:
+        if decision.entry(posted.seq).asked != asked:
+            raise key_conflict(posted.seq)
+        return posted
+    for name in finished:
+        if dropped := tuple(ask.seq for ask in asks.owed_by(room, name) if ask.passed_over):
+            decision.emit(AsksDropped(dropped, name))
+    return posted
 
 
 def admit_awaited(decision: Decision, agent: Actor, new_token: str) -> None:
@@ -129,29 +156,49 @@ def admit_awaited(decision: Decision, agent: Actor, new_token: str) -> None:
     room = decision.room
     if room.awaits and not room.ended and not is_with(room, agent.name):
         members.admit(decision, agent, Joining(), new_token, start=0)
-        member = replace(decision.room.members[agent.name], owes_answer=room.last_message)
-        decision.emit(MemberJoined(member, awaited=True))
+        decision.emit(MemberJoined(decision.room.members[agent.name], awaited=True))
 
 
-def ends_wait(entry: Entry, asker: str, agent: str, question: int) -> bool:
-    """Whether an entry ends the asker's wait. A reply to an earlier question does not."""
-    if entry.seq <= question or not entry.is_for(asker):
-        return False
-    if entry.person or entry.kind == "notice" or (entry.to, entry.type) == (asker, "question"):
-        return True
-    return entry.sender == agent and not 0 < entry.reply_to < question
+def has_count(room: Room) -> bool:
+    """Whether this is a conversation whose messages have used some of either cap."""
+    return (
+        room.is_conversation and not room.ended and bool(room.unattended or _fresh_cap(room) != room.hard_cap)
+    )
 
 
-def end_due(room: Room, now: datetime, quiet_after: float) -> bool:
-    """One that waits for the person, at its cap or with a question, does not end."""
-    if not room.is_conversation or room.state != "open" or room.questions or room.at_cap:
+def _fresh_cap(room: Room) -> int | None:
+    return room.hard_cap and max(room.hard_cap, room.messages + (room.kind.hard_cap or 0))
+
+
+def restart_count(decision: Decision) -> None:
+    """Allow as many messages again as a new conversation would."""
+    if has_count(decision.room):
+        decision.emit(CountRestarted(_fresh_cap(decision.room)))
+
+
+def end_due(room: Room, attendance: Attendance, now: datetime, quiet_after: float) -> bool:
+    """An open ask keeps a conversation for longer. In a full one, it does so only while its asker waits."""
+    if not room.is_conversation or room.state != "open" or room.questions or room.holds:
         return False
     quiet = now - room.active_at
-    return quiet.total_seconds() >= quiet_after and (not room.awaits or quiet >= AWAITS_FOR)
+    if quiet.total_seconds() < quiet_after:
+        return False
+    open_asks = (ask for ask in room.asks if not room.at_cap or attendance.presence(ask.asker) == "waiting")
+    return quiet >= AWAITS_FOR or not (room.awaits or any(open_asks))
 
 
 def end_if_quiet(decision: Decision, quiet_after: float) -> None:
-    """Close with no entry, so that nobody has anything to read. A member's late answer reopens it."""
+    if end_due(decision.room, decision.attendance, decision.now, quiet_after):
+        _end(decision, "It went quiet.")
+
+
+def end_if_settled(decision: Decision) -> None:
+    """End a conversation that a new one has replaced, unless something in it is still open."""
     room = decision.room
-    if end_due(room, decision.now, quiet_after):
-        decision.emit(StateChanged("closed", decision.now, "It went quiet.", passed_over=tuple(room.members)))
+    if room.state == "open" and not (room.asks or room.questions or room.holds or room.awaits):
+        _end(decision, "Another has begun.")
+
+
+def _end(decision: Decision, reason: str) -> None:
+    """Close with no entry, so that nobody has anything to read. A member's late answer reopens it."""
+    decision.emit(StateChanged("closed", decision.now, reason, passed_over=tuple(decision.room.members)))

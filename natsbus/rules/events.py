@@ -101,14 +101,9 @@ class EntryPosted(Change, frozen=True, tag="posted"):
             latest["last_message"] = entry.seq
         elif entry.kind == "packet" or (entry.kind, entry.type) in _ANSWERS:
             latest["last_packet"] = entry.seq
-        if room.is_conversation and (entry.kind, entry.type) == ("message", "question"):
-            latest["owes_answer"] = entry.seq
         members = {
             name: replace(m, **latest) if entry.is_for(name) else m for name, m in room.members.items()
         }
-        sender = members.get(entry.sender)
-        if sender and sender.owes_answer and (entry.kind == "message" or entry.type in ("answer", "fold")):
-            members[entry.sender] = replace(sender, owes_answer=0)
         if self.seen:
             members[entry.sender] = replace(members[entry.sender], proved=(self.seen, entry.seq))
         if entry.seq > room.head + 1:

@@ -8,7 +8,7 @@ from natsbus.protocol.limits import QUESTIONS
 from natsbus.protocol.ops.rooms import Signal
 from natsbus.protocol.ops.talk import Send
 from natsbus.protocol.text import some_of
-from natsbus.rules import answering, questions
+from natsbus.rules import answering, asks, questions
 from natsbus.rules.decision import Decision
 from natsbus.rules.events import BallotRejected, StateChanged
 from natsbus.rules.keys import Posted, entry_with_key, record_key
@@ -17,7 +17,7 @@ from natsbus.rules.secrets import refuse_secrets
 from natsbus.rules.state import Room
 
 
-def send(decision: Decision, op: Send, seen: int) -> Posted:
+def send(decision: Decision, op: Send, seen: int, asked: tuple[str, ...] = ()) -> Posted:
     """Post a message. A topic takes one from any name that no other machine holds."""
     actor = decision.actor
     if not (actor.person or decision.room.kind.named):
@@ -47,6 +47,7 @@ def send(decision: Decision, op: Send, seen: int) -> Posted:
         to=op.to.strip(),
         type=label,
         reply_to=op.reply_to,
+        asked=asked,
         human=op.human,
         key=op.key,
         metadata=op.metadata,
@@ -58,8 +59,9 @@ def send(decision: Decision, op: Send, seen: int) -> Posted:
 
 
 def _answers_ask(decision: Decision, op: Send) -> bool:
-    member = decision.room.members.get(decision.actor.name)
-    return bool(member and member.owes_answer) and op.type != "question"
+    owed = [ask.seq for ask in asks.owed_by(decision.room, decision.actor.name)]
+    settles_one = bool(owed) and op.reply_to in (0, *owed) and op.to.strip() in ("", *decision.room.between)
+    return decision.room.is_conversation and settles_one and op.type != "question"
 
 
 def _check_address(room: Room, op: Send) -> None:
@@ -117,7 +119,10 @@ def signal(decision: Decision, op: Signal) -> None:
         _ask_person(decision, op)
     elif op.type == "withdraw":
         _withdraw(decision, op)
-    elif op.type in ("fold", "blocker_real_work"):
+    elif op.type == "fold":
+        named = op.reply_to if decision.room.has_entry(op.reply_to) else 0
+        decision.post("signal", op.text, type=op.type, reply_to=named)
+    elif op.type == "blocker_real_work":
         decision.post("signal", op.text, type=op.type)
     if op.type in ("pause", "blocker_real_work") and decision.room.state == "open":
         decision.emit(StateChanged("paused", decision.now, op.text))
@@ -148,7 +153,10 @@ def cap_reached(decision: Decision, seen: int) -> BusError:
     room, hint = decision.room, decision.hint
     fix = f"Vote to go on with {hint('extend', seen=seen)}, or to stop with {hint('close', seen=seen)}."
     if room.is_conversation:
-        fix = "Stop, and tell your user: only a person lets this conversation go on."
+        fix = "Stop, and tell your user: it goes on once they type in either agent's window."
+        if hint.view != "mcp":
+            new = "--new" if hint.view == "cli" else "new=True"
+            fix = f"If this is work and no loop, ask with {new}, which begins another conversation."
     if decision.actor.person:
         fix = f"Raise it with `natsbus extend {room.id} --force`."
     problem = f"{room.id} has reached its cap of {room.hard_cap} messages."

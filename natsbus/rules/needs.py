@@ -9,7 +9,7 @@ from natsbus.protocol.entries import Motion
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.person import Need
 from natsbus.protocol.text import some_of
-from natsbus.rules import answering, pauses, stuck
+from natsbus.rules import answering, asks, pauses, stuck
 from natsbus.rules.ballots import tally
 from natsbus.rules.blocked import blocked_needs
 from natsbus.rules.decision import Attendance
@@ -95,6 +95,17 @@ def _needs(
             task_id=task.id,
             next=hint.for_person()("reassign", task.id, agent="AGENT"),
         )
+    for ask in asks.overdue(room, now):
+        yield Need(
+            person=people.answerer_for(ask.by) if ask.by else answering.for_agent(room, ask.asker, people),
+            kind="unanswered",
+            id=f"unanswered-{ask.seq}-{ask.agent}",
+            title=f"{ask.agent or room.awaits} has not answered {'you' if ask.by else ask.asker}",
+            at=ask.at,
+            seq=ask.seq,
+            members=(ask.agent,) if ask.agent else (),
+            next=hint("say", "BODY", reply_to=ask.seq),
+        )
     yield from _caps(room, hint)
     yield from _ballots(room, attendance, now, hint)
     if room.state == "paused":
@@ -126,7 +137,7 @@ def _silent_and_needed(room: Room, attendance: Attendance, now: datetime) -> lis
     def has_mail(name: str) -> bool:
         """In a conversation, only a question blocks anyone. Elsewhere, promised mail can simply wait."""
         if room.is_conversation:
-            return bool(room.members[name].owes_answer and attendance.unread(name))
+            return bool(asks.owed_by(room, name) and attendance.unread(name))
         return bool(attendance.unread(name)) and not attendance.has_promised_mail(name)
 
     silent = (name for name in attendance.absent(room) if attendance.silence(name) >= attendance.stale_after)

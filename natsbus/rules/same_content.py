@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op
-from natsbus.protocol.ops.asking import Ask
 from natsbus.protocol.ops.board import Backlog
 from natsbus.protocol.ops.files import Upload
 from natsbus.protocol.ops.packets import Packet, SendPacket
@@ -58,8 +57,6 @@ def _said_by(op: Op[Any]) -> tuple[str | Packet, dict[str, object]]:
             label = checked_label(op.type, "type")
             fields = {"to": op.to.strip(), "type": label, "reply_to": op.reply_to, "human": op.human}
             return op.body, {"kind": "message", "metadata": op.metadata, **fields}
-        case Ask():
-            return op.body, {"kind": "message", "type": "question", "to": op.to}
         case GiveTask() if op.reply_to:
             return op.body, {"kind": "task", "type": "reply", "reply_to": task_number(op.reply_to)}
         case GiveTask():

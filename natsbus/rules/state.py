@@ -25,7 +25,6 @@ class Member(Struct, frozen=True, kw_only=True, omit_defaults=True):
     last_entry: int = 0  # the latest entry for it
     last_message: int = 0  # the latest message for it
     last_packet: int = 0  # the latest packet for it, or answer that was given at the cap
-    owes_answer: int = 0  # in a conversation, a question to it after which it has not written
     proved: tuple[int, int] = (0, 0)  # the `seen` that came with its latest entry, and that entry
     last_handoff: str = ""  # the task that its latest handoff created
     agent: str = ""  # the agent's own name, where this member is its alias or its role name
@@ -56,6 +55,7 @@ class OpenAsk(Struct, frozen=True, omit_defaults=True):
     asker: str
     agent: str  # empty while the room awaits it
     at: datetime
+    by: str = ""  # which person the asker is, if it is one
     passed_over: bool = False  # the agent has read it, and has written something else since
 
 

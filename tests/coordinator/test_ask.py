@@ -79,13 +79,10 @@ async def test_a_models_follow_up_with_no_seen_loses_nothing_and_waits_for_its_o
     assert (unanswered.room, unanswered.status, unanswered.entries) == (first.room, "timeout", [])
     await answer(back, "2")
     third = await exchange(front, back, "three?", "3")
-    assert [(entry.body, entry.repeat) for entry in third.entries] == [
-        ("1", True),
-        ("2", False),
-        ("3", False),
-    ]
-    assert f"Entries before {third.question}" in third.next
-    assert bodies(await exchange(front, back, "four?", "4", seen=third.seen)) == ["4"]
+    assert bodies(third) == ["3"] and "Other entries await you" in third.next
+    rest = await front.wait(third.room, third.seen)
+    assert bodies(rest) == ["1", "2", "3"]
+    assert "Other entries" not in (await exchange(front, back, "four?", "4", seen=rest.seen)).next
 
 
 async def test_a_reply_to_an_earlier_question_is_not_taken_for_the_answer(pair):
@@ -95,7 +92,7 @@ async def test_a_reply_to_an_earlier_question_is_not_taken_for_the_answer(pair):
     await until_state(back, "front", "waiting")
     heard = await answer(back, "1", reply_to=first.question)
     await back.send(heard.room, "2", reply_to=heard.seen)
-    assert bodies(await second) == ["1", "2"]
+    assert bodies(await second) == ["2"]
 
 
 async def test_two_that_ask_each_other_at_once_share_a_conversation_and_do_not_deadlock(pair):
@@ -106,7 +103,7 @@ async def test_two_that_ask_each_other_at_once_share_a_conversation_and_do_not_d
     (done,), (still,) = await asyncio.wait(asks, return_when=asyncio.FIRST_COMPLETED)
     heard = done.result()
     await (front if heard.to == "back" else back).send(heard.room, "Yes", seen=heard.seen)
-    assert bodies(await still) == ["Ready?", "Yes"]
+    assert (heard.status, bodies(await still)) == ("question", ["Yes"])
     assert len((await front.rooms()).rooms) == 1
 
 
@@ -225,9 +222,9 @@ async def test_agents_that_answer_each_ask_with_an_ask_stop_at_the_cap_and_need_
 async def test_a_question_that_meets_the_cap_is_still_answered_once(pair):
     front, back = pair
     room = (await front.ask("back", "first?", timeout=0)).room
-    for _ in range(18):
+    for _ in range(17):
         await front.send(room, "more")
-    await back.ack(room, (await back.wait(room)).seen)
+    await back.send(room, "an answer to the first", (await back.wait(room)).seen)
     answered = await exchange(front, back, "the twentieth?", "yes")
     assert [entry.body for entry in answered.entries] == ["yes"] and "you are done" in answered.next
     with refused("cap_reached"):
@@ -376,7 +373,7 @@ async def test_a_linked_site_lists_and_asks_only_the_agents_that_are_shared_with
     assert (await answer(back, "8080")).entries[0].sender == "front@lab"
     assert [row.room for row in (await front.inbox()).rooms] == [asked.room]
     answered, _ = await asyncio.gather(front.ask("back@home", "TLS?"), answer(back, "Yes"))
-    assert bodies(answered) == ["8080", "Yes"]
+    assert bodies(answered) == ["Yes"]
     await back.leave(asked.room)
     await home.bus().share_agent("back", "lab", stop=True)
     with refused("invalid"):

@@ -347,7 +347,7 @@ async def test_words_after_a_vote_are_answered_before_the_ballot(hub):
     room, a, b = await gather_in(hub, "a", "b")
     await vote(a, room)
     await hub.bus().say(room, "Keep it")
-    assert re.match("Reply: .*A vote to close is open", (await b.wait(room)).next)
+    assert re.match("If it needs a reply: .*A vote to close is open", (await b.wait(room)).next)
 
 
 async def test_a_join_that_lacks_the_token_it_needs_is_no_sign_of_life(hub, monkeypatch):

@@ -48,7 +48,7 @@ def _open(bus: Caller, written: str, *, screened: bool) -> SourceFile:
 async def _upload_and_call(bus: Caller, op: Any, site: str, sources: list[SourceFile]) -> Any:
     upload_id = os.urandom(16).hex()
     sizes = [source.size for source in sources]
-    to = op.to if op.verb == "ask" else ""
+    to = op.to if op.verb == "ask" and isinstance(op.to, str) else ""
     await _prepare(bus, StartUpload(upload_id, sizes, op.room, to), site)
     try:
         for number, source in enumerate(sources):

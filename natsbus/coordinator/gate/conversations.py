@@ -64,16 +64,17 @@ async def conversation_for(call: Call, op: Ask) -> tuple[Actor, RoomAccess]:
     An ask that is sent again goes where its first try went, even if the name now fits another agent better
     or the pair has begun another conversation.
     """
+    (to,) = op.names
     if op.key or call.request.age:
-        listed = map(actor_of, candidates_for(call, op.to, exact=op.exact))
-        for agent in (*listed, _next_agent(call, op.to)):
+        listed = map(actor_of, candidates_for(call, to, exact=op.exact))
+        for agent in (*listed, _next_agent(call, to)):
             if earlier := await _with_earlier_try(call, agent, op.key):
                 return agent, _admitted(call, earlier)
-    agent = whom_to_ask(call, op.to, exact=op.exact)
+    agent = whom_to_ask(call, to, exact=op.exact)
     begun = _begun(call, agent)
     latest = begun[-1] if begun and call.may_see(begun[-1]) else None
     parties = set(conversations.parties(call.actor, agent))
-    if latest and not latest.room.ended and set(latest.room.between) == parties:
+    if latest and not (latest.room.ended or op.new) and set(latest.room.between) == parties:
         return agent, _admitted(call, latest)
     previous = latest and RoomAccess(call, latest)
     if previous and previous.is_member:  # a follow-up's `seen` is that of the last answer, which is there
@@ -83,6 +84,16 @@ async def conversation_for(call: Call, op: Ask) -> tuple[Actor, RoomAccess]:
         call.people, call.actor, agent, number, call.rooms.numbering, call.command_id, now()
     )
     return agent, RoomAccess(call, call.rooms.with_id(opening.id), opening)
+
+
+async def end_replaced(access: RoomAccess) -> None:
+    """End the pair's conversation before this one, so that its cap is nobody's need any more."""
+    stem, number = conversations.id_parts(access.id)
+    earlier = access.call.rooms.conversations.get(stem, [])
+    if previous := next(
+        (live for live in reversed(earlier) if conversations.id_parts(live.id)[1] < number), None
+    ):
+        await previous.apply(conversations.end_if_settled)
 
 
 def _begun(call: Call, agent: Actor) -> list[LiveRoom]:

@@ -1,18 +1,55 @@
-"""Asking a listed agent, and waiting for its answer."""
-
-from msgspec.structs import asdict, replace
+"""Asking listed agents, and waiting for their answers."""
 
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler
-from natsbus.coordinator.gate.agents import find_agent, visible_agents
-from natsbus.coordinator.gate.conversations import conversation_for, give_awaiting_questions
+from natsbus.coordinator.gate.agents import address_of, agent_row, find_agent, visible_agents
+from natsbus.coordinator.gate.conversations import (
+    conversation_for,
+    end_replaced,
+    give_awaiting_questions,
+    whom_to_ask,
+)
+from natsbus.coordinator.gate.deadlocks import waits_for_caller
 from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.handlers.waiting import status_of
-from natsbus.coordinator.replies import next_steps, paging
+from natsbus.coordinator.replies import answers
 from natsbus.jobs import share_a_token
 from natsbus.protocol.entries import Entry
+from natsbus.protocol.errors import BusError
+from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import asking as ops
-from natsbus.protocol.ops.talk import WaitStatus
-from natsbus.rules import conversations
+from natsbus.rules import asks, conversations
+from natsbus.rules.decision import Actor
+from natsbus.rules.keys import Posted
+
+
+@handler
+async def resolve(call: Call, op: ops.Resolve) -> ops.Resolved:
+    if op.all:
+        return ops.Resolved(_own_running_agents(call))
+    agent = (find_agent if call.named_room else whom_to_ask)(call, op.to, exact=op.exact)
+    listed = call.directory.on_machine(agent.machine, agent.name)
+    return ops.Resolved([call.shown(address_of(call, listed) if listed else op.to.strip().casefold())])
+
+
+def _own_running_agents(call: Call) -> list[str]:
+    names = [
+        agent.name
+        for agent in visible_agents(call)
+        if agent.person == call.person
+        and agent.name not in (call.actor.name, call.agent.name)
+        and agent_row(call, agent).state not in ("offline", "standby")
+    ]
+    if not names:
+        raise BusError("invalid", "No other agent of yours is running.", f"{call.hint('agents')} lists all.")
+    return names
+
+
+@handler
+async def restart_counts(call: Call, op: ops.RestartCounts) -> Result:
+    for access in call.own_rooms():
+        if conversations.has_count(access.room):
+            await access.commit(conversations.restart_count)
+    return Result()
 
 
 @handler
@@ -21,57 +58,107 @@ async def ask(call: Call, op: ops.Ask) -> ops.Answer:
     namesake = None if call.as_person else directory.holder(call.machine, call.actor.name)
     if namesake and not share_a_token(namesake.listing.machine, call.machine):
         directory.require_own_name(call.machine, namesake.name)
+    agents, access = await _agents_and_room(call, op)
+    posted = await _post(access, op, agents)
+    call.named_room = access  # so that its access is checked again after each sleep
+    room = access.room
+    awaited = room.awaits or "".join(room.between[-1:])
+    names = [awaited if agent.machine == conversations.ANY_MACHINE else agent.name for agent in agents]
+    rows = {name: ops.AgentAnswer(call.shown(name), _why_not_wait(access, name)) for name in names}
+    interruptions = [] if call.as_person else await _await_answers(access, posted.seq, rows)
+    for name, row in rows.items():
+        row.status = _status(access, name, row, interruptions)
+    return await answers.result(access, posted, rows, interruptions)
+
+
+async def _agents_and_room(call: Call, op: ops.Ask) -> tuple[list[Actor], RoomAccess]:
+    if op.all or not (call.named_room or isinstance(op.to, str)):
+        raise BusError("invalid", "With no room, a request asks one agent.", "Send one for each agent.")
     if call.named_room:
-        agent, access = find_agent(call, op.to, exact=op.exact), call.named_room
-    else:
-        agent, access = await conversation_for(call, op)
+        found = (find_agent(call, name, exact=op.exact) for name in op.names)
+        return list(dict.fromkeys(found)), call.named_room
+    agent, access = await conversation_for(call, op)
+    return [agent], access
+
+
+async def _post(access: RoomAccess, op: ops.Ask, agents: list[Actor]) -> Posted:
+    call = access.call
     proved = await access.cursor.prove(op.seen) if access.is_member else 0
-    was_member = agent.name in access.seats
-    to = "" if agent.machine == conversations.ANY_MACHINE else agent.name
-    posted = await access.commit(conversations.ask, replace(op, to=to), agent, new_token(), proved)
-    if not was_member and (seat := access.seats.get(agent.name)):
+    names = [agent.name for agent in agents if agent.machine != conversations.ANY_MACHINE]
+    newcomers = [name for name in names if name not in access.seats]
+    finished = [name for name in names if _has_finished(access, name)]
+    tokens = {agent: new_token() for agent in agents}
+    question = conversations.question(op, names)
+    posted = await access.commit(conversations.ask, question, tokens, proved, finished)
+    for seat in filter(None, map(access.seats.get, newcomers)):
         await seat.cursor.recount()
     if access.room.awaits and not posted.duplicate:  # an agent may have started there during the commit
         for listed in visible_agents(call):
             if listed.running and listed.terms.repository == access.room.awaits:
                 await give_awaiting_questions(call, listed)
-    to = to or access.room.awaits or access.room.between[-1]
-    call.named_room = access  # so that its access is checked again after each sleep
-    status, page = await _await_answer(access, to, posted.seq)
-    delivery = next_steps.delivery(access, status, page)
-    if not page.more and status != "closed":
-        delivery.next = next_steps.after_ask(access, delivery, to, posted.seq)
-    return ops.Answer(**asdict(delivery), to=call.shown(to), question=posted.seq, duplicate=posted.duplicate)
+    if op.new:
+        await end_replaced(access)
+    return posted
 
 
-async def _await_answer(access: RoomAccess, agent: str, question: int) -> tuple[WaitStatus, paging.Page]:
-    """Wait for what follows the question. Older unread entries come with it, and never in its place."""
-    call = access.call
-    offline = bool(access.room.awaits) or access.agent_state(agent) == "offline"
-    if call.as_person:
-        return "offline" if offline else "timeout", paging.Page([], access.room.head, more=False)
-    cursor = access.cursor
+def _has_finished(access: RoomAccess, agent: str) -> bool:
+    """Whether an agent has passed over a question, and is no longer at work on an answer to it."""
+    if not any(ask.passed_over for ask in asks.owed_by(access.room, agent)):
+        return False
+    return access.agent_state(agent) in ("idle", "waiting", "offline")
+
+
+def _why_not_wait(access: RoomAccess, agent: str) -> str:
+    """The status of an agent whose answer cannot come now, or ""."""
+    if access.room.awaits or access.agent_state(agent) == "offline":
+        return "offline"
+    return "deadlock" if waits_for_caller(access, agent) else ""
+
+
+async def _await_answers(access: RoomAccess, question: int, rows: dict[str, ops.AgentAnswer]) -> list[Entry]:
+    """Add each agent's responses to its row until all have one. Gives what has interrupted that."""
+    by_sender = {row.to: row for row in rows.values()}
+    interruptions: list[Entry] = []
     looked_at = question
+    access.park_ask(question)
     while True:
-        access.park("entries")
         head = access.room.head
-        if news := await _news(access, agent, question, after=looked_at, through=head):
-            return status_of(access, news), await paging.deliver(access, min(cursor.seq, question))
+        async for entry in access.read(looked_at, head):
+            row = by_sender.get(entry.sender)
+            if row and entry.is_for(access.name) and asks.responds_to(entry, question):
+                row.entries.append(entry)
+            elif not access.cursor.has_received(entry.seq) and _interrupts(access, entry, question, row):
+                interruptions.append(entry)
         looked_at = head
-        blocked = access.agent_state(agent) == "blocked"
-        if offline or blocked or access.room.ended or not await call.sleep():
-            break
-    status: WaitStatus = "offline" if offline or access.agent_state(agent) == "offline" else "timeout"
-    if call.waiter.ended:
-        status = "superseded"
-    elif access.room.ended:
-        status = "closed"
-    elif blocked:
-        status = "blocked"
-    return status, paging.Page([], cursor.skip_others(cursor.seq), more=False)
+        if all(row.entries for row in rows.values()):
+            return []
+        none_awaited = all(
+            row.entries or row.status or access.agent_state(name) == "blocked" for name, row in rows.items()
+        )
+        if interruptions or none_awaited or access.room.ended or not await access.call.sleep():
+            return interruptions
 
 
-async def _news(access: RoomAccess, agent: str, question: int, *, after: int, through: int) -> list[Entry]:
-    sender = access.call.shown(agent)
-    entries = access.read(after, through)
-    return [entry async for entry in entries if conversations.ends_wait(entry, access.name, sender, question)]
+def _interrupts(access: RoomAccess, entry: Entry, question: int, row: ops.AgentAnswer | None) -> bool:
+    """Whether the asker should see an entry at once, although it is not the answer."""
+    if not entry.is_for(access.name):
+        return False
+    if entry.by or (row and entry.type == "waiting_user"):
+        return True
+    is_for_this_ask = entry.reply_to in (0, question)
+    return is_for_this_ask and (entry.kind == "notice" or asks.is_put_to(access.room, entry, access.name))
+
+
+def _status(access: RoomAccess, agent: str, row: ops.AgentAnswer, interruptions: list[Entry]) -> str:
+    if kinds := [asks.response_kind(entry) for entry in row.entries]:
+        return "message" if "message" in kinds else str(kinds[-1])
+    if any(asks.is_put_to(access.room, entry, access.name) for entry in interruptions):
+        return "question"
+    if any(entry.kind != "notice" for entry in interruptions):
+        return "interrupted"
+    if interruptions:
+        return status_of(access, interruptions)
+    if access.room.ended:
+        return "closed"
+    state = access.agent_state(agent)
+    return row.status or (state if state in ("offline", "blocked") else "timeout")

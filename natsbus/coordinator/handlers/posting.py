@@ -91,11 +91,13 @@ def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen:
         notes.append(f"This does not alert the person. To ask them: {hint.ask_person()}.")
     if not access.has_cursor:
         return " ".join(["It is stored.", *notes])
+    if owed := next_steps.still_owed(access, seen):
+        return " ".join(["It is sent.", *notes, owed])
     if room.is_conversation:
         return " ".join(["It is sent. You need not wait or vote: this conversation ends by itself.", *notes])
     if not recipients and not op.to:
         notes.append(next_steps.nobody_else(access))
-    return " ".join([*notes, f"Now {hint('wait', seen=seen)}."])
+    return " ".join([*notes, next_steps.await_mail(access, seen)])
 
 
 @handler
@@ -115,11 +117,13 @@ async def vote(access: RoomAccess, op: Vote) -> Voted:
     elif access.call.as_person:
         step = "The members can go on."
     elif counted.held:
-        step = f"It stays open until a question to the person is answered: {hint('wait', seen=seen)}."
+        step = (
+            f"It stays open until a question to the person is answered. {next_steps.await_mail(access, seen)}"
+        )
     elif counted.passed:
         step = f"Go on with {hint('send', 'BODY', seen=seen)}."
     else:
-        step = f"The others have yet to vote: {hint('wait', seen=seen)}."
+        step = f"The others have yet to vote. {next_steps.await_mail(access, seen)}"
     return Voted(
         room=access.ref,
         state=room.state,
@@ -145,5 +149,5 @@ async def signal(access: RoomAccess, op: Signal) -> Changed:
         relay = hint("send", "BODY", seen=seen, human=True, reply_to=asked[-1].seq)
         step = f"Ask your user, and relay the answer with {relay}. An answer from the console comes as mail."
     else:
-        step = f"Now {hint('wait', seen=seen)}."
+        step = next_steps.await_mail(access, seen)
     return Changed(access.ref, access.room.state, next=step)

@@ -4,11 +4,9 @@ from natsbus.coordinator.gate.access import Call, RoomAccess
 from natsbus.coordinator.replies.paging import Page
 from natsbus.coordinator.replies.task_queries import task_for
 from natsbus.protocol.entries import Entry
-from natsbus.protocol.hints import Hints
-from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.talk import Delivery, WaitStatus
 from natsbus.protocol.text import some_of
-from natsbus.rules import questions
+from natsbus.rules import asks, questions
 
 NAMES_SHOWN = 3
 SUM_UP = "No person has seen the last several messages, so sum them up for your user as you go on. "
@@ -28,6 +26,21 @@ def rest_of(access: RoomAccess, entries: list[Entry]) -> str:
 def superseded(call: Call) -> str:
     flag = call.hint.option("as")
     return f"A newer wait under this name took over. If that is another agent, use your own {flag}."
+
+
+def await_mail(access: RoomAccess, seen: int, what: str = "mail") -> str:
+    """An agent that mail can wake need not spend a call on waiting for it."""
+    if access.call.request.wakeable:
+        return f"Go on with other work, or end your turn: {what} will wake you."
+    return f"Wait for {what} with {access.hint('wait', seen=seen)}."
+
+
+def still_owed(access: RoomAccess, seen: int) -> str:
+    """A reminder of the oldest question that the caller has yet to answer, or ""."""
+    if not (owed := asks.owed_by(access.room, access.name)):
+        return ""
+    reply = access.hint("send", "BODY", seen=seen, reply_to=owed[0].seq)
+    return f"Question {owed[0].seq} still awaits an answer of its own: {reply}."
 
 
 def delivery(access: RoomAccess, status: WaitStatus, page: Page) -> Delivery:
@@ -63,7 +76,7 @@ def _after_wait(access: RoomAccess, status: WaitStatus, page: Page, *, surface: 
         return f"Take it with {hint('get-next-task', role=role)}."
     if page.entries:
         return (SUM_UP if surface else "") + _after_entries(access, page)
-    return _after_silence(access, status, hint("wait", seen=page.seen))
+    return _after_silence(access, status, page.seen)
 
 
 def _after_entries(access: RoomAccess, page: Page) -> str:
@@ -72,7 +85,7 @@ def _after_entries(access: RoomAccess, page: Page) -> str:
     has_message = any(map(_is_message, page.entries))
     if proposed and has_message:
         reply, agree = hint("send", "BODY", seen=seen), hint(proposed[0], seen=seen)
-        return f"Reply: {reply}. A vote to {proposed[0]} is open; if you still agree, {agree}."
+        return f"If it needs a reply: {reply}. A vote to {proposed[0]} is open; if you still agree, {agree}."
     if proposed:
         return f"Agree to {proposed[0]} with {hint(proposed[0], seen=seen)}, or go on talking."
     if any(entry.kind == "packet" and not entry.reply_to for entry in page.entries):
@@ -80,8 +93,8 @@ def _after_entries(access: RoomAccess, page: Page) -> str:
     if has_message:
         return _how_to_reply(access, page)
     if any(map(questions.asks, page.entries)):
-        return f"That question is for its user, and not for you. Wait: {hint('wait', seen=seen)}."
-    return f"Wait again: {hint('wait', seen=seen)}."
+        return f"That question is for its user, and not for you. {await_mail(access, seen)}"
+    return await_mail(access, seen)
 
 
 def _is_message(entry: Entry) -> bool:
@@ -91,25 +104,28 @@ def _is_message(entry: Entry) -> bool:
 def _how_to_reply(access: RoomAccess, page: Page) -> str:
     """A reply names its question, so that its asker never takes it for the answer to a later one."""
     hint = access.hint
-    meant = (access.name, "") if access.room.is_conversation else (access.name,)
-    asked = [entry.seq for entry in page.entries if entry.type == "question" and entry.to in meant]
-    if asked:
-        reply = hint("send", "BODY", seen=page.seen, reply_to=asked[-1])
+    if asked := [entry for entry in page.entries if asks.is_put_to(access.room, entry, access.name)]:
+        # Where several are asked, a reply to all would hold up the others' replies until they had read it.
+        to = {"to": asked[0].sender} if asked[0].asked else {}
+        reply = hint("send", "BODY", seen=page.seen, reply_to=asked[0].seq, **to)
         return f"Reply: {reply}" if len(asked) == 1 else f"Reply to each question, naming it: {reply}"
     if access.room.is_conversation and not any(entry.person for entry in page.entries):
         return "It needs no reply and no vote: this conversation ends by itself."
-    return f"Reply: {hint('send', 'BODY', seen=page.seen)}"
+    reply = hint("send", "BODY", seen=page.seen)
+    then = " Then end your turn: mail will wake you." if access.call.request.wakeable else ""
+    return f"If it needs a reply: {reply}.{then}"
 
 
-def _after_silence(access: RoomAccess, status: WaitStatus, again: str) -> str:
+def _after_silence(access: RoomAccess, status: WaitStatus, seen: int) -> str:
+    again = await_mail(access, seen)
     if status == "awaiting_counterpart":
-        return f"{nobody_else(access)} Then {again}."
+        return f"{nobody_else(access)} {again}"
     if status == "counterpart_stale":
-        return f"The others are silent, perhaps working. Tell your user, then {again}."
+        return f"The others are silent, perhaps working. Tell your user. {again}"
     if access.room.is_conversation:
         return "Nothing new. You need not wait or vote: this conversation ends by itself."
     others = [access.call.shown(name) for name in access.room.members if name != access.name]
-    return f"Nothing new from {some_of(others, NAMES_SHOWN)}, who joined. Wait again: {again}."
+    return f"Nothing new from {some_of(others, NAMES_SHOWN)}, who joined. {again}"
 
 
 def nobody_else(access: RoomAccess) -> str:
@@ -120,45 +136,3 @@ def bring_in(access: RoomAccess) -> str:
     if access.call.guest_rooms is not None:
         return f"Give the other agent the bare id {access.ref}."
     return f"Bring in an agent with {access.hint.ask('AGENT')}, or give it the bare id {access.ref}."
-
-
-def after_ask(access: RoomAccess, result: Delivery, agent: str, question: int) -> str:
-    call = access.call
-    wait = access.hint("wait", seen=result.seen)
-    offline = f"{call.shown(agent)} is offline, and gets it when it starts."
-    if access.room.awaits:
-        offline = f"No agent runs in {agent}, and the next to start there gets it."
-    if call.as_person:
-        return f"It is stored. {offline}" if result.status == "offline" else "It is stored."
-    if result.status == "offline":
-        return f"Your question is stored. {offline} {wait} waits for its answer."
-    if result.status == "blocked":
-        blocked = f"{call.shown(agent)} is at a dialog that only its user can answer, and replies after that."
-        return f"Your question is stored. {blocked} Do not ask again: go on with other work, or {wait}."
-    if result.status == "superseded":
-        return "Your question is stored. A newer call under this name took over, and gets the answer."
-    if not result.entries:
-        unreachable = access.agent_state(agent) == "unreachable"
-        why = " It cannot be woken now, and gets your question with its next prompt." if unreachable else ""
-        return f"No answer yet.{why} Do not ask again: go on with other work, or {wait}."
-    steps = rest_of(access, result.entries)
-    if result.entries[0].seq < question:
-        steps += f"Entries before {question} came before your question. "
-    if result.surface_to_user:
-        steps += SUM_UP
-    return steps + _after_news(access, result, agent, question)
-
-
-def _after_news(access: RoomAccess, result: Delivery, agent: str, question: int) -> str:
-    call = access.call
-    news = [entry for entry in result.entries if entry.seq > question]
-    if any((entry.type, entry.to) == ("question", access.name) for entry in news):
-        return _how_to_reply(access, Page(result.entries, result.seen, result.more))
-    if not any(entry.sender == call.shown(agent) and _is_message(entry) for entry in news):
-        return f"That is not the answer. For it: {access.hint('wait', seen=result.seen)}."
-    named_room = access.ref if call.op.room_ref else ""
-    to = str(FullName(agent, FullName.parse(access.ref).site))
-    again = Hints(call.request.view, named_room, access.own_name).ask(to, seen=result.seen)
-    if access.room.is_conversation:
-        return f"To ask more: {again}. Otherwise you are done: it needs no reply and no vote."
-    return f"To ask more: {again}."

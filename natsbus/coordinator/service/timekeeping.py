@@ -101,7 +101,8 @@ class Timekeeper:
         if any(tasks.lapsed(task, attendance, now()) for task in room.work.active.values()):
             live.wake()
         passing = any(ballots.tally(room, motion, attendance).passed for motion in room.votes)
-        quiet = conversations.end_due(room, now(), self._settings.quiet_after) and self._clock_is_steady
+        quiet = conversations.end_due(room, attendance, now(), self._settings.quiet_after)
+        quiet = quiet and self._clock_is_steady
         if passing or quiet or stuck.report_due(room, attendance, now()) or self._archive_due(live):
             await live.apply(self._apply_time)
         if room.holds:

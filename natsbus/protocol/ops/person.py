@@ -20,6 +20,7 @@ NeedKind = Literal[
     "paused",
     "stale",
     "stuck",
+    "unanswered",
     "blocked",
     "held",
 ]

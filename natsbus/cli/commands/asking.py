@@ -1,0 +1,75 @@
+"""Asking agents by name."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+from msgspec.structs import replace
+from typer import Argument, Option
+
+from natsbus.cli import output
+from natsbus.cli.declare import command
+from natsbus.cli.session import Session, read_text
+from natsbus.protocol.errors import BusError
+from natsbus.protocol.fields import build, fields_of
+from natsbus.protocol.ops import Result
+from natsbus.protocol.ops.asking import Answer, Ask
+from natsbus.protocol.text import one_line
+
+EXAMPLE = 'ask backend "Does /auth/refresh rotate the token?"'
+HELP = {name: field.help for name, field in fields_of(Ask).items()}
+
+
+@command("ask", "Talk", EXAMPLE, member=True)
+async def ask(
+    session: Session,
+    to: Annotated[str | None, Argument(metavar="TO", help=HELP["to"])] = None,
+    body: Annotated[str | None, Argument(metavar="BODY", help=HELP["body"])] = None,
+    everyone: Annotated[
+        bool, Option("--all", help="Ask each of your running agents, and give no TO.")
+    ] = False,
+    room: Annotated[str | None, Option(help="Bring the agents into this room, and ask them there.")] = None,
+    seen: Annotated[int | None, Option(help=HELP["seen"])] = None,
+    timeout: Annotated[float, Option(help=HELP["timeout"])] = 50,
+    new: Annotated[bool, Option("--new", help=HELP["new"])] = False,
+    fail: Annotated[bool, Option("--fail", help="Exit 1 unless each agent has answered.")] = False,
+    key: Annotated[str | None, Option(help=HELP["key"])] = None,
+    allow_secret: Annotated[bool, Option("--allow-secret", help=HELP["allow_secret"])] = False,
+    files: Annotated[list[str] | None, Option("--attach", help=HELP["files"])] = None,
+    file: Annotated[Path | None, Option(help="Read the body from this file; - is stdin.")] = None,
+) -> Answer:
+    """Ask agents and wait for their answers. It needs no room and no joining."""
+    if everyone and body is None:  # the only argument is then the body
+        to, body = None, to
+    if not (to or everyone):
+        raise BusError("invalid", "Missing argument 'TO'.", f"Such as `natsbus {EXAMPLE}`.")
+    body = read_text(body, file, "body", f"as in `natsbus {EXAMPLE}`", attaches=True)
+    given = {
+        "to": to,
+        "body": body,
+        "room": room,
+        "seen": seen,
+        "timeout": timeout,
+        "key": key,
+        "files": files,
+    }
+    session.bus.page = session.settings.page_bytes
+    answer = await session.call(
+        build(Ask, given | {"all": everyone, "new": new, "allow_secret": allow_secret})
+    )
+    has_failed = any(each.status == "failed" for each in answer.answers) or answer.status == "failed"
+    if has_failed or (fail and answer.status != "message"):
+        session.status = 1
+    return answer
+
+
+@output.lines.register
+def _(result: Answer) -> Iterable[str]:
+    if result.room:
+        yield from output.lines.dispatch(Result)(replace(result, answers=[]))
+    for row in result.answers:
+        where = f" in {row.room}" if row.room else ""
+        yield output.styled(one_line(f"{row.to}{where}: {row.status}"), bold=True)
+        yield from output.entry_lines(row.entries)
+        if row.next:
+            yield output.styled(f"  {one_line(row.next)}", dim=True)
