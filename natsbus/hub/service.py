@@ -1,4 +1,4 @@
-"""Running the hub as the user's systemd or launchd service."""
+"""Running the hub, or the offers of a machine that is no hub, as the user's systemd or launchd service."""
 
 import os
 import plistlib
@@ -55,10 +55,18 @@ class Service(ABC):
     def stop(self) -> None:
         """Stop and disable the service."""
 
-    def install(self) -> None:
-        """Write the file and start the service. If that fails, the file is left as it was."""
-        words = ["coordinator"] if self.settings.url else ["up", "--foreground"]
-        content = self.render([sys.executable, "-P", "-m", "natsbus", *words], self._environment())
+    def install(self, *, offers_only: bool = False) -> None:
+        """Write the file and start the service. If that fails, the file is left as it was.
+
+        A hub or a coordinator starts the machine's offers as every command does.
+        """
+        words = ["natsbus", "coordinator"] if self.settings.url else ["natsbus", "up", "--foreground"]
+        environment = self._environment()
+        if offers_only:
+            words = ["natsbus.offers", "--stay"]
+        elif not self.settings.url:
+            environment["NATSBUS_SERVER_BIN"] = find_server(self.settings)
+        content = self.render([sys.executable, "-P", "-m", *words], environment)
         before = self.file.read_bytes() if self.file.exists() else None
         self.file.parent.mkdir(parents=True, exist_ok=True)
         write_private(self.file, content)
@@ -97,8 +105,6 @@ class Service(ABC):
             else:
                 environment[name] = given[name]
         environment["NATSBUS_HOME"] = str(self.settings.home)
-        if not self.settings.url:
-            environment["NATSBUS_SERVER_BIN"] = find_server(self.settings)
         return environment
 
 

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from natsbus import settings
 from natsbus.client.bus import Bus
+from natsbus.files import private_folder
 from natsbus.offers import declared, waking
 from natsbus.offers.declared import Offer
 from natsbus.protocol.errors import BusError
@@ -30,22 +31,26 @@ class Serving(NamedTuple):
 
 
 def main() -> None:
+    """With `--stay` it is run by a service manager, which starts it again, and stays with no offers."""
     home = settings.default_home()
+    lock = FileLock(private_folder(waking.folder_of(home)) / "serving.lock")
+    if "--stay" in sys.argv:
+        with lock.acquire(poll_interval=1):  # until a process that a command has started ends
+            asyncio.run(Server(home, stays=True).serve())
+        return
     signalled = False
     while not signalled and declared.load_all(home):  # again, since one may have been added as it ended
         try:
-            with (
-                FileLock(waking.folder_of(home) / "serving.lock", timeout=0.5),
-                on_our_death('sleep 1; exec "$@"', *waking.COMMAND),
-            ):
+            with lock.acquire(timeout=0.5), on_our_death('sleep 1; exec "$@"', *waking.COMMAND):
                 signalled = asyncio.run(Server(home).serve())
         except Timeout:
             return
 
 
 class Server:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, *, stays: bool = False) -> None:
         self._home = home
+        self._stays = stays
         self._serving: dict[str, Serving] = {}
         self._buses: dict[str, Bus] = {}  # by site, so that the offers share a connection
         self._stack = AsyncExitStack()
@@ -57,7 +62,7 @@ class Server:
         async with self._stack:
             self._listen()
             try:
-                while not self._signalled and await self._follow_files():
+                while not self._signalled and (await self._follow_files() or self._stays):
                     await self._changed.wait()
                     self._changed.clear()
             finally:

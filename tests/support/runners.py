@@ -5,6 +5,7 @@ import os
 
 import psutil
 
+from natsbus.offers.waking import COMMAND
 from natsbus.runners.runner import Runner
 from natsbus.runners.workers import CommandWorker
 from tests.support.waiting import until
@@ -54,3 +55,16 @@ def in_background(machine, work):
 def start(machine, room, command, name="bot", **options):
     runner = runner_of(machine.bus(name), command, room=room, folder=machine.cwd, **options)
     return in_background(machine, runner.run())
+
+
+def offers_process(machine):
+    """The one that serves a machine's offers, and not the shell that waits to start it again."""
+    (process,) = [each for each in machine.processes() if _command_of(each)[1:] == COMMAND[1:]]
+    return process
+
+
+def _command_of(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []

@@ -72,9 +72,10 @@ async def doctor(
     room: Topic = "",
     peer: Annotated[str, Option("--with", metavar="PEER", help="Check that this agent has joined.")] = "",
 ) -> Result | None:
-    """Check this machine's set-up, its hubs and its agent hosts, with a fix for each fault."""
+    """Check this machine's set-up, its hubs, its agent hosts and its offers, with a fix for each fault."""
     from natsbus.checks.doctor import Check, Diagnosis, diagnose, failed
     from natsbus.hosts.installing.report import findings
+    from natsbus.offers.checks import check_offers
 
     try:
         settings = session.settings
@@ -82,6 +83,7 @@ async def doctor(
         checks = [failed("configuration", error)]
     else:
         checks = [*await diagnose(settings, room, peer), *(Check(*row) for row in findings(settings))]
+        checks += await check_offers(settings)
     fault = next((check for check in checks if not check.ok), None)
     session.status = int(bool(fault))
     if session.as_json:

@@ -7,7 +7,7 @@ from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 
-GROUPS["service"] = "Run the hub as your systemd or launchd service."
+GROUPS["service"] = "Run the hub and the offers as your systemd or launchd service."
 START_SECONDS = 90
 
 
@@ -18,7 +18,7 @@ class ServiceFile(Result):
 
 @command("service install", "The hub", "service install")
 def install(session: Session) -> ServiceFile:
-    """Start the hub at login and after a crash. With a `url`, the service is a coordinator."""
+    """Start the hub and the offers at login and after a crash. With a `url`, it starts a coordinator."""
     from natsbus.hub.layout import Hub
     from natsbus.hub.process import launch, pidfiles
     from natsbus.hub.process.install import running_install
@@ -35,8 +35,9 @@ def install(session: Session) -> ServiceFile:
             str(service.file), True, next=f"Check it with `natsbus doctor`. {service.hint}".strip()
         )
     if not hub.identity() and known_sites(settings):
-        problem = "This machine is enrolled in a site whose hub is elsewhere, so it needs no service."
-        raise BusError("invalid", problem, "Run this on the hub, or first make one here with `natsbus up`.")
+        service.install(offers_only=True)
+        step = f"The hub is elsewhere, so the service runs only this machine's offers. {service.hint}"
+        return ServiceFile(str(service.file), True, next=step.strip())
     launch.ensure(settings)  # here a failure to start can be explained
     before = pidfiles.local_holder(hub, "supervisor")
     service.install()

@@ -17,8 +17,16 @@ def supersede_attendance(call: Call) -> None:
 
 def pause_room(call: Call, pause_id: str) -> RoomAccess:
     """The room of the caller's pause, which the first commit opens."""
-    opening = pauses.opening(call.actor, pause_id, call.rooms.numbering, call.command_id, now())
+    opening = pauses.opening(call.people, call.actor, pause_id, call.rooms.numbering, call.command_id, now())
     return RoomAccess(call, call.rooms.with_id(opening.id), opening)
+
+
+def note_resumed(call: Call, paused: RoomAccess) -> None:
+    """Show a runner as free before it says so itself, so that the very next `ask` waits for its answer."""
+    for member in paused.room.members.values():
+        agent = call.directory.on_machine(member.machine, member.name)
+        if agent and agent.reported == "paused":
+            agent.reported = "standby" if agent.listing.runner == "offer" else "idle"
 
 
 def pause_rooms_of(call: Call, name: str) -> list[RoomAccess]:

@@ -2,7 +2,7 @@
 
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler, now
 from natsbus.coordinator.gate.room_access import new_token
-from natsbus.coordinator.gate.runners import pause_room, pause_rooms_of, supersede_attendance
+from natsbus.coordinator.gate.runners import note_resumed, pause_room, pause_rooms_of, supersede_attendance
 from natsbus.coordinator.replies import assignments, paging
 from natsbus.coordinator.replies.task_queries import find
 from natsbus.protocol.ops import Result
@@ -16,6 +16,9 @@ async def await_work(call: Call, op: ops.AwaitWork) -> ops.WorkNews:
     if call.named_room:
         call.named_room.attend()
     call.listen_for_mail()
+    for access in _served(call, op):
+        if access.ref in op.known:  # being removed from a room is no mail
+            call.listen(access.id)
     while True:
         served = {access.ref: access for access in _served(call, op)}
         rows = (_row(access) for access in served.values())
@@ -96,4 +99,5 @@ async def resume(call: Call, op: ops.Resume) -> Result:
     paused = pause_rooms_of(call, op.agent)
     for access in paused:
         await access.commit(pauses.end)
+        note_resumed(call, access)
     return Result(next="It goes on with the work that waits." if paused else "It is not paused.")
