@@ -27,6 +27,7 @@ PARTS = [
     "tasks",
     "packets",
     "console",
+    "hosted",
 ]
 
 

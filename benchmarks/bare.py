@@ -1,6 +1,6 @@
 """The floor: natsbus's path with nothing on it.
 
-bare.py URL coordinator | bare.py URL mcp | bare.py - mcp (a server with the SDK alone)
+bare.py URL coordinator | bare.py URL mcp | bare.py - mcp (a server with the SDK alone) | bare.py PORT http
 """
 
 import asyncio
@@ -63,6 +63,19 @@ async def mcp(url):
     return await server.run(stdio, stdio, server.create_initialization_options())
 
 
+async def over_http(port):
+    import uvicorn
+    from mcp.server import Server
+
+    async def call_tool(_context, _params):
+        return {"content": [{"type": "text", "text": "{}"}], "isError": False}
+
+    server = Server("bare", on_call_tool=call_tool)
+    server.middleware.clear()
+    app = server.streamable_http_app(json_response=True, stateless_http=True)
+    await uvicorn.Server(uvicorn.Config(app, port=int(port), log_level="error")).serve()
+
+
 if __name__ == "__main__":
     url, role = sys.argv[1:]
     if url == "-":
@@ -70,4 +83,4 @@ if __name__ == "__main__":
     else:
         import uvloop
 
-        uvloop.run(mcp(url) if role == "mcp" else coordinator(url))
+        uvloop.run({"mcp": mcp, "coordinator": coordinator, "http": over_http}[role](url))

@@ -32,8 +32,8 @@ class Invitation(Struct, frozen=True, kw_only=True):
     urls: Annotated[tuple[str, ...], Meta(min_length=1)]
     expires_at: datetime
     ca: str
-    jwt: str
-    seed: str
+    jwt: Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_.=-]+\Z")]
+    seed: Annotated[str, Meta(pattern=r"\ASU[A-D][A-Z2-7]{55}\Z")]
     guest: bool = False  # a token that has only some rooms
 
     def __repr__(self) -> str:

@@ -412,6 +412,15 @@ async def test_moving_over(page, hub):
 
 
 @slow
+async def test_http(page, hub):
+    assert (await page.run(hub, "token")).startswith("natsbus-token-")
+    page["bus.example"] = "localhost"
+    for shown in ("http://127.0.0.1:", "https://localhost/mcp"):
+        page["14290"] = free_port()
+        await printed((await page.start(hub, "mcp --http")).stdout, shown)
+
+
+@slow
 async def test_console(page, hub):
     stand_in(hub, "browser", "touch opened")
     hub.env["BROWSER"] = "browser"

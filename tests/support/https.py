@@ -23,7 +23,7 @@ def accepts(port):
         return True
 
 
-async def nginx(hub, *, without=""):
+async def nginx(hub, *, without="", mcp_port=14290):
     """Runs config/nginx.conf before a hub. Gives its URL, and the CA that stands for a public one."""
     port = free_port()
     folder = hub.cwd / f"nginx-{port}"
@@ -32,7 +32,8 @@ async def nginx(hub, *, without=""):
     example = (shipped("config") / "nginx.conf").read_text()
     for old, new in {
         "listen 443": f"listen 127.0.0.1:{port}",
-        ":14443": f":{split_address(hub.hub.require().websocket)[1]}",
+        ":14443": f":{split_address(hub.hub.require().websocket or ':14443')[1]}",
+        ":14290": f":{mcp_port}",
         "/etc/ssl/bus.example.pem": str(public.keys / "server.pem"),
         "/etc/ssl/private/bus.example.key": str(public.keys / "server.pem"),
     }.items():

@@ -7,9 +7,14 @@ from typer import Option
 from natsbus.cli import output, serve_mcp
 from natsbus.cli.declare import command
 from natsbus.cli.session import Session
+from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 
 About = Annotated[str, Option(help="One line on what this agent knows or does, for the directory.")]
+
+
+class Serving(Result):
+    url: str
 
 
 class Demonstrated(Result):
@@ -46,7 +51,29 @@ def mcp(
     session: Session,
     dialect: Annotated[Literal["cbc", "agent-bus"] | None, Option(help="Offer another tool's names.")] = None,
     about: About = "",
+    http: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Serve over HTTP instead, to agents that have a token.")
+    ] = None,
+    origin: Annotated[
+        str | None, Option(metavar="https://NAME", help="Where your own proxy, which ends TLS, serves that.")
+    ] = None,
 ) -> None:
     """Serve the MCP tools on stdin and stdout, for an agent host to start."""
+    if http is not None:
+        if dialect or about:
+            problem = "--http serves natsbus's own tools to many agents, so it takes no --dialect or --about."
+            raise BusError("invalid", problem, "Leave that out.")
+        return _serve_http(session, http, origin)
+    if origin is not None:
+        raise BusError("invalid", "--origin goes with --http.", "Add --http HOST:PORT.")
     session.settings.about = about or session.settings.about
-    serve_mcp(session.settings, dialect or "")
+    return serve_mcp(session.settings, dialect or "")
+
+
+def _serve_http(session: Session, address: str, origin: str | None) -> None:
+    import uvloop
+
+    from natsbus.mcp.http import serve
+
+    step = "Give each agent a line from `natsbus token NAME`, as its `Authorization: Bearer` header."
+    uvloop.run(serve(session.settings, address, origin, lambda url: session.show(Serving(url, next=step))))

@@ -50,7 +50,7 @@ async def _wait_everywhere(call: Call, op: ops.Wait) -> ops.Delivery:
             break
     if call.waiter.ended:
         return ops.Delivery("superseded", "", [], 0, next=next_steps.superseded(call))
-    again = Hints(call.request.view, "", call.name)("wait" if call.request.view == "python" else "poll")
+    again = Hints(call.request.view, "", call.name)("poll" if call.request.view == "cli" else "wait")
     return ops.Delivery("timeout", "", [], 0, next=f"Nothing came. Run {again}.")
 
 
