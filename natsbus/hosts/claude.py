@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from natsbus.hosts.config.merge import Default, Tree
-from natsbus.hosts.host import File, Host, HostStatus, Payload, Setup
+from natsbus.hosts.host import NO_PROMPTS, File, Host, HostStatus, Payload, Setup
 from natsbus.hosts.processes import arguments_of
 from natsbus.hosts.read_rules import covers, option_values, read_patterns, settings_of, upwards
 
@@ -61,6 +61,16 @@ class Claude(Host):
         unattended = os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "0"
         return unattended or entrypoint.startswith("sdk") or entrypoint.endswith("-action")
 
+    def starts_without_prompts(self, pid: int, folder: Path) -> bool:
+        """Its start hook is given no mode. Any one settings file counts, whichever overrides it."""
+        arguments = arguments_of(pid)
+        if "--dangerously-skip-permissions" in arguments:
+            return True
+        if given := option_values(arguments, "--permission-mode"):
+            return given[0] == NO_PROMPTS
+        modes = (each.get("permissions", {}).get("defaultMode") for each in self._settings(folder, arguments))
+        return NO_PROMPTS in modes
+
     def needs_handshake(self, pid: int) -> bool:
         """It takes channel notifications only after one."""
         return any(CHANNEL in argument for argument in arguments_of(pid))
@@ -77,8 +87,8 @@ class Claude(Host):
             return "blocked" if status == "waiting" else "busy" if status == "busy" else "idle"
         return ""
 
-    def denies(self, path: Path, folder: Path, pid: int) -> bool:
-        arguments = arguments_of(pid)
+    def _settings(self, folder: Path, arguments: list[str]) -> list[Tree]:
+        """All the settings that may apply to a window."""
         files = [
             *(self.user_folder() / name for name in ("settings.json", "remote-settings.json")),
             *upwards(folder, ".claude/settings.json", ".claude/settings.local.json"),
@@ -87,9 +97,13 @@ class Claude(Host):
             *(folder / given for given in option_values(arguments, "--settings") if given[:1] != "{"),
         ]
         inline = [json.loads(given) for given in option_values(arguments, "--settings") if given[:1] == "{"]
+        return [*settings_of(files), *inline]
+
+    def denies(self, path: Path, folder: Path, pid: int) -> bool:
+        arguments = arguments_of(pid)
         rules = option_values(arguments, "--disallowedTools", "--disallowed-tools")
         globs = []
-        for settings in (*settings_of(files), *inline):
+        for settings in self._settings(folder, arguments):
             permissions = settings.get("permissions", {})
             rules += [*permissions.get("deny", ()), *permissions.get("ask", ())]
             globs += settings.get("sandbox", {}).get("filesystem", {}).get("denyRead", ())

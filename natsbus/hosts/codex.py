@@ -10,7 +10,7 @@ from natsbus.hosts.config.merge import Added, Default, Extended, Tree
 from natsbus.hosts.forwarding import BUS_VARIABLES
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Setup
 from natsbus.hosts.processes import arguments_of
-from natsbus.hosts.read_rules import covers, keys_with, settings_of, upwards
+from natsbus.hosts.read_rules import covers, keys_with, option_values, settings_of, upwards
 from natsbus.jobs import JOB_VARIABLES
 
 # It gives a server only the variables that are named: here, to reach its daemon and the bus.
@@ -85,6 +85,16 @@ class Codex(Host):
             globs += permissions.get("filesystem", {}).get("deny_read", ())
         return covers(globs, path)
 
+    def starts_without_prompts(self, pid: int, folder: Path) -> bool:
+        """It runs no hook before the first prompt."""
+        arguments = arguments_of(pid)
+        if {"--yolo", "--dangerously-bypass-approvals-and-sandbox"}.intersection(arguments):
+            return True
+        if given := option_values(arguments, "--ask-for-approval", "-a"):
+            return given[0] == "never"
+        files = [self.user_folder() / "config.toml", *upwards(folder, ".codex/config.toml")]
+        return any(settings.get("approval_policy") == "never" for settings in settings_of(files))
+
     def needs_handshake(self, pid: int) -> bool:
         """Its threads would share one stateless server, and so one name."""
         return True
@@ -99,6 +109,8 @@ def _hook(theirs: str, ours: str) -> Tree:
     fields = {"start": "source", "prompt": "prompt", "tool": "tool_response", "stop": "stop_hook_active"}
     if field := fields.get(ours):
         given[field] = f"${{{field}}}"
+    if ours in ("prompt", "stop"):
+        given["permission_mode"] = "${permission_mode}"
     timeout = 3 if theirs == "Interrupt" else HOOK_SECONDS  # it allows that one no more
     return {
         "type": "mcp_tool",

@@ -70,6 +70,9 @@ class Copilot(Host):
         file = self.user_folder() / "settings.json"
         return True in (setting(file, "experimental"), setting(file, "enabledFeatureFlags", "EXTENSIONS"))
 
+    def starts_without_prompts(self, pid: int, folder: Path) -> bool:
+        return bool({"--yolo", "--allow-all", "--allow-all-tools"}.intersection(arguments_of(pid)))
+
     def scripted(self, pid: int) -> bool:
         arguments = set(arguments_of(pid))
         return "--acp" not in arguments and (bool(arguments & {"-p", "--prompt"}) or not has_window(pid))

@@ -13,7 +13,7 @@ from natsbus.hosts.config.merge import Chosen, Default, Tree
 from natsbus.hosts.forwarding import forwarded
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Payload, Setup
 from natsbus.hosts.processes import arguments_of, has_window
-from natsbus.hosts.read_rules import covers, ignore_patterns, settings_of
+from natsbus.hosts.read_rules import covers, ignore_patterns, option_values, settings_of
 from natsbus.protocol.names import digest
 
 WAKE_VARIABLE = "NATSBUS_WAKE_COMMAND"
@@ -112,6 +112,12 @@ class Gemini(Host):
         if not self._trusts(Path.cwd()):
             problem = f"Gemini CLI does not trust {Path.cwd()}, so it starts no MCP server here."
             yield problem, "Start it in this folder, and trust the folder when it asks or with /permissions."
+
+    def starts_without_prompts(self, pid: int, folder: Path) -> bool:
+        arguments = arguments_of(pid)
+        return bool({"--yolo", "-y"} & set(arguments)) or "yolo" in option_values(
+            arguments, "--approval-mode"
+        )
 
     def scripted(self, pid: int) -> bool:
         arguments = set(arguments_of(pid))

@@ -23,6 +23,7 @@ APPROVE_VARIABLE = "NATSBUS_APPROVE"
 
 HostStatus = Literal["busy", "blocked", "idle", ""]  # what the host says of the turn; most hosts say nothing
 Approval = Literal["nothing", "talk", "files"]  # what an agent may do with no dialog
+NO_PROMPTS = "bypassPermissions"  # the `permission_mode` in which a host asks about no tool
 
 _SPELLINGS = {"session_id": "conversation_id", "sessionId": "conversation_id", "toolResult": "tool_response"}
 
@@ -70,6 +71,8 @@ class Payload(Struct):
     prompt: str | None = None
     tool_response: Any = None
     agent_id: str = ""  # of a subagent
+    permission_mode: str = ""
+    source: str = ""  # why a conversation starts
     is_interrupt: bool = False
     cursor_version: str = ""
     open: bool = True  # a dialog
@@ -182,6 +185,10 @@ class Host:
 
     def scripted(self, pid: int) -> bool:
         """Whether this process of the host has no window, so that a program reads the agent's last words."""
+        return False
+
+    def starts_without_prompts(self, pid: int, folder: Path) -> bool:
+        """Whether it was set to run tools without asking. A hook's `permission_mode` later takes over."""
         return False
 
     def needs_handshake(self, pid: int) -> bool:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from time import monotonic
 
 from natsbus.client.bus import Bus
-from natsbus.hosts.host import DUE_FILE, WOKEN_FILE, Host, HostStatus, Payload
+from natsbus.hosts.host import DUE_FILE, NO_PROMPTS, WOKEN_FILE, Host, HostStatus, Payload
 from natsbus.hosts.runtime.dialogs import Dialogs
 from natsbus.hosts.runtime.identity import Identity
 from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, InboxRow, Mailbox
@@ -48,6 +48,10 @@ class RunningAgent:
         self.due_file = FlagFile(DUE_FILE.format(pid=identity.origin.pid))
         self._woken_file = FlagFile(WOKEN_FILE.format(pid=identity.origin.pid))
         self.listing = Announcer(bus, host.name, identity.origin.folder, self._standing)
+        with suppress(OSError, ValueError, AttributeError):  # nor can its host read those settings
+            self.listing.skips_prompts = host.starts_without_prompts(
+                identity.origin.pid, identity.origin.folder
+            )
         self.listed = bus.settings.listed and not identity.record.dialect
         self._mailbox = Mailbox(bus)
         self._rows: list[InboxRow] = []  # at the latest look
@@ -84,6 +88,9 @@ class RunningAgent:
 
     async def on_hook(self, event: str, payload: Payload) -> str:
         """What to tell the agent at this event, if anything."""
+        if payload.permission_mode and not payload.agent_id:  # a subagent may have a mode of its own
+            self.listing.skips_prompts = payload.permission_mode == NO_PROMPTS
+            self.listing.changed.set()
         if event in ("dialog", "approval"):
             return "" if self.scripted else await self.dialogs.on_hook(event, payload)
         if event != "wake":
