@@ -1,9 +1,11 @@
 """Gemini CLI. Only the end of a background command wakes it, and only the agent can start one."""
 
+import asyncio
 import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -132,6 +134,17 @@ class Gemini(Host):
         if event == "approval" and text:
             return {"out": json.dumps({"decision": "ask", "systemMessage": f"natsbus: {text}"})}
         return {"out": text} if event == "wake" else super().answer(event, text, payload)
+
+    async def dialog_cancelled(self, payload: Payload) -> bool:
+        """No hook runs then, but the conversation's file gets the cancelled call."""
+        with suppress(OSError), Path(payload.transcript_path).open("rb") as transcript:
+            transcript.seek(0, os.SEEK_END)
+            added = b""
+            while b'"status":"cancelled"' not in added:
+                await asyncio.sleep(0.5)
+                added += transcript.read()
+            return True
+        return False
 
     def denies(self, path: Path, folder: Path, pid: int) -> bool:
         """A policy's pattern is a regular expression, for the JSON of a call that would read the file."""

@@ -75,6 +75,7 @@ class Payload(Struct):
     source: str = ""  # why a conversation starts
     is_interrupt: bool = False
     cursor_version: str = ""
+    transcript_path: str = ""
     open: bool = True  # a dialog
     details: dict[str, Any] = {}  # of that dialog
     mcp_context: dict[str, Any] = {}  # of the call that is about to be made
@@ -198,6 +199,10 @@ class Host:
     def turn_status(self, pid: int) -> HostStatus:
         """What the host itself says, where it does."""
         return ""
+
+    async def dialog_cancelled(self, payload: Payload) -> bool:
+        """Wait until the user has cancelled the dialog that a hook reported. False if nothing shows that."""
+        return False
 
     def denies(self, path: Path, folder: Path, pid: int) -> bool:
         """Whether the user's rules may keep an agent that works in `folder` from reading this file."""

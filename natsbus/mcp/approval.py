@@ -46,8 +46,11 @@ def _guarded(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
     return convert(_GUARDED, given, from_model=True)
 
 
-async def check_human(session: HostSession, tool: Tool, arguments: dict[str, Any]) -> None:
-    """Refuse `human` in a turn in which the user has not typed. A host that reports nothing is believed."""
+async def check_human(session: HostSession, tool: Tool, arguments: dict[str, Any], *, in_view: bool) -> None:
+    """Refuse `human` in a turn in which the user has not typed. A host that reports nothing is believed.
+
+    What the user types goes to the conversation that is `in_view`, and to no other of that window.
+    """
     if not _guarded(tool, arguments).get("human"):
         return
     agent = session.agent
@@ -58,7 +61,7 @@ async def check_human(session: HostSession, tool: Tool, arguments: dict[str, Any
     deadline = monotonic() + PROMPT_SECONDS
     while late and not agent.turn.typed and monotonic() < deadline:
         await asyncio.sleep(0.05)
-    if agent.turn.typed is False:
+    if agent.turn.typed is False or not in_view:
         problem = "`human` relays your user's words, and they have typed nothing in this turn."
         step = "Send it without `human`, or ask your user, end your turn, and relay what they type."
         if not agent.turn.hears_of_prompts:

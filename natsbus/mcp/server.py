@@ -109,15 +109,14 @@ def _server(session: HostSession, offered: Toolset) -> Server[None]:
         slow = tool.slow or approval.applies(tool, params.arguments or {})  # it may wait for the user
         progress = session.spawn(_report_progress(context)) if slow and context.meta else None
         try:
-            try:
-                await _await_approval(session, tool, context, params)
-            except InputRequired as needed:
-                return needed.result
-            except BusError as error:
-                return offered.refusal(error, session.bus.page) | COMPLETE
+            await _await_approval(session, tool, context, params)
             return (
                 await _call(tool, Use(session, params.arguments or {}, context.request_id), thread) | COMPLETE
             )
+        except InputRequired as needed:
+            return needed.result
+        except BusError as error:  # a tool words its own errors, so this call was not approved
+            return offered.refusal(error, session.bus.page) | COMPLETE
         finally:
             if progress:
                 progress.cancel()
@@ -141,7 +140,8 @@ async def _await_approval(
     dialogs.note_progress()
     if not approval.applies(tool, arguments):
         return
-    await approval.check_human(session, tool, arguments)
+    aside = session.agent.identity.name_aside(str(arguments.get(CONVERSATION_ARGUMENT, "")))
+    await approval.check_human(session, tool, arguments, in_view=not aside)
     if question := await approval.question_for(session, tool, arguments):
         allowed = await ask_user(context, params, dialogs, question)
         if not allowed:

@@ -39,6 +39,7 @@ class Dialogs:
         self.question_for: Callable[[str, dict[str, Any]], Awaitable[Question | None]] | None = None
         self._host = host
         self._on_change = on_change
+        self._watch: asyncio.Task[None] | None = None  # for an end of the open dialog that no hook reports
         self._announced: list[_Announced] = []
         self._file = FlagFile(QUESTION_FILE.format(pid=pid))
         self._one_at_a_time = asyncio.Lock()
@@ -46,6 +47,8 @@ class Dialogs:
         self._answers: dict[str, asyncio.Future[bool]] = {}  # by a key that only the plugin is given
 
     def set_open(self, is_open: bool) -> None:
+        if self._watch:
+            self._watch.cancel()
         if is_open != self.is_open:
             self.is_open = is_open
             self._on_change()
@@ -95,11 +98,17 @@ class Dialogs:
 
     def _note_dialog(self, payload: Payload) -> None:
         self.set_open(payload.open)
+        if payload.open:
+            self._watch = asyncio.create_task(self._close_if_cancelled(payload))
         if payload.details.get("serverName") == "natsbus":
             for announced in reversed(self._announced):
                 if announced.question.tool == payload.details.get("toolName") and not announced.shown:
                     announced.shown = True
                     break
+
+    async def _close_if_cancelled(self, payload: Payload) -> None:
+        if await self._host.dialog_cancelled(payload):
+            self.set_open(False)
 
     # By a plugin in the window, which watches for a file and then takes the question (OpenCode)
 
