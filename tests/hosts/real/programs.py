@@ -24,12 +24,15 @@ class Claude:
     interrupt = ("Escape",)
     interrupted, compacted = "Interrupted", "Compacted"
 
+    def __init__(self, mode="default"):
+        self.mode = mode  # "default" is its manual mode
+
     def prepare(self, home, project, url):
         """Write the host's settings, and give its environment."""
         trusted = {str(project): {"hasTrustDialogAccepted": True}}
         no_dialogs = {"hasCompletedOnboarding": True, "theme": "dark", "hasSeenAutoDefaultNudge": True}
         put(home / ".claude.json", no_dialogs | {"projects": trusted})
-        put(home / ".claude/settings.json", {"permissions": {"defaultMode": "default"}})
+        put(home / ".claude/settings.json", {"permissions": {"defaultMode": self.mode}})
         return {
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_AUTH_TOKEN": "dummy",
@@ -173,3 +176,4 @@ class Copilot:
 
 
 PROGRAMS = {program.name: program for program in (Claude(), Codex(), OpenCode(), Gemini(), Copilot())}
+VARIANTS = PROGRAMS | {"claude-auto": Claude("auto")}
