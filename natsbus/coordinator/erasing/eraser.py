@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 
 from natsbus import disk
@@ -92,12 +93,12 @@ class Eraser:
             self._start(live, position)
         return seqs
 
-    async def wait(self, seconds: float, *rooms: str) -> int:
-        """Wait for these rooms' erasures or for all, and give how many rooms are left."""
+    async def wait(self, seconds: float, among: Callable[[str], bool]) -> int:
+        """Wait for the erasures in the rooms whose ids pass a test, and give how many rooms are left."""
 
         def pending() -> list[asyncio.Task[None]]:
             self._take_up_deleted()
-            return [task for room, task in self._tasks.items() if room in rooms or not rooms]
+            return [task for room, task in self._tasks.items() if among(room)]
 
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

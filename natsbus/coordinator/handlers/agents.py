@@ -4,6 +4,7 @@ from natsbus.coordinator.directory import ListedAgent
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler
 from natsbus.coordinator.gate.agents import address_of, agent_row, agents_called, report_state, visible_agents
 from natsbus.coordinator.gate.conversations import give_awaiting_questions
+from natsbus.coordinator.gate.unseen import every_room
 from natsbus.coordinator.replies import paging
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import FullName
@@ -12,9 +13,10 @@ from natsbus.protocol.ops import agents as ops
 from natsbus.protocol.ops.rooms import Share
 from natsbus.protocol.text import some_of
 from natsbus.protocol.wire import token
-from natsbus.rules import conversations, members
+from natsbus.rules import audience, conversations, members
 from natsbus.rules.names import checked_label
 from natsbus.rules.secrets import refuse_secrets
+from natsbus.rules.state import Room
 
 
 @handler
@@ -107,12 +109,17 @@ async def share_agent(call: Call, op: ops.ShareAgent) -> ops.AgentShared:
     await call.directory.share(agent, site, stop=op.stop)
     step = f"Agents there ask it as {FullName(agent.name, call.site)}."
     if op.stop:
-        for access in call.visible_rooms():
+        for access in every_room(call):
             room = access.room
-            if site in room.shared_with and conversations.is_with(room, agent.name):
+            if site in room.shared_with and _is_with(call, room, agent):
                 await access.commit(members.share, Share(room.id, site, stop=True))
         step = "That site no longer sees it, or its conversations."
     return ops.AgentShared(agent.name, list(agent.listing.shared_with), next=step)
+
+
+def _is_with(call: Call, room: Room, agent: ListedAgent) -> bool:
+    """Whether a room is a conversation of this agent, and not of another person's of the same name."""
+    return conversations.is_with(room, agent.name) and audience.has_person(call.people, room, agent.person)
 
 
 def _listed(call: Call, name: str) -> ListedAgent:

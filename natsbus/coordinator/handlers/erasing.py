@@ -81,7 +81,7 @@ async def deleted_already(call: Call, op: Delete) -> Deleted:
 
 
 async def _deleted(call: Call, ref: str, *rooms: str) -> Deleted:
-    erased = not await call.services[Eraser].wait(ANSWER_SECONDS, *rooms)
+    erased = not await call.services[Eraser].wait(ANSWER_SECONDS, lambda room: room in rooms or not rooms)
     return Deleted(ref, erased=erased, pending=not erased, next=_outcome(call, erased=erased))
 
 
@@ -97,7 +97,7 @@ async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
     key = access.room.key
     seqs = await eraser.redact(access.id, op.seq)
     log.info("erased", by=call.person, on=call.machine, room=key, seqs=seqs[access.id])
-    erased = not await eraser.wait(ANSWER_SECONDS, *seqs)
+    erased = not await eraser.wait(ANSWER_SECONDS, lambda room: room in seqs)
     step = _outcome(call, erased=erased)
     if others := [room for room in seqs if room != access.id]:
         step = f"The same packet is redacted in {some_of(others, 5)}. {step}"
@@ -107,8 +107,12 @@ async def redact(access: RoomAccess, op: ops.Redact) -> ops.Redacted:
 @handler
 async def erasing(call: Call, op: ops.Erasing) -> ops.Erasures:
     eraser = call.services[Eraser]
+
+    def concerns_caller(room: str) -> bool:
+        return call.is_owner if eraser.deleted_room(room) else bool(call.room_with_id(room))
+
     while True:
-        pending = await eraser.wait(min(1, call.deadline - monotonic()))
+        pending = await eraser.wait(min(1, call.deadline - monotonic()), concerns_caller)
         if not pending or call.waiter.ended or monotonic() >= call.deadline:
             return ops.Erasures(pending, next=_outcome(call, erased=not pending))
 

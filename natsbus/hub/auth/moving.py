@@ -7,6 +7,7 @@ from natsbus.coordinator.gate.access import Call, now
 from natsbus.coordinator.gate.unseen import every_room
 from natsbus.hub.auth.inviting import Issuer, require_not_left, withdraw_unused
 from natsbus.hub.auth.roster import Roster
+from natsbus.hub.leavers import remove_leavers_for
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.machines import Machines
 from natsbus.protocol.people import person_name
@@ -66,9 +67,12 @@ async def move(call: Call, op: Machines) -> str:
     if withdrawn:
         await issuer.enforce()
     await _hand_over_conversations(call, name, was_first_persons=before == call.people.first)
+    await remove_leavers_for(call)
     rights = call.people.rights_of(name)
     may = "It can post and answer as them" if rights.as_person else "It runs only agents"
     notes = [f"{name} is {rights.person}'s. {may}, and is {'an' if rights.owner else 'no'} owner."]
+    if before not in ("", person):
+        notes.append(f"Its agents' conversations so far stay {before}'s.")
     if tokens:
         notes.append(f"Its tokens moved with it: {some_of(tokens)}.")
     if withdrawn:
