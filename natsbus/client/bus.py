@@ -1,10 +1,12 @@
 """Every operation as a typed method."""
 
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from natsbus import settings
 from natsbus.client.methods import OPERATIONS, HidesPlumbing, Method
+from natsbus.protocol.entries import Entry
 from natsbus.protocol.ops import Op, Result
 from natsbus.protocol.ops import claims as claim_ops
 from natsbus.protocol.ops import rooms as room_ops
@@ -18,6 +20,7 @@ else:
     from natsbus.client.caller import Caller
 
 R = TypeVar("R", bound=Result)
+Handler = Callable[[Entry], Awaitable[str | None] | str | None]
 
 
 class Bus(Caller, metaclass=HidesPlumbing):
@@ -48,6 +51,15 @@ class Bus(Caller, metaclass=HidesPlumbing):
 
             await remove_fetched(self, result)
         return result
+
+    async def serve(self, handler: Handler, about: str = "", jobs: int = 1, runs: int | None = None) -> None:
+        """Be a listed agent until cancelled. `handler(entry)` returns the reply, or raises for a failed run.
+
+        With `runs`, it pauses as an offer does: after that many runs in a day, or three failures in a row.
+        """
+        from natsbus.runners.serving import serve
+
+        await serve(self, handler, about, jobs, runs)
 
     def __dir__(self) -> list[str]:
         return list({*dir(type(self)), *vars(self)})

@@ -117,7 +117,7 @@ class Caller:
         """Keep the receipts of an ask's answers. Anything else is mail that the program must confirm."""
         if isinstance(result, Answer) and self.traits.confirms_answers and not op.room_ref:
             parts: list[Answer | AgentAnswer] = [result, *result.answers]
-            answered = {part.room for part in parts if part.status in ("message", "folded")}
+            answered = {part.room for part in parts if part.status in ("message", "folded", "failed")}
             self._unconfirmed_answers += [
                 (self.name, receipt) for receipt in receipts_of(result) if receipt.room in answered
             ]

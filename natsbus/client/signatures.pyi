@@ -160,7 +160,7 @@ class TypedCaller(_Plumbing):
         """Give a team work, or answer what it handed to you."""
     async def next_task(self, room: str, role: str, timeout: float | datetime.timedelta | str | None = 50, model: str | None = '', **plumbing: Unpack[_Unnamed]) -> natsbus.Assignment:
         """Join a team in a role and wait for a task. One that you hold comes again, once its parts have ended."""
-    async def delegate(self, room: str, role: str, message: str, next_role: str | None = 'any', after: collections.abc.Sequence[str] | None = None, key: str | None = '', allow_secret: bool | None = False, *, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, **plumbing: Unpack[_Unnamed]) -> natsbus.TaskResult:
+    async def delegate(self, room: str, role: str, message: str, next_role: str | None = 'any', after: collections.abc.Sequence[str] | None = None, key: str | None = '', allow_secret: bool | None = False, *, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, agent: str | None = '', **plumbing: Unpack[_Unnamed]) -> natsbus.TaskResult:
         """Give a role a part of your task, which you keep. Parts run side by side."""
     async def handoff(self, room: str, role: str, message: str, next_role: str | None = 'any', task_id: str | None = '', allow_secret: bool | None = False, *, files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, **plumbing: Unpack[_Unnamed]) -> natsbus.TaskResult:
         """Complete your task and give the next one to a role, or to `user` to finish or to ask a question."""

@@ -27,7 +27,7 @@ KEEP_SECONDS = 30 * 86400  # after its last run, a session is forgotten
 _NO_LOGIN = ("log in", "login", "logged in", "sign in", "auth", "api key", "api_key", "401", "credential")
 
 
-class Session(Struct):
+class KeptSession(Struct):
     id: str = ""
     redactions: int = 0  # its room's, so that a session which may hold erased text is not resumed
     through: int = 0  # it has been told the room's messages up to this one
@@ -35,7 +35,7 @@ class Session(Struct):
     usage: Usage = Usage()  # as last reported
 
 
-class Ran(NamedTuple):
+class HostRun(NamedTuple):
     output: HostOutput
     fault: str
     stderr: str
@@ -81,7 +81,7 @@ class HostWorker(Worker):
         with self._session_of(job) as (session, file):
             ran = await self._run_in(session, job)
             if session.id and self._host.lost_session in ran.stderr + ran.output.error:
-                session = Session()
+                session = KeptSession()
                 ran = await self._run_in(session, job)
             output = ran.output
             job.tokens, job.cost = self._host.usage_of_run(output.usage, session.usage)
@@ -89,36 +89,36 @@ class HostWorker(Worker):
             if file and output.session and (session.id or not failed):
                 usage = output.usage if output.usage.tokens else session.usage
                 seq = job.entry.seq
-                kept = Session(output.session, job.redactions, seq, 0 if failed else seq, usage)
+                kept = KeptSession(output.session, job.redactions, seq, 0 if failed else seq, usage)
                 await asyncio.to_thread(self._keep, kept, file)
         if failed:
             raise Failed(self._reason(ran, job))
         return Reply(plain(output.reply))
 
     @contextmanager
-    def _session_of(self, job: Job) -> Iterator[tuple[Session, Path | None]]:
+    def _session_of(self, job: Job) -> Iterator[tuple[KeptSession, Path | None]]:
         """The thread's session and its file. A second run in the thread starts from the transcript."""
         file = self._sessions / digest(self.label, job.runner, job.thread, job.folder)
         if file in self._in_use:
-            yield Session(), None
+            yield KeptSession(), None
             return
-        session = Session()
+        session = KeptSession()
         with suppress(OSError, msgspec.MsgspecError):
-            session = msgspec.json.decode(file.read_bytes(), type=Session)
+            session = msgspec.json.decode(file.read_bytes(), type=KeptSession)
         self._in_use.add(file)
         try:
-            yield session if session.redactions == job.redactions else Session(), file
+            yield session if session.redactions == job.redactions else KeptSession(), file
         finally:
             self._in_use.remove(file)
 
-    def _keep(self, session: Session, file: Path) -> None:
+    def _keep(self, session: KeptSession, file: Path) -> None:
         with suppress(OSError):  # the transcript then takes its place
             write_private(file, msgspec.json.encode(session))
             for other in self._sessions.iterdir():
                 if time.time() - other.stat().st_mtime > KEEP_SECONDS:
                     other.unlink()
 
-    async def _run_in(self, session: Session, job: Job) -> Ran:
+    async def _run_in(self, session: KeptSession, job: Job) -> HostRun:
         earlier = [] if job.assignment else await job.earlier(session.through)
         untold = [entry for entry in earlier if not (entry.run and entry.reply_to == session.answered)]
         prompt = briefing(job, untold, write=self._write)
@@ -148,9 +148,9 @@ class HostWorker(Worker):
             read = HostOutput(error="It printed its result in a form that this natsbus cannot read.")
         if not (fault or read.error or read.reply or read.session):
             fault = "gave no result"
-        return Ran(read, fault, stderr if stderr.strip() or read.session else stdout)
+        return HostRun(read, fault, stderr if stderr.strip() or read.session else stdout)
 
-    def _reason(self, ran: Ran, job: Job) -> str:
+    def _reason(self, ran: HostRun, job: Job) -> str:
         said = ran.output.error or ran.stderr
         reason = with_its_words(f"{self.label} {ran.fault or 'failed'}", said, self._environment)
         if any(sign in said.casefold() for sign in _NO_LOGIN):

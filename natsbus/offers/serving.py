@@ -25,7 +25,7 @@ from natsbus.runners.program import on_our_death
 RETRY_SECONDS = 10  # after an error, or after another runner has taken an offer's name
 
 
-class Serving(NamedTuple):
+class ServedOffer(NamedTuple):
     offer: Offer
     task: asyncio.Task[None]
 
@@ -36,22 +36,22 @@ def main() -> None:
     lock = FileLock(private_folder(waking.folder_of(home)) / "serving.lock")
     if "--stay" in sys.argv:
         with lock.acquire(poll_interval=1):  # until a process that a command has started ends
-            asyncio.run(Server(home, stays=True).serve())
+            asyncio.run(OfferServer(home, stays=True).serve())
         return
     signalled = False
     while not signalled and declared.load_all(home):  # again, since one may have been added as it ended
         try:
             with lock.acquire(timeout=0.5), on_our_death('sleep 1; exec "$@"', *waking.COMMAND):
-                signalled = asyncio.run(Server(home).serve())
+                signalled = asyncio.run(OfferServer(home).serve())
         except Timeout:
             return
 
 
-class Server:
+class OfferServer:
     def __init__(self, home: Path, *, stays: bool = False) -> None:
         self._home = home
         self._stays = stays
-        self._serving: dict[str, Serving] = {}
+        self._serving: dict[str, ServedOffer] = {}
         self._buses: dict[str, Bus] = {}  # by site, so that the offers share a connection
         self._stack = AsyncExitStack()
         self._changed = asyncio.Event()
@@ -97,7 +97,7 @@ class Server:
         )
         for name, offer in wanted.items():
             if name not in self._serving:
-                self._serving[name] = Serving(offer, asyncio.create_task(self._keep(offer)))
+                self._serving[name] = ServedOffer(offer, asyncio.create_task(self._keep(offer)))
         return bool(wanted)
 
     async def _stop(self, names: list[str]) -> None:

@@ -9,7 +9,9 @@ from natsbus.rules.task_moves import find, latest, move, require_capacity, start
 from natsbus.rules.team_state import Task
 
 
-def add(decision: Decision, whole: Task, role: str, message: str, after: list[str]) -> int:
+def add(
+    decision: Decision, whole: Task, role: str, message: str, after: list[str], meant_for: str = ""
+) -> int:
     """Make a part of a task, and give its seq."""
     if len(whole.parts) >= PARTS:
         fix = "Gather them, and hand the task on to go on with more."
@@ -32,6 +34,7 @@ def add(decision: Decision, whole: Task, role: str, message: str, after: list[st
         part=f"t{seq}",
         part_of=whole.id,
         returns_to=whole.role,
+        meant_for=meant_for,
         after=chains,
         waits_for=unfinished,
     )

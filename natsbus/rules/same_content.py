@@ -63,7 +63,8 @@ def _said_by(op: Op[Any]) -> tuple[str | Packet, dict[str, object]]:
             role = {"to": op.role.strip().lower()} if op.role else {}
             return op.body, {"kind": "task", "type": "request", **role}
         case Delegate():
-            return op.message, {"kind": "task", "type": "delegate", "to": op.next_role.strip().lower()}
+            role = {} if op.agent.strip() else {"to": op.next_role.strip().lower()}  # or it is the agent's
+            return op.message, {"kind": "task", "type": "delegate", **role}
         case Backlog():
             return op.content, {"kind": "task", "type": "backlog"}
     assert isinstance(op, SendPacket), "each keyed operation has its case"

@@ -61,7 +61,7 @@ def reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: s
     if not decision.actor.person and decision.member().name not in stuck.givers(decision.room, task):
         raise BusError("forbidden", f"You did not give {task.id}.", "Ask whoever did, or your user.")
     heir = agent.name if agent else ""
-    if heir == task.holder:
+    if heir == task.holder and (heir or not (task.meant_for or task.failed_by)):
         return task.seq
     if (own := tasks.held_by(decision.room, heir)) and task.chain in own.waits_for:
         problem = f"{heir} waits for {task.id} to finish {own.id}, so it would never take it."
@@ -76,7 +76,10 @@ def reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: s
     else:
         decision.post("task", text, to=task.role, type="reassigned", reply_to=task.seq)
     claims.pass_on(decision, task, heir)
-    move(decision, replace(task, status="pending", holder=heir), task.status)
+    meant_for = heir if task.meant_for else ""
+    move(
+        decision, replace(task, status="pending", holder=heir, meant_for=meant_for, failed_by=()), task.status
+    )
     return task.seq
 
 

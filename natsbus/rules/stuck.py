@@ -97,6 +97,12 @@ class _Team:
                     takers[task.chain] = names
                 elif task.holder:
                     yield Stuck(task, f"{task.holder} is stale, and has not taken it")
+                elif task.meant_for:
+                    yield Stuck(task, f"it is meant for {task.meant_for}, who is not here", wakes=is_old)
+                elif task.failed_by:
+                    yield Stuck(
+                        task, f"it failed with {task.failed_by[0]}, and no other worker is here", is_old
+                    )
                 else:
                     role = "a role" if task.role == ANY_ROLE else f"the role {task.role}"
                     yield Stuck(task, f"nobody who is here has {role}", wakes=is_old)
@@ -106,6 +112,11 @@ class _Team:
     def _takers(self, task: Task, *, is_old: bool) -> list[str]:
         if task.holder:
             return [task.holder] if self._could_take(task.holder, stale_too=not is_old) else []
+        if task.meant_for:
+            is_here = task.meant_for in self._room.members and self._could_take(
+                task.meant_for, stale_too=not is_old
+            )
+            return [task.meant_for] if is_here else []
         if is_old not in self._available:
             self._available[is_old] = self._find_available(stale_too=not is_old)
         return [

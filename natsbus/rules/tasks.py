@@ -108,7 +108,7 @@ def _require_answerer(decision: Decision, task: Task) -> None:
 
 
 def _retry(decision: Decision, task: Task) -> int:
-    """Give a failed task again under its own id, to any worker in its role."""
+    """Give a failed task again under its own id, also to a worker that has failed it."""
     decision.require_open()
     if not (task.failed_at and task.status == "needs_user"):
         problem = f"{task.id} is {task.status}, and is no failure that waits for you."
@@ -116,8 +116,7 @@ def _retry(decision: Decision, task: Task) -> int:
     _require_answerer(decision, task)
     require_capacity(decision)
     decision.post("task", f"{task.id} is given again.", to=task.role, type="retried", reply_to=task.seq)
-    holder = task.meant_for if task.meant_for in decision.room.members else ""
-    start(decision, replace(task, holder=holder, failed_by=(), failed_at=0), task.status)
+    start(decision, replace(task, failed_by=(), failed_at=0), task.status)
     return task.seq
 
 
@@ -137,6 +136,8 @@ def suits(task: Task, name: str, roles: tuple[str, ...]) -> bool:
     """Whether a task is for one of a member's roles."""
     if name in task.failed_by:
         return False
+    if task.meant_for:
+        return name == task.meant_for and bool(roles)
     return task.role in roles or (task.role == ANY_ROLE and bool(roles) and task.sender != name)
 
 
@@ -182,17 +183,18 @@ def take_this(decision: Decision, task: Task, role: str) -> None:
     move(decision, taken, task.status)
 
 
-def delegate(decision: Decision, op: teams.Delegate) -> Posted:
+def delegate(decision: Decision, op: teams.Delegate, meant_for: str = "", as_role: str = "") -> Posted:
+    """`meant_for` is the one member that may take the part, in the role `as_role`."""
     role = role_in(decision.room, op.role)
-    next_role = role_in(decision.room, op.next_role, ANY_ROLE)
+    next_role = as_role or role_in(decision.room, op.next_role, ANY_ROLE)
     name = decision.member().name
-    options = _after(decision, op)
+    options = _after(decision, op) + (f" agent={meant_for}" if meant_for else "")
     if first := entry_with_key(decision, op, options):
         return Posted(first, duplicate=True)
     task = _require_held(decision, held_by(decision.room, name), role)
     decision.require_open()
     refuse_secrets(op.message, allow=op.allow_secret)
-    seq = parts.add(decision, task, next_role, op.message, op.after)
+    seq = parts.add(decision, task, next_role, op.message, op.after, meant_for)
     record_key(decision, op.key, seq, options)
     return Posted(seq)
 

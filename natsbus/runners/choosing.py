@@ -23,6 +23,15 @@ def asks_for_answer(entry: Entry, name: str, *, open_to_all: bool) -> bool:
     return is_content and not is_from_run and entry.is_for(name) and is_meant
 
 
+def is_reply_for_another(reply: Entry, earlier: Entry, name: str) -> bool:
+    """Whether a reply is for a third member, or for an `ask` that a handler made under the runner's name."""
+    if reply.type == "question" and (reply.to or reply.asked):
+        return False
+    if earlier.sender == name:
+        return earlier.type == "question"
+    return not reply.to and earlier.sender != reply.sender
+
+
 def settled(earlier: Iterable[Entry]) -> set[int]:
     """What others dealt with before a runner came: replies and what they answer, unless addressed."""
     entries = list(earlier)

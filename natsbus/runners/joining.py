@@ -16,7 +16,7 @@ from natsbus.protocol.ops.teams import ANY_ROLE
 from natsbus.runners.choosing import settled
 
 
-class Joined(NamedTuple):
+class OwnRoom(NamedTuple):
     bus: Bus  # acts as the member
     room: str
     name: str  # as the room spells it
@@ -38,7 +38,7 @@ def free_name(bus: Bus, stem: str) -> Iterator[str]:
         return
 
 
-async def join(bus: Bus, room_ref: str, role: str, next_role: str, model: str, unnamed: bool) -> Joined:
+async def join(bus: Bus, room_ref: str, role: str, next_role: str, model: str, unnamed: bool) -> OwnRoom:
     room = await bus.status(room_ref)
     roles = [each.role for each in room.team.roles] if room.team else []
     if role and not roles:
@@ -51,4 +51,4 @@ async def join(bus: Bus, room_ref: str, role: str, next_role: str, model: str, u
     if role:  # which joins at the room's end, since a task carries its own context
         bus = bus.named((await bus.next_task(room.room, role, 0, unnamed=unnamed)).name)
     joined = await bus.join(room.room, model)
-    return Joined(bus, room.room, joined.name, settled(joined.entries))
+    return OwnRoom(bus, room.room, joined.name, settled(joined.entries))

@@ -14,14 +14,14 @@ from natsbus.protocol.ops.rooms import Vote
 from natsbus.protocol.ops.runs import ServedRoom, TakeTask
 from natsbus.protocol.ops.talk import Ack, Recap
 from natsbus.protocol.ops.teams import Assignment
-from natsbus.runners.choosing import asks_for_answer, key_of
+from natsbus.runners.choosing import asks_for_answer, is_reply_for_another, key_of
 
 EARLIER = 40  # the most entries before a message that a worker is shown
 
 R = TypeVar("R", bound=Result)
 
 
-class Caller(Protocol):
+class RetriedCall(Protocol):
     async def __call__(self, op: Op[R]) -> R: ...
 
 
@@ -32,7 +32,7 @@ class Work(NamedTuple):
 
 
 class RoomWork:
-    def __init__(self, row: ServedRoom, call: Caller, name: str, *, is_own: bool, serial: bool) -> None:
+    def __init__(self, row: ServedRoom, call: RetriedCall, name: str, *, is_own: bool, serial: bool) -> None:
         """`is_own`: the runner was started for this room. `serial`: its messages run one at a time."""
         self.row = row
         self.call = call
@@ -113,11 +113,9 @@ class RoomWork:
             self._queued.clear()
 
     async def _is_for_another(self, entry: Entry) -> bool:
-        """Whether it is addressed to nobody, but replies to what a third member wrote."""
-        if entry.to or entry.asked or not entry.reply_to or self.row.conversation:
-            return False
-        replied_to = (await self.call(Recap(self.row.room, entry.reply_to - 1, limit=1))).entries
-        return bool(replied_to) and replied_to[0].sender not in (self.name, entry.sender)
+        seq = entry.question or entry.reply_to
+        earlier = (await self.call(Recap(self.row.room, seq - 1, limit=1))).entries if seq else []
+        return bool(earlier) and is_reply_for_another(entry, earlier[0], self.name)
 
     async def earlier(self, seq: int, after: int) -> list[Entry]:
         """The latest messages between two seqs that this member wrote or was given."""

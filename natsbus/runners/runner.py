@@ -24,9 +24,9 @@ from natsbus.protocol.ops.runs import AwaitWork, PauseRunner, Resume, WorkNews
 from natsbus.racing import first_of
 from natsbus.runners.brakes import Brakes
 from natsbus.runners.job import Worker
-from natsbus.runners.joining import Joined, join
+from natsbus.runners.joining import OwnRoom, join
 from natsbus.runners.room_work import RoomWork, Work
-from natsbus.runners.running import Running
+from natsbus.runners.running import JobRun
 from natsbus.workflows.listing import Announcer, State
 from natsbus.workflows.poll import PASSING
 
@@ -63,7 +63,7 @@ class Runner:
         self._started = 0
         self._unpaused, self._paused = asyncio.Event(), asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._joined: Joined | None = None
+        self._joined: OwnRoom | None = None
         self.listing = Announcer(
             self.bus, self.worker.label, self.folder, self._listed_as, runner=self.kind, about=self.about
         )
@@ -199,7 +199,7 @@ class Runner:
             await first_of(self._unpaused.wait(), room.changed.wait())
             room.changed.set()
 
-    # Running it
+    # JobRun it
 
     @property
     def _is_spent(self) -> bool:
@@ -223,9 +223,9 @@ class Runner:
                 self._slots.release()
 
     async def _run(self, room: RoomWork, work: Work, stop: asyncio.Event) -> None:
-        status = await Running(
-            self.worker, room, work, self.folder, self.next_role, self.tell
-        ).until_reported(stop)
+        status = await JobRun(self.worker, room, work, self.folder, self.next_role, self.tell).until_reported(
+            stop
+        )
         if self.brakes and status != "stopped":
             self.brakes.note_end(failed=status == "failed")
         self._note_brakes()

@@ -27,7 +27,7 @@ REFUSALS = ("cap_reached", "room_closed", "room_not_found", "not_a_member", "nam
 
 
 @dataclass
-class Running:
+class JobRun:
     worker: Worker
     room: RoomWork
     work: Work

@@ -2,11 +2,11 @@
 
 import logging
 
-from natsbus.client.bus import Bus
+from natsbus.client.bus import Bus, Handler
 from natsbus.protocol.errors import BusError
 from natsbus.runners.brakes import Brakes
 from natsbus.runners.runner import Runner
-from natsbus.runners.workers import FunctionWorker, Handler
+from natsbus.runners.workers import FunctionWorker
 
 log = logging.getLogger("natsbus")
 

@@ -4,12 +4,12 @@ import asyncio
 import inspect
 import os
 import shutil
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from natsbus.protocol.entries import Entry
+from natsbus.client.bus import Handler
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import BODY_BYTES
 from natsbus.protocol.names import digest, slug
@@ -17,8 +17,6 @@ from natsbus.runners.job import Failed, Job, Reply, Worker
 from natsbus.runners.output import plain, with_its_words
 from natsbus.runners.program import run_program
 from natsbus.runners.worktrees import Worktree
-
-Handler = Callable[[Entry], Awaitable[str | None] | str | None]
 
 # What a shell inside an agent's window or a git hook inherits. It would tie a run to that window or index.
 _INHERITED = (

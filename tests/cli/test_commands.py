@@ -163,7 +163,7 @@ async def test_a_model_is_offered_only_where_it_is_kept_and_refused_nowhere(hub)
         for name, command in commands.items()
         if any("--model" in option.opts and not option.hidden for option in command.params)
     }
-    assert offering == {"join", "get-next-task", "run"}
+    assert offering == {"join", "get-next-task", "run", "offer"}
     room = (await hub.bus().open("work", "pair")).room
     await hub.cli("get-next-task", room, "--role", "builder", "--timeout", 0, "--model", "opus")
     status = json.loads((await hub.run("--json", "status", room, "--model", "other")).out)

@@ -10,6 +10,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.agents import Agent, AgentState
+from natsbus.protocol.ops.runs import HOW_TO_OFFER
 from natsbus.protocol.text import one_line, some_of
 from natsbus.rules.decision import Actor
 from natsbus.rules.directory import matches, preferred, repository_in
@@ -140,9 +141,10 @@ def candidates_for(call: Call, written: str, *, exact: bool = False) -> list[Lis
 def _refusal(
     call: Call, problem: str, own: ListedAgent | None, candidates: list[ListedAgent] | None = None
 ) -> BusError:
+    several_fit = bool(candidates)
     candidates = candidates or [agent for agent in visible_agents(call) if agent is not own]
     if not candidates:
-        fix = "An agent is listed once its host has started with natsbus installed."
+        fix = f"An agent is listed once its host has started with natsbus installed. {HOW_TO_OFFER}"
         return BusError("invalid", f"{problem} No other agent is listed.", fix, agents=[])
     rows = [agent_row(call, agent) for agent in candidates[:NAMED_IN_A_REFUSAL]]
     differing = [field for field in DISTINGUISHING if len({getattr(row, field) for row in rows}) > 1]
@@ -152,7 +154,8 @@ def _refusal(
     ]
     names += [agent.name for agent in candidates[len(rows) :]]  # which are only counted
     problem += f" Agents: {some_of(names, NAMED_IN_A_REFUSAL)}."
-    return BusError("invalid", problem, "Ask one by its name, or by words that fit it alone.", agents=rows)
+    fix = "Ask one by its name, or by words that fit it alone."
+    return BusError("invalid", problem, fix if several_fit else f"{fix} {HOW_TO_OFFER}", agents=rows)
 
 
 def _described(name: str, row: Agent, fields: list[str]) -> str:

@@ -21,6 +21,8 @@ from natsbus.rules import asks, conversations
 from natsbus.rules.decision import Actor
 from natsbus.rules.keys import Posted
 
+_HELD_UP = ("blocked", "paused")  # the states of an agent that answers only after its person has acted
+
 
 @handler
 async def resolve(call: Call, op: ops.Resolve) -> ops.Resolved:
@@ -88,8 +90,10 @@ async def _post(access: RoomAccess, op: ops.Ask, agents: list[Actor]) -> Posted:
     newcomers = [name for name in names if name not in access.seats]
     finished = [name for name in names if _has_finished(access, name)]
     tokens = {agent: new_token() for agent in agents}
+    listed_agents = filter(None, (call.directory.on_machine(agent.machine, agent.name) for agent in agents))
+    uncapped = any(agent.listing.runner for agent in listed_agents)
     question = conversations.question(op, names)
-    posted = await access.commit(conversations.ask, question, tokens, proved, finished)
+    posted = await access.commit(conversations.ask, question, tokens, proved, finished, uncapped)
     for seat in filter(None, map(access.seats.get, newcomers)):
         await seat.cursor.recount()
     if access.room.awaits and not posted.duplicate:  # an agent may have started there during the commit
@@ -133,7 +137,7 @@ async def _await_answers(access: RoomAccess, question: int, rows: dict[str, ops.
         if all(row.entries for row in rows.values()):
             return []
         none_awaited = all(
-            row.entries or row.status or access.agent_state(name) == "blocked" for name, row in rows.items()
+            row.entries or row.status or access.agent_state(name) in _HELD_UP for name, row in rows.items()
         )
         if interruptions or none_awaited or access.room.ended or not await access.call.sleep():
             return interruptions
@@ -150,6 +154,8 @@ def _interrupts(access: RoomAccess, entry: Entry, question: int, row: ops.AgentA
 
 
 def _status(access: RoomAccess, agent: str, row: ops.AgentAnswer, interruptions: list[Entry]) -> str:
+    if any(entry.run and entry.run.status == "failed" for entry in row.entries):
+        return "failed"
     if kinds := [asks.response_kind(entry) for entry in row.entries]:
         return "message" if "message" in kinds else str(kinds[-1])
     if any(asks.is_put_to(access.room, entry, access.name) for entry in interruptions):
@@ -161,4 +167,4 @@ def _status(access: RoomAccess, agent: str, row: ops.AgentAnswer, interruptions:
     if access.room.ended:
         return "closed"
     state = access.agent_state(agent)
-    return row.status or (state if state in ("offline", "blocked") else "timeout")
+    return row.status or (state if state in ("offline", *_HELD_UP) else "timeout")

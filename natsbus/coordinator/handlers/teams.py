@@ -2,6 +2,7 @@
 
 from natsbus.coordinator.gate.access import RoomAccess, handler, now
 from natsbus.coordinator.gate.agents import find_agent
+from natsbus.coordinator.gate.holds import bounded
 from natsbus.coordinator.gate.roles import take_up
 from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.replies import assignments, paging
@@ -10,7 +11,7 @@ from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.ops.rooms import Changed, Vote
 from natsbus.protocol.ops.steering import Assign, Assigned, Complete, Dismiss, Reassign
-from natsbus.rules import aliases, ballots, prompts, steering, stuck, tasks
+from natsbus.rules import aliases, ballots, delegating, prompts, steering, stuck, tasks
 from natsbus.rules.decision import Actor
 from natsbus.rules.keys import Posted
 
@@ -59,7 +60,12 @@ async def next_task(access: RoomAccess, op: ops.NextTask) -> ops.Assignment:
 
 @handler
 async def delegate(access: RoomAccess, op: ops.Delegate) -> ops.TaskResult:
-    landed = await access.commit(tasks.delegate, op)
+    if op.agent.strip():
+        agent = _agent(access, op.agent)
+        async with bounded(access.call, agent) as require_room:
+            landed = await access.commit(delegating.to_agent, op, agent, new_token(), require_room)
+    else:
+        landed = await access.commit(tasks.delegate, op)
     return await _result(access, landed, f"Delegate more, then gather with {_take_next(access, op.role)}.")
 
 

@@ -9,6 +9,7 @@ from natsbus.protocol.entries import Entry
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.asking import AgentAnswer, Answer, after_several, overall_status
+from natsbus.protocol.ops.runs import HOW_TO_OFFER
 from natsbus.rules.keys import Posted
 
 
@@ -67,7 +68,9 @@ def _after_one(access: RoomAccess, answer: Answer, agent: str) -> str:
     shown, later = call.shown(agent), next_steps.await_mail(access, answer.seen, "the answer")
     offline = f"{shown} is offline, and gets it when it starts."
     if access.room.awaits:
-        offline = f"No agent runs in {agent}, and the next to start there gets it."
+        offline = f"No agent runs in {agent}, and the next to start there gets it. {HOW_TO_OFFER}"
+    elif not call.linked:
+        offline += f" {HOW_TO_OFFER}"
     if call.as_person:
         return f"It is stored. {offline}" if status == "offline" else "It is stored."
     match status:
@@ -82,6 +85,11 @@ def _after_one(access: RoomAccess, answer: Answer, agent: str) -> str:
         case "blocked":
             blocked = f"{shown} is at a dialog that only its user can answer, and replies after that."
             return f"Your question is stored. {blocked} Do not ask again. {later}"
+        case "failed":
+            return f"That is no answer: the run of {shown} has failed, for the reason given. Tell your user."
+        case "paused" if not answer.entries:
+            paused = f"{shown} is paused, and answers once its person has resumed it."
+            return f"Your question is stored. {paused} Do not ask again. {later}"
         case "deadlock":
             return (
                 f"Your question is stored, but {shown} is itself waiting for you, perhaps through others. "

@@ -121,6 +121,7 @@ async def view(
         waits_for=task.waits_for,
         holder_state=_holder_state(access, task),
         stuck=stuck,
+        meant_for=access.call.shown(task.meant_for),
         failure=paging.cut((await access.entry(task.failed_at)).body, LONG_EXCERPT) if task.failed_at else "",
     )
 

@@ -104,10 +104,11 @@ class Judge:
                 self.changed.set()
 
     def note_report(self, agent: ListedAgent, state: AgentState) -> None:
-        """Whoever waits for an agent, or watches its rooms, learns at once of a dialog and of its end."""
+        """Those who wait for an agent, or watch its rooms, learn at once of a dialog, its end or a pause."""
         was_blocked = _is_blocked(agent)
+        has_paused = state == "paused" != agent.reported
         agent.announce(state)
-        if was_blocked != (state == "blocked"):
+        if was_blocked != (state == "blocked") or has_paused:
             for live, _ in self._seats_of(agent):
                 live.changed()
                 live.wake()

@@ -6,7 +6,6 @@ from msgspec import Meta
 
 from natsbus.client.bus import Bus
 from natsbus.mcp.native import tool
-from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import build, build_from_call
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops.claims import Claim, Globs, Reason, Shared, Ttl
@@ -39,18 +38,16 @@ async def delegate(
     agent: str | None = None,
     key: str = "",
     allow_secret: bool = False,
+    files: list[str] | None = None,
 ) -> Result:
-    """Give next_role a part of your task, to run beside others. Or reassign or drop task_id."""
+    """Give next_role or agent a part of your task, to run beside others. Or reassign or drop task_id."""
     task = {"room": room, "role": role, "task_id": task_id}
     if action == "reassign" or (not action and task_id and not message):
         return await bus.call(build(Reassign, task | {"agent": agent}))
     if action == "drop":
         return await bus.call(build(Dismiss, task))
-    if agent:
-        raise BusError(
-            "invalid", "A new part goes to a role.", "Give `next_role`, and then reassign the part."
-        )
-    options = {"key": key, "allow_secret": allow_secret}  # a `task_id` is the caller's own, as for handoff
+    # A `task_id` is the caller's own, as for handoff.
+    options = {"agent": agent, "key": key, "allow_secret": allow_secret, "files": files}
     return await bus.call(build_from_call(Delegate, (room, role, message, next_role, after), options))
 
 

@@ -27,9 +27,9 @@ from natsbus.protocol.views import AsTool
 from natsbus.protocol.wire import split_room
 
 # An ask has these besides a wait's. Only `message` means that it was answered.
-AskStatus = Literal["question", "folded", "interrupted", "deadlock"]
+AskStatus = Literal["question", "folded", "interrupted", "deadlock", "failed"]
 
-_ANSWER_MAY_COME = ("timeout", "offline", "blocked", "held")
+_ANSWER_MAY_COME = ("timeout", "offline", "blocked", "paused", "held")
 
 TO = "An agent's name, or words of its repository, folder or host. Several: web,mobile"
 

@@ -12,6 +12,7 @@ from natsbus.protocol.ops.teams import Assignment, TaskId
 from natsbus.protocol.views import AsCommand
 
 FAILURE = "run_failed"  # the type of an entry that reports a failed run
+HOW_TO_OFFER = "To have one start when it is asked, run `natsbus offer --host HOST` in its repository."
 PauseCause = Literal["failures", "budget"]
 
 

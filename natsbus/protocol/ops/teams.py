@@ -49,6 +49,7 @@ class TaskView(Struct, kw_only=True, omit_defaults=True):
     waits_for: tuple[str, ...] = ()  # what is unfinished: of `after`, or of its own parts
     holder_state: str = ""  # waiting, live, stale or offline
     stuck: str = ""  # why it cannot go on
+    meant_for: str = ""  # the one agent that may take it
     failure: str = ""  # why its last run failed, once that is with the person
     current: str = ""  # among a board's `parts`: the task that the part has become
     result: str = ""  # and its last message
@@ -168,7 +169,7 @@ class Delegate(Op[TaskResult], frozen=True):
         "delegate",
         "Teams",
         'delegate ROOM --role manager --next-role tester --message "Try the login" --after t2',
-        options="role next_role message after key allow_secret files:attach",
+        options="role next_role agent message after key allow_secret files:attach",
         text="message",
         team=True,
     )
@@ -183,6 +184,7 @@ class Delegate(Op[TaskResult], frozen=True):
     unnamed: Unnamed = False
     files: Paths = []  # noqa: RUF012
     upload: Upload | None = None
+    agent: Annotated[Line, Meta(description="The one member or listed agent that is to take it.")] = ""
 
     def __post_init__(self) -> None:
         check_body(self.message, "message")

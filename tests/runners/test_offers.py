@@ -1,0 +1,185 @@
+"""Offers of plain commands and of a stand-in host, through the commands that users run."""
+
+import asyncio
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.agents import until_state
+from tests.support.repositories import git, new_repository
+from tests.support.rooms import bodies
+from tests.support.runners import SHOUT, gone, held, offers_process, sh, started
+from tests.support.waiting import until
+
+# It speaks as `claude --print` does, and keeps each session's prompts in a file.
+CLAUDE = """
+import json, os, pathlib, sys, uuid
+flags = dict(word[2:].partition("=")[::2] for word in sys.argv[1:])
+session, prompt = flags.get("resume") or str(uuid.uuid4()), sys.stdin.read()
+file = pathlib.Path.home() / f"{session}.session"
+if "resume" in flags and not file.exists():
+    sys.exit("No conversation found with session ID")
+prompts = [*(json.loads(file.read_text()) if file.exists() else []), prompt]
+file.write_text(json.dumps(prompts))
+seen = {"prompts": prompts, "flags": flags, "key": os.environ.get("MY_KEY")}
+logged_out = (pathlib.Path.home() / "logged-out").exists()
+print(json.dumps({
+    "type": "result", "session_id": session, "is_error": logged_out,
+    "result": "Not logged in" if logged_out else json.dumps(seen),
+    "total_cost_usd": 0.25 * len(prompts), "modelUsage": {"m": {"inputTokens": 10 * len(prompts)}},
+}))
+sys.exit(logged_out)
+"""
+
+
+async def needs_of(bus, kind):
+    return [need for need in (await bus.needs()).needs if need.kind == kind]
+
+
+async def test_a_host_is_offered_asked_from_another_machine_and_remembers_after_a_kill(hub, machines):
+    laptop, ann = hub.admit(machines("laptop"), owner=True), hub.bus("ann")
+    shop, user = new_repository(laptop.cwd / "shop"), laptop.cwd.parent / "user"
+    (programs := user / "bin").mkdir()
+    env = {"PATH": f"{programs}:/usr/bin:/bin", "MY_KEY": "from the offering shell"}
+    offer = ["offer", "--host", "claude", "--model", "small", "--json", "--", "--max-turns=3"]
+    assert "not on the PATH" in (await laptop.run(*offer, cwd=shop, env=env | {"PATH": str(programs)})).out
+    (programs / "claude").write_text(f"#!{sys.executable}\n{CLAUDE}")
+    (programs / "claude").chmod(0o700)
+    assert json.loads((await laptop.run(*offer, cwd=shop, env=env)).out)["name"] == "shop-claude"
+    assert [(row.state, row.repository) for row in (await ann.agents()).agents] == [("standby", "shop")]
+
+    async def ask(text):
+        return json.loads(bodies(await ann.ask("claude", text))[-1])
+
+    first = await ask("/login --model=large")
+    assert first["key"] == "from the offering shell" and first["prompts"][0].startswith("You are shop-claude")
+    assert (first["flags"]["model"], first["flags"]["max-turns"]) == ("small", "3")
+    offers_process(laptop).kill()
+    resumed = await ask("And then?")
+    assert ["/login" in prompt for prompt in resumed["prompts"]] == [True, False]
+    next(user.glob("*.session")).unlink()
+    (anew,) = (await ask("Still there?"))["prompts"]
+    assert anew.index("/login") < anew.index("And then?") < anew.index("Still there?")
+
+    (user / "logged-out").touch()
+    ran = await hub.run("ask", "shop", "Hello?")
+    assert ran.status == 1 and "Not logged in" in ran.out and "claude auth login" in ran.out
+    listed = await hub.cli("runs", "--since", "12h")
+    assert [(run["status"], run["tokens"], run["cost"]) for run in listed["runs"]] == [
+        (status, 10, 0.25) for status in ("failed", "done", "done", "done")
+    ]
+    assert (listed["totals"]["tokens"], listed["totals"]["cost"]) == (40, 1)
+
+    assert (await laptop.cli("offer", "shop-claude", "--stop"))["state"] == "withdrawn"
+    assert not (await ann.agents()).agents
+    await until(lambda: not laptop.processes())
+
+
+@pytest.mark.slow
+async def test_a_spent_budget_and_failures_pause_an_offer_until_its_person_resumes_it(hub, machines):
+    server, ann = hub.admit(machines("server")), hub.bus("ann")
+    await server.run("offer", "shell", "--runs", 4, "--", "sh")
+    for _ in range(3):
+        assert (await ann.ask("shell", "exit 3")).status == "failed"
+    (need,) = await until(lambda: needs_of(ann, "runner_paused"))
+    assert "3 runs in a row" in need.body and need.next == "`natsbus offer shell --resume`"
+    assert (await ann.ask("shell", "echo late")).status == "paused"
+    checks = (await server.cli("doctor"))["checks"]
+    assert [check["cause"] for check in checks if check["check"] == "offer shell"] == ["paused_offer"]
+
+    process = offers_process(server)
+    process.terminate()  # the pause outlasts it, and can be ended while nothing serves the offer
+    await until(lambda: not server.processes())
+    await hub.cli("offer", "shell", "--resume")
+    assert not await needs_of(ann, "runner_paused")
+    assert [row["name"] for row in (await server.cli("offers"))["offers"]] == ["shell"]  # which starts it
+    assert bodies(await ann.wait(timeout=30))[-1] == "late"
+
+    await until_state(ann, "shell", "standby")
+    for number in range(3):
+        assert bodies(await ann.ask("shell", f"echo {number}"))[-1] == str(number)
+    (need,) = await until(lambda: needs_of(ann, "runner_paused"))
+    assert "budget of 4 runs" in need.body
+    await ann.say(need.room, "Go on", reply_to=need.seq)
+    await until_state(ann, "shell", "standby")
+    assert bodies(await ann.ask("shell", "echo again"))[-1] == "again"
+    assert (await ann.runs()).totals.runs == 8
+
+
+async def test_a_squads_parts_are_done_side_by_side_in_worktrees_of_their_own(hub):
+    shop, person, manager = new_repository(hub.cwd / "shop"), hub.bus(), hub.bus("manager")
+    (shop / "staged").write_text("staged")
+    git(shop, "add", "staged")
+    (shop / "src/api/cart.py").write_text("unsaved")
+
+    def looks(*arguments):
+        return subprocess.run(["git", *arguments], cwd=shop, capture_output=True, text=True).stdout
+
+    before = looks("status", "--porcelain"), (shop / ".git/index").read_bytes()
+    began = f"{hub.cwd}/began"
+    script = f"name=$(cat); touch {began}-$$; until [ $(ls {began}-* | wc -l) -ge 4 ]; do sleep 0.01; done; "
+    await hub.run("offer", "coder", "--write", "--jobs", 4, "--", *sh(script + 'pwd >"$name"'), cwd=shop)
+    room = (await person.open("Checkout", "squad")).room
+    await person.task(room, "Add coupons")
+    await manager.next_task(room, "manager")
+    for number in range(8):
+        await manager.delegate(room, "manager", f"--part {number}; $(x)", "builder", agent="coder")
+    parts = (await manager.next_task(room, "manager")).parts
+
+    assert (looks("status", "--porcelain"), (shop / ".git/index").read_bytes()) == before
+    assert len(looks("worktree", "list").splitlines()) == 1
+    branches = looks("branch", "--list", "natsbus/*").split()
+    assert len(branches) == 8 and all(any(branch in part.body for part in parts) for branch in branches)
+    for part in parts:
+        git(shop, "apply", (await manager.fetch(room, part.seq)).files[0].path)
+    assert len({file.read_text() for file in shop.glob("--part*")}) == 8
+
+
+@pytest.mark.slow
+async def test_a_killed_process_takes_its_runs_along_and_repeats_them(hub, tmp_path):
+    ann, gate = hub.bus("ann"), tmp_path / "gate"
+    await hub.run("offer", "slow", "--", *held(gate))
+    asking = asyncio.create_task(ann.ask("slow", "hello"))
+    first = await started(gate)
+    offers_process(hub).kill()
+    await until(lambda: gone(first), 5)
+    await started(gate)
+    gate.touch()
+    assert bodies(await asking) == ["hello"]
+
+
+@pytest.mark.slow
+async def test_a_colleagues_ask_starts_nothing_until_it_is_allowed_and_runs_stay_their_persons(
+    hubs, machines
+):
+    hub = await hubs(person="olga")
+    alice, olga = hub.admit(machines("laptop"), person="alice").bus("web"), hub.bus("olga")
+    await hub.run("offer", "docs", "--", "tee", "-a", hub.cwd / "ran")
+    held_ask = await alice.ask("olga/docs", "hers")
+    assert held_ask.status == "held"
+    assert bodies(await olga.ask("docs", "mine")) == ["mine"]
+    assert (hub.cwd / "ran").read_text() == "mine"
+    await hub.cli("allow", "alice", "--once")
+    assert bodies(await alice.wait(held_ask.room))[-1] == "hers"
+    assert ((await olga.runs()).totals.runs, (await alice.runs()).totals.runs) == (2, 0)
+
+
+@pytest.mark.slow
+async def test_what_cannot_be_offered_is_refused_with_the_next_step(hub):
+    (other := hub.cwd / "other").mkdir()
+    await hub.run("offer", "shout", "--", *SHOUT)
+    for arguments, folder, said in [
+        (["--", "cat"], hub.cwd, "needs a name"),
+        (["x"], hub.cwd, "Give --host"),
+        (["--host", "vim"], hub.cwd, "Use claude, codex"),
+        (["x", "--write", "--", "cat"], hub.cwd, "leave out --write"),
+        (["SHOUT", "--", "cat"], other, "offer shout --stop"),
+        (["none", "--stop"], hub.cwd, "Its offers: shout"),
+        (["none", "--resume"], hub.cwd, "is called 'none'"),
+    ]:
+        ran = await hub.run("offer", *arguments, cwd=folder)
+        assert ran.status == 1 and said in ran.err, ran
+    await hub.run("offer", "shout", "--", "rev")
+    assert bodies(await hub.bus("ann").ask("shout", "abc")) == ["cba"]
