@@ -104,6 +104,11 @@ def opening(
     )
 
 
+def is_only_for(people: People, room: Room, *agents: Actor) -> bool:
+    """Whether a conversation has been shown to nobody but those who see these agents' conversations."""
+    return set(room.brought_in) <= {party for agent in agents for party in _seen_by(people, agent)}
+
+
 def is_with(room: Room, agent: str) -> bool:
     """Whether a room is one of an agent's conversations, even after it has left."""
     return room.is_conversation and agent in (*room.between, *room.members)

@@ -106,7 +106,7 @@ async def test_who_may_invite_move_and_revoke_whom(hubs, machines, jobs, capsys)
     await olga.machines("desk", "dora")
     with refused("room_not_found"):
         await desk.bus().recap(talk)
-    assert await kinds(desk.bus()) == [] and await kinds(olga) == [("question", "olga")]
+    assert await kinds(desk.bus()) == await kinds(olga) == []  # its agent has left, with its question
     for name, options in (("hub", {}), ("nowhere", {}), ("desk", {"owner": True})):
         with refused("invalid"):
             await olga.machines(name, "bob", **options)

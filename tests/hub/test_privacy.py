@@ -53,6 +53,7 @@ async def test_people_who_ask_one_agent_share_nothing_until_one_brings_the_other
     assert [row.summary.room for row in (await watching).changed] == [own]
     assert await found_by(helper, "walrus") == {bobs, own}
     assert await rooms_of(hub.bus()) == {olgas}
+    assert (await alice.bus().ask("backend", "Between us.", person=True)).room not in await rooms_of(helper)
 
 
 async def test_an_index_that_is_made_anew_knows_whose_a_redacted_conversation_is(site):

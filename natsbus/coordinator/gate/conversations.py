@@ -74,7 +74,13 @@ async def conversation_for(call: Call, op: Ask) -> tuple[Actor, RoomAccess]:
     begun = _begun(call, agent)
     latest = begun[-1] if begun and call.may_see(begun[-1]) else None
     parties = set(conversations.parties(call.actor, agent))
-    if latest and not (latest.room.ended or op.new) and set(latest.room.between) == parties:
+    # Once another person has been brought into it, a question that is meant for the agent alone begins anew.
+    is_theirs = (
+        latest
+        and set(latest.room.between) == parties
+        and conversations.is_only_for(call.people, latest.room, call.actor, agent)
+    )
+    if latest and is_theirs and not (latest.room.ended or op.new):
         return agent, _admitted(call, latest)
     previous = latest and RoomAccess(call, latest)
     if previous and previous.is_member:  # a follow-up's `seen` is that of the last answer, which is there

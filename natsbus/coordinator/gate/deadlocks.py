@@ -30,6 +30,8 @@ def _awaited_by(access: RoomAccess, agent: Who) -> set[Who]:
     """Those whose answers an agent is waiting for. None, if it can take a question meanwhile."""
     awaited = set()
     for live, name in access.call.rooms.memberships.of(*agent):
+        if not access.call.may_see(live):  # or the verdict would tell of other people's conversations
+            continue
         seat, room = live.seats[name], live.room
         parked = [wait.question for wait in seat.waits if isinstance(wait, ParkedAsk)]
         is_interrupted = room.id == access.id and parked and _has_question_after(access, name, max(parked))

@@ -18,15 +18,20 @@ from natsbus.rules import audience
 log = structlog.get_logger()
 
 
-async def _hand_over_conversations(call: Call, machine: str, *, was_first_persons: bool) -> None:
+async def _hand_over_conversations(call: Call, machine: str, before: str) -> None:
     """Let the new person see the conversations that the machine's agents had as the first person's.
 
     That is how a colleague keeps hers after an upgrade. Any other person's conversations stay theirs alone.
+    A retry has no `before`, so it hands over only what an earlier release stored.
     """
     for access in every_room(call):
         room = access.room
         takes_part = any(member.machine == machine for member in room.members.values())
-        if takes_part and room.is_conversation and (was_first_persons or not room.parties):
+        if (
+            takes_part
+            and room.is_conversation
+            and (before == call.people.first or not (before or room.parties))
+        ):
             await access.commit(audience.bring_in, machine)
 
 
@@ -66,12 +71,14 @@ async def move(call: Call, op: Machines) -> str:
         )
     if withdrawn:
         await issuer.enforce()
-    await _hand_over_conversations(call, name, was_first_persons=before == call.people.first)
+    await _hand_over_conversations(call, name, before)
     await remove_leavers_for(call)
     rights = call.people.rights_of(name)
     may = "It can post and answer as them" if rights.as_person else "It runs only agents"
     notes = [f"{name} is {rights.person}'s. {may}, and is {'an' if rights.owner else 'no'} owner."]
-    if before not in ("", person):
+    if before == call.people.first != person:
+        notes.append(f"{person} now sees the conversations that its agents are in.")
+    elif before not in ("", person):
         notes.append(f"Its agents' conversations so far stay {before}'s.")
     if tokens:
         notes.append(f"Its tokens moved with it: {some_of(tokens)}.")

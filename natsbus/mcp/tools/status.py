@@ -51,6 +51,8 @@ async def _overview(bus: Bus) -> Overview:
         if (member.name, member.machine) not in known:
             members.setdefault((member.name, member.machine), member)
     step = f"Ask one with {Hints('mcp').ask('AGENT')}." if others else "No other agent is listed now."
+    if any(agent.person != health.person and "@" not in agent.person for agent in others):
+        step += " Another person's is PERSON/AGENT."
     if len(others) < len(listed):
         step += " You are listed: others can ask you, and you need not open a room or wait for that."
     return Overview(
