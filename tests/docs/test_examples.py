@@ -60,6 +60,10 @@ async def test_asking(page, hub):
     assert re.search("backend +idle", await page.run(hub, "agents"))
     said, _ = await asyncio.gather(page.run(hub, "ask"), answer(backend, "On every call."))
     assert "On every call." in said
+    agents = [await listed(hub, name) for name in ("web", "mobile")]
+    for start in ("ask web,mobile", "ask --all"):
+        said, *_ = await asyncio.gather(page.run(hub, start), *(answer(each, "Yes.") for each in agents))
+        assert said.count("Yes.") == 2
 
 
 async def test_files(page, hub):

@@ -74,6 +74,8 @@ def test_each_operation_for_users_is_a_method():
         "redeem",
         "nodes",
         "renew",
+        "resolve",
+        "restart_counts",
         "check_notify",
         *transfers,
     }

@@ -25,7 +25,7 @@ async def test_it_starts_with_no_bus_lists_flat_tools_and_recovers_when_the_bus_
     await host.initialize()
     listing = (await host.request("tools/list"))["result"]
     assert {tool["name"] for tool in listing["tools"]} == set(TOOLS.split())
-    assert len(json.dumps(listing, separators=(",", ":"))) <= 11_000
+    assert len(json.dumps(listing, separators=(",", ":"))) <= 11_500
     assert len(host.greeting["instructions"]) < 600
     destructive = {tool["name"] for tool in listing["tools"] if tool["annotations"].get("destructiveHint")}
     assert destructive == {"leave_room", "vote", "claim", "delegate"}
@@ -36,7 +36,8 @@ async def test_it_starts_with_no_bus_lists_flat_tools_and_recovers_when_the_bus_
         assert set(tool["inputSchema"]) <= {"type", "properties", "required"}
         for field in tool["inputSchema"]["properties"].values():
             assert set(field) <= {"type", "description", "enum", "items"} and isinstance(field["type"], str)
-        assert not {"force", "person", "guard"} & set(tool["inputSchema"]["properties"])
+        assert tool["inputSchema"]["properties"].get("seen", {"description": True}).get("description")
+        assert not {"new", "force", "person", "guard"} & set(tool["inputSchema"]["properties"])
     assert (await host.call("status"))["error"]["code"] == "unavailable"
     await machine.cli("up")
     assert (await host.call("status"))["ok"]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from natsbus.client.bus import Bus
 from natsbus.hosts.runtime.agents import KEPT, AgentRecord
 from natsbus.protocol.names import FullName
+from natsbus.protocol.ops.asking import RestartCounts
 from natsbus.protocol.ops.talk import Awaiting, Mail
 
 WATCH_SECONDS = 600
@@ -68,6 +69,11 @@ class Mailbox:
         listed = await self._bus.named("").claims(row.awaiting.room)  # with a name it would count as presence
         holders = (row.name, str(FullName(row.name, (await self._bus.site()).name)))
         return row.key, [claim.glob for claim in listed.claims if claim.holder in holders]
+
+    async def restart_counts(self, rows: list[InboxRow]) -> None:
+        """The user has typed, so the agent's conversations are no loop. Each site keeps its own."""
+        for site in sorted({FullName.parse(row.awaiting.room).site for row in rows if not row.ended}):
+            await self._agent.call(RestartCounts(), site)
 
     async def change(self) -> None:
         """Until something may have come since the last look."""

@@ -56,6 +56,7 @@ class RunningAgent:
         self._mailbox = Mailbox(bus)
         self._rows: list[InboxRow] = []  # at the latest look
         self._prompted = ""  # the conversation of its latest turn
+        self._counted_from = self.turn.typed_at  # the prompt at which its conversations' counts started again
         self._bus_away = False
         self._received = received
         self._handed: dict[tuple[str, str], int] = {}  # by name and room: how far results have gone
@@ -117,6 +118,7 @@ class RunningAgent:
                 self.identity.record.compacted = True
             case "prompt":
                 text = await self._on_prompt(payload)
+                await self._restart_counts()
             case "tool":
                 text = await self._on_tool(payload)
             case "stop":
@@ -219,6 +221,7 @@ class RunningAgent:
             try:
                 if self.identity.named:
                     await self._look(just_changed=only_mail)
+                    await self._restart_counts()  # for a host that reports its prompts in the background
                 if self._changed.is_set():  # the look may be out of date
                     continue
                 if self._can_wake() and (rows := self.due()):
@@ -257,6 +260,13 @@ class RunningAgent:
         if not self._bus_away:
             with suppress(BusError, TimeoutError):
                 await asyncio.wait_for(self._look(), self.patience)
+
+    async def _restart_counts(self) -> None:
+        """Once after each prompt that the user has typed, lift the caps of the agent's conversations."""
+        if self.turn.typed_at > self._counted_from and not (self.scripted or self._bus_away):
+            self._counted_from = self.turn.typed_at
+            with suppress(BusError, TimeoutError):  # the next prompt tries again
+                await asyncio.wait_for(self._mailbox.restart_counts(self._rows), self.patience)
 
     # Telling
 

@@ -11,11 +11,12 @@ from natsbus.protocol.ops import Op, Result, all_operations
 from natsbus.protocol.views import AsTool
 
 # Every word of the list costs each conversation context. The instructions and the errors explain these.
-_UNDESCRIBED = dict.fromkeys(("room", "seen", "role", "task_id", "allow_secret"), "")
+_UNDESCRIBED = dict.fromkeys(("room", "role", "task_id", "allow_secret"), "")
+_SHORTENED = {"seen": "From your last result there."}
 
 
 def _fields(op: type[Op[Result]], declared: AsTool) -> Iterator[Field]:
-    described = _UNDESCRIBED | dict(declared.help)
+    described = _UNDESCRIBED | _SHORTENED | dict(declared.help)
     for name in declared.fields.split():
         field = fields_of(op)[name.rstrip("!")]
         required = field.required or name.endswith("!")
