@@ -25,15 +25,20 @@ BODY_BYTES = 200
 PRESENT = Attendance()
 
 
-async def seed(hub, entries, rooms):
-    """Topics `t0`, `t1`… with one record an entry, interleaved; `t0` gets half. Leaves the hub down."""
+async def unsynced_store(hub):
+    """Make a quick hub's empty store, and serve it with syncing off. Its log has the site's value."""
     hub.identity = provision(hub.hub, hub.settings)
     hub.post, conf = endpoints_of(hub.hub, hub.settings), hub.hub.folder / "nats-server.conf"
     conf.write_text(conf.read_text().replace("sync_interval: always", ""))  # the next start restores it
     await hub.start_server()
-    store, now, position = hub.store, datetime.now(UTC), 1
-    await store.ensure()
-    await site_value.save(store, SiteValue(FORMAT))
+    await hub.store.ensure()
+    await site_value.save(hub.store, SiteValue(FORMAT))
+    return hub.store
+
+
+async def seed(hub, entries, rooms):
+    """Topics `t0`, `t1`… with one record an entry, interleaved; `t0` gets half. Leaves the hub down."""
+    store, now, position = await unsynced_store(hub), datetime.now(UTC), 1
     values = [None] * rooms
 
     async def append(index, room, events):
