@@ -1,7 +1,8 @@
 """From a send to the model's request, in each real host: natsbus, hcom, and the host's own floor.
 
 The floor is the least that wakes the host: a command that reads a pipe and exits, or in Codex a request
-to its daemon. `hosts:claude:codex` runs only those hosts.
+to its daemon. In Claude Code and Codex, `exchanges.py` then times whole questions and their answers.
+`hosts:claude:codex` runs only those hosts.
 """
 
 import asyncio
@@ -17,12 +18,14 @@ from pathlib import Path
 
 from websockets.asyncio.client import unix_connect
 
+from benchmarks import exchanges
 from benchmarks.measure import print_table
 from natsbus.hosts.catalog import HOSTS
 from natsbus.hosts.host import Setup
 from tests.hosts.real.desk import Desk
 from tests.hosts.real.model import Shell, Use
 from tests.hosts.real.programs import PROGRAMS, put
+from tests.hosts.real.scene import PUSHED_TO
 
 SAMPLES = 7
 REST = 1.2  # seconds after a turn, in which the host and its hooks go quiet
@@ -51,19 +54,22 @@ async def desk_of(machines, program, contender):
 
 
 async def sample(desk, send, text):
-    """Milliseconds to the first request and to the one that holds the text, and the count of requests."""
+    """Milliseconds to the first request and to the one that holds the text, and which request that is."""
     position, started = len(desk.model.requests), time.monotonic()
     await send(text)
     await asyncio.sleep(0.5)  # so that polling takes no CPU from the host
     holding = await desk.request(lambda request: text in request.text, position)
     await asyncio.sleep(REST)
     requests = desk.model.requests[position:]
-    return (requests[0].at - started) * 1000, (holding.at - started) * 1000, len(requests)
+    return (requests[0].at - started) * 1000, (holding.at - started) * 1000, requests.index(holding) + 1
 
 
 async def compare(machines, program):
-    """The medians of each contender. They take turns, so that a drift of the machine touches all alike."""
-    senders, samples = {}, {}
+    """The medians of each contender's wakes, and of its exchanges.
+
+    They take turns at the wakes, so that a drift of the machine touches all alike.
+    """
+    senders, samples, exchanged = {}, {}, {}
     async with AsyncExitStack() as stack:
         for contender in (floor, hcom, natsbus):
             desk = await stack.enter_async_context(desk_of(machines, program, contender.__name__))
@@ -78,10 +84,15 @@ async def compare(machines, program):
                 with peer_may_fail(contender, program):
                     samples[contender] = [*taken, await sample(desk, send, f"sample {number:02}")]
                     senders[contender] = desk, send
-    return {
+        for contender, tool in ((hcom, exchanges.Hcom), (natsbus, exchanges.Natsbus)):
+            if program.name in PUSHED_TO and contender in senders:
+                with peer_may_fail(contender, program):
+                    exchanged[contender] = await exchanges.scenes(tool(senders[contender][0]))
+    wakes = {
         contender: [statistics.median(values) for values in zip(*taken[1:], strict=True)]
         for contender, taken in samples.items()
     }
+    return wakes, exchanged
 
 
 @contextmanager
@@ -98,7 +109,7 @@ async def natsbus(desk):
     await desk.install()
     await desk.machine.cli("up")
     window = await desk.open()
-    sender = await desk.machine.mcp("--as", "sender")
+    sender = await desk.machine.mcp("--as", exchanges.SENDER)
     room = (await sender.call("open_room", subject="speed", kind="topic"))["room"]
     await sender.call("join_room", room=room)
     await window.turn(Use("join_room", {"room": room}))
@@ -191,16 +202,35 @@ def idle_hook(folder):
 
 
 async def run(machines, *names):
-    rows = []
+    wake_rows, exchange_rows = [], []
     for program in [PROGRAMS[name] for name in names or PROGRAMS]:
-        figures = await compare(machines, program)
-        notice, message, requests = figures[natsbus]
-        _, theirs, their_requests = figures.get(hcom, ["-"] * 3)
-        least = figures[floor][0]
+        wakes, exchanged = await compare(machines, program)
+        first, message, requests = wakes[natsbus]
+        _, theirs, their_requests = wakes.get(hcom, ["-"] * 3)
+        least = wakes[floor][0]
         title = HOSTS[program.name].title
-        rows.append(
-            [title, least, theirs, notice, f"{notice / least:.2f}×", message, requests, their_requests]
+        wake_rows.append(
+            [title, least, theirs, first, f"{first / least:.2f}×", message, requests, their_requests]
         )
-    header = ["Host", "Floor", "hcom", "Notice", "Of the floor", "Message", "Requests", "hcom's requests"]
-    print_table(f"From a send to the model, in ms (medians of {SAMPLES})", header, rows)
+        exchange_rows += [
+            [title, scene, contender.__name__, *figures[scene]]
+            for scene in exchanges.SCENES
+            for contender, figures in exchanged.items()
+            if scene in figures
+        ]
+    header = [
+        "Host",
+        "Floor",
+        "hcom",
+        "First request",
+        "Of the floor",
+        "Message",
+        "Requests",
+        "hcom's requests",
+    ]
+    print_table(f"From a send to the model, in ms (medians of {SAMPLES})", header, wake_rows)
+    if exchange_rows:
+        header = ["Host", "Scene", "Tool", "Seconds", "Model requests", "Tool calls", "Dialogs"]
+        title = f"From an ask to its answer, with a model that takes {exchanges.THINKING} s a request"
+        print_table(title, header, exchange_rows)
     idle_hook(machines("hooks").cwd)
