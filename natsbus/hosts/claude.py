@@ -14,6 +14,7 @@ from natsbus.hosts.read_rules import covers, option_values, read_patterns, setti
 WAKE_SECONDS = 2_000_000  # about the longest that a JavaScript timer holds
 CHANNEL = "server:natsbus"  # on its command line, this makes it take notifications as prompts
 WINDOWS = ("cli", "claude-vscode")  # the entrypoints that run a wake hook in the background
+INBOUND = "crossSessionInbound"  # the setting that accepts, holds or refuses other sessions' messages
 MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
 
 
@@ -86,6 +87,22 @@ class Claude(Host):
         if status := self.session(pid).get("status"):
             return "blocked" if status == "waiting" else "busy" if status == "busy" else "idle"
         return ""
+
+    def takes_peers_messages(self, pid: int, folder: Path, *, skips_prompts: bool) -> bool:
+        """Whether a window is set to deliver other sessions' messages, and not to hold or refuse them.
+
+        One that skips prompts holds them unless its user says otherwise, which a project cannot. It would
+        make an exception for an MCP server, as its own child, but the text is not that server's own.
+        """
+        try:
+            if any(
+                each.get(INBOUND, "accept") != "accept" for each in self._settings(folder, arguments_of(pid))
+            ):
+                return False
+            users = settings_of([self.user_folder() / "settings.json"])
+            return not skips_prompts or any(INBOUND in each for each in users)
+        except (OSError, ValueError, AttributeError):  # a file that cannot be read may say so too
+            return False
 
     def _settings(self, folder: Path, arguments: list[str]) -> list[Tree]:
         """All the settings that may apply to a window."""

@@ -45,7 +45,7 @@ async def attend(session: HostSession) -> None:
         elif not agent.scripted:  # which takes a name only if it calls a tool
             await identity.enter()
         if isinstance(agent.host, Claude):
-            agent.pusher.carrier = ClaudeInbox(agent.host, identity.origin)
+            agent.pusher.carrier = ClaudeInbox(agent.host, agent)
         if agent.host.name in ("claude", "") and not agent.scripted:
             jobs.append(lambda: first_of(agent.attended.wait(), _notify_by_channel(session)))
         if not (agent.scripted or session.dialect):

@@ -87,12 +87,22 @@ async def test_a_push_moves_the_cursor_only_on_proof_and_otherwise_a_notice_foll
     for file, setting in [
         (user, {"crossSessionInbound": "refuse"}),
         (project, {"crossSessionInbound": "hold"}),
-        (user, {"permissions": {"defaultMode": "bypassPermissions"}}),
+        (project, "{ not JSON"),
     ]:
         put(file, setting)
         await ann.send(room, "held")
         assert await window.reads_after_a_notice() == ["held"]
         file.unlink()
+
+    await window.fire("Stop", permission_mode="bypassPermissions")
+    await ann.send(room, "held by default")
+    assert await window.reads_after_a_notice() == ["held by default"]
+    put(user, {"crossSessionInbound": "accept"})
+    await ann.send(room, "accepted")
+    prompt, _ = await window.pushed()
+    await window.fire("UserPromptSubmit", prompt=prompt)
+    await window.stop()
+    await until(is_read)
 
     window.describe(messagingSocketPath="another window's")
     await ann.send(room, "not for that window")

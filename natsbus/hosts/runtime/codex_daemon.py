@@ -16,7 +16,7 @@ from natsbus.hosts.codex import HOOK_TOOL
 from natsbus.hosts.host import HOOK_SECONDS
 from natsbus.hosts.processes import arguments_of
 from natsbus.hosts.runtime.mailbox import RETRY_SECONDS
-from natsbus.hosts.runtime.push import Push
+from natsbus.hosts.runtime.push import SETTLING_SECONDS, Push
 from natsbus.hosts.runtime.running import RunningAgent
 from natsbus.hosts.runtime.starting import StartingFile
 from natsbus.racing import first_of
@@ -64,11 +64,13 @@ class _Daemon:
     """It is also the agent's carrier: the model gets a push as a call of `wait` and its result."""
 
     own_only = False
+    acknowledges = True
 
     def __init__(self, connection: ClientConnection, agent: RunningAgent, starting: StartingFile) -> None:
         self._starting = starting
         self._connection = connection
         self._agent = agent
+        self._idle = asyncio.Event()
         self._ids = count(1)
         self._replies: dict[int, asyncio.Future[dict[str, Any]]] = {}
 
@@ -112,13 +114,16 @@ class _Daemon:
                 raise
 
     async def is_ready(self) -> bool:
-        return not self._starting.exists()
+        """A turn that is still ending would take the result, and spend a request on it without the prompt."""
+        if not self._idle.is_set():
+            await first_of(self._idle.wait(), asyncio.sleep(SETTLING_SECONDS))
+        return self._idle.is_set() and not self._starting.exists()
 
     def prompt_for(self, push: Push) -> str:
         """The window shows only this line. It has the user's authority, so it holds no peer's text."""
         return f"natsbus: Mail in {push.page.room}. `wait` has returned it, with seen={push.page.seen}."
 
-    async def carry(self, push: Push) -> bool:
+    async def carry(self, push: Push) -> None:
         arguments = {
             "room": push.page.room,
             "as": push.row.name,
@@ -131,12 +136,11 @@ class _Daemon:
             {"type": "function_call", "call_id": call_id, **tool},
             {"type": "function_call_output", "call_id": call_id, "output": push.result},
         ]
-        try:
-            await self._ask("thread/inject_items", threadId=self._thread, items=items)
-            await self._start_turn(push.prompt)
+        try:  # the daemon takes a thread's requests in order, so the second need not wait for an answer
+            injecting = self._ask("thread/inject_items", threadId=self._thread, items=items)
+            await asyncio.gather(injecting, self._start_turn(push.prompt))
         except (DaemonRefusal, WebSocketException) as fault:
             raise ConnectionError(fault) from fault
-        return True
 
     async def _start_turn(self, prompt: str) -> None:
         await self._ask("turn/start", threadId=self._thread, input=[{"type": "text", "text": prompt}])
@@ -160,8 +164,10 @@ class _Daemon:
     def _note(self, status: dict[str, Any]) -> None:
         self._agent.dialogs.set_open(bool(DIALOG_FLAGS.intersection(status.get("activeFlags") or ())))
         if status["type"] == "active":
+            self._idle.clear()
             self._agent.begin_turn()
         else:
+            self._idle.set()
             self._agent.end_turn()
 
     async def _ask(self, method: str, **params: Any) -> Any:

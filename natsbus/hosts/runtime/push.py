@@ -23,6 +23,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.talk import Ack, Delivery, Wait
 
+SETTLING_SECONDS = 0.5  # for which a host may still be busy after its turn's last hook
 ACCEPT_SECONDS = 5  # within which a host shows that it has taken a push
 PAUSE_SECONDS = 600  # for which a host that has not taken one gets notices
 ESCAPED_PAGES = 1.2  # escaping may make a page this much longer before a host would cut it
@@ -52,14 +53,15 @@ class Carrier(Protocol):
     """One host's way of taking a push."""
 
     own_only: bool  # the host tells the model that the text comes from its own user's agents
+    acknowledges: bool  # the host answers `carry`; otherwise only its prompt hook shows that it took a push
 
     async def is_ready(self) -> bool:
         """Whether the host would take a push now."""
 
     def prompt_for(self, push: Push) -> str: ...
 
-    async def carry(self, push: Push) -> bool:
-        """Start a turn with it, and say whether the host has confirmed that. A failure is an `OSError`."""
+    async def carry(self, push: Push) -> None:
+        """Start a turn with it. A failure is an `OSError`."""
 
 
 class Pusher:
@@ -122,8 +124,8 @@ class Pusher:
             push.prompt = carrier.prompt_for(push)
             with suppress(OSError):
                 async with asyncio.timeout(ACCEPT_SECONDS):
-                    if await carrier.carry(push):
-                        push.accepted = True
+                    await carrier.carry(push)
+                push.accepted |= carrier.acknowledges
                 asyncio.get_running_loop().call_later(ACCEPT_SECONDS, self._give_up_unless_accepted, push)
                 return True
         self._give_up_unless_accepted(push)
@@ -131,10 +133,10 @@ class Pusher:
 
     async def on_hook(self, event: str, payload: Payload, patience: float) -> None:
         """Take what a hook proves. Hooks that run in the background may come in any order."""
-        if not (push := self._latest):
+        if not ((push := self._latest) and self.carrier):
             return
         is_its_prompt = push.prompt in (payload.prompt or "")
-        if is_its_prompt:  # even a late one shows that this way works
+        if is_its_prompt and not self.carrier.acknowledges:  # even a late one shows that this way works
             push.accepted, self._paused_until = True, 0
         push.processed |= event in ("tool", "stop")
         if self.unproved and not self._confirming:

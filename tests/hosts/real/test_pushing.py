@@ -1,7 +1,6 @@
 """The message comes with the wake in Claude Code and Codex, and nothing is lost where it cannot."""
 
 import asyncio
-import json
 import threading
 from contextlib import suppress
 
@@ -9,7 +8,7 @@ import pytest
 
 from tests.hosts.real.desk import PATIENCE
 from tests.hosts.real.model import Use, obey, read_mail
-from tests.hosts.real.programs import PROGRAMS
+from tests.hosts.real.programs import PROGRAMS, put
 from tests.hosts.real.scene import PUSHED_TO, Peer, stays_silent
 from tests.support.agents import until_state
 from tests.support.rooms import bodies
@@ -126,10 +125,14 @@ async def test_mail_is_in_the_first_request_as_a_peers_text_and_none_is_lost(hub
 
 
 async def test_claude_code_that_holds_peers_messages_gets_notices(hub, desks):
-    """natsbus does not read the settings on a command line, so it finds this out only by trying."""
     desk = await desks(hub, PROGRAMS["claude"])
-    window = await desk.open("claude", "--settings", json.dumps({"crossSessionInbound": "hold"}))
+    put(settings := desk.user / "holding.json", {"crossSessionInbound": "hold"})
+    window = await desk.open("claude", "--settings", str(settings))
     peer = await Peer.of(desk, window)
+    await peer.wakes(window, pushed=False)
+    assert "Held peer message" not in await window.screen()
+
+    settings.unlink()  # the window keeps the setting, which natsbus now finds out only by trying
     for _ in range(2):
         await peer.wakes(window, pushed=False)
     assert (await window.screen()).count("Held peer message") == 1
