@@ -130,21 +130,13 @@ def question(op: Ask, names: Sequence[str]) -> Send:
 
 
 def ask(
-    decision: Decision,
-    op: Send,
-    agents: Mapping[Actor, str],
-    seen: int,
-    finished: Collection[str] = (),
-    uncapped: bool = False,
+    decision: Decision, op: Send, agents: Mapping[Actor, str], seen: int, finished: Collection[str] = ()
 ) -> Posted:
     """Admit these agents, each with a new reclaim token, and post them a `question`. The asker has joined.
 
     The `finished` agents are not at work, so what they have passed over will get no answer of its own.
-    A conversation with a runner is `uncapped`, since the runner has a budget of its own.
     """
     room = decision.room
-    if uncapped and room.is_conversation and room.hard_cap:
-        decision.emit(CountRestarted(None))
     for agent, new_token in agents.items():
         if agent.machine != ANY_MACHINE:
             start = 0 if op.room and room.kind.read_whole else room.head

@@ -4,9 +4,10 @@ A held ask is an entry of the kind `held`, which is delivered to nobody. Allowin
 since cursors have passed its number by then.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace as copy_with
 from datetime import timedelta
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,10 +15,14 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import HOLDS_PER_ROOM
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.steering import Reassign
-from natsbus.rules import attachments, consent, members, steering
+from natsbus.protocol.ops.talk import Send
+from natsbus.rules import attachments, consent, conversations, members, messages, steering
 from natsbus.rules.decision import Actor, Decision
-from natsbus.rules.events import EntryPosted, FactNoted
+from natsbus.rules.events import CountRestarted, EntryPosted, FactNoted
 from natsbus.rules.hold_events import HoldBegan, HoldEnded
+from natsbus.rules.keys import Posted, entry_with_key, record_key
+from natsbus.rules.same_content import key_conflict
+from natsbus.rules.secrets import refuse_secrets
 from natsbus.rules.state import Hold, Room
 
 HELD_FOR = timedelta(days=14)  # as long as an agent that is offline stays listed
@@ -32,8 +37,13 @@ def outcome_of(seq: int) -> str:
 
 
 def original_of(seq: int) -> str:
-    """The fact that holds the seq of the held entry from which a question was copied."""
+    """The fact that holds the seq of the entry from which this one's text was copied."""
     return f"original.{seq}"
+
+
+def copies_of(original: int) -> str:
+    """The fact that holds the seqs of all those copies, which a redaction must find."""
+    return f"copies.{original}"
 
 
 def find(room: Room, seq: int) -> Hold | None:
@@ -48,6 +58,62 @@ def agent_of(hold: Hold) -> Actor:
 # Holding
 
 
+def ask(
+    decision: Decision,
+    op: Send,
+    agents: Mapping[Actor, str],
+    seen: int,
+    finished: Collection[str],
+    uncapped: bool,
+    awaited: Actor | None,
+    require_room: RequireRoom,
+) -> Posted:
+    """As `conversations.ask`, but hold the question for each agent whose person has not consented.
+
+    `awaited` stands for the repository's next agent, if that is the one asked. A conversation with a runner
+    is `uncapped`, since the runner has a budget of its own.
+    """
+    if uncapped and decision.room.is_conversation and decision.room.hard_cap:
+        decision.emit(CountRestarted(None))
+    if awaited and decision.fact(consent.AWAITED, list[str]) != [awaited.name, awaited.machine]:
+        decision.emit(FactNoted(consent.AWAITED, [awaited.name, awaited.machine]))
+    lacking = [
+        agent
+        for agent in ([awaited] if awaited else agents)
+        if consent.is_lacking(decision, agent) and not consent.owes_answer(decision, agent.name)
+    ]
+    if not lacking:
+        known = decision.room.members
+        posted = conversations.ask(decision, op, agents, seen, finished)
+        for agent in agents:
+            consent.note_brought(decision, agent.name, is_new=agent.name not in known)
+        return posted
+    asked = tuple(sorted(agent.name for agent in agents)) if len(agents) > 1 else ()
+    if first := entry_with_key(decision, op):
+        if decision.entry(first).asked != asked:
+            raise key_conflict(first)
+        return Posted(first, duplicate=True)
+    refuse_secrets(op.body, op.key, allow=op.allow_secret)
+    messages.reopen_if_passed_over(decision)
+    decision.require_open()
+    if decision.room.at_cap:
+        raise messages.cap_reached(decision, seen)
+    if decision.room.is_conversation and not awaited:
+        for agent in lacking:  # it gets no mail, and as a member it is protected from what else is said
+            members.admit(decision, agent, Joining(), agents[agent], decision.room.head)
+    machines = tuple(sorted({agent.machine for agent in lacking}))
+    seq = decision.post(
+        "held", op.body, to=op.to, asked=asked, type="question", key=op.key, hidden_from=machines
+    )
+    record_key(decision, op.key, seq)
+    for agent in lacking:  # each person decides on an entry of their own
+        own = _copy(decision, seq, to=agent.name, asked=()) if asked else seq
+        _hold(decision, own, agent, require_room)
+    if others := {agent: token for agent, token in agents.items() if asked and agent not in lacking}:
+        _put_to(decision, seq, others)
+    return Posted(seq)
+
+
 def assign(decision: Decision, role: str, agent: Actor, new_token: str, require_room: RequireRoom) -> int:
     """As `steering.assign`. Gives the seq of the held entry, or 0 if the agent has the role now."""
     if not consent.is_lacking(decision, agent):
@@ -55,9 +121,7 @@ def assign(decision: Decision, role: str, agent: Actor, new_token: str, require_
         return 0
     decision.require_not_ended()
     text = f"Take the role {role} in this team, and its tasks."
-    return _held_already(decision, agent, role=role) or _hold(
-        decision, agent, require_room, "assign", text, to=agent.name, role=role
-    )
+    return _hold_work(decision, agent, require_room, text, role=role)
 
 
 def reassign(
@@ -70,10 +134,7 @@ def reassign(
     seq = steering.reassign(trial, op, agent, new_token)
     if trial.events == decision.events:  # the agent has that task already
         return seq, 0
-    task_id = f"t{seq}"
-    held = _held_already(decision, agent, task_id=task_id)
-    text = f"Take {task_id}."
-    return seq, held or _hold(decision, agent, require_room, "reassign", text, to=agent.name, task_id=task_id)
+    return seq, _hold_work(decision, agent, require_room, f"Take t{seq}.", task_id=f"t{seq}")
 
 
 def _assign(decision: Decision, role: str, agent: Actor, new_token: str) -> None:
@@ -90,48 +151,86 @@ def _reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: 
     return seq
 
 
-def _held_already(decision: Decision, agent: Actor, *, role: str = "", task_id: str = "") -> int:
-    """The same request of the same machine, if it waits already."""
-    wanted = decision.actor.machine, agent.name, role, task_id
-    same = (
-        hold for hold in decision.room.holds if (hold.machine, hold.to, hold.role, hold.task_id) == wanted
-    )
-    return next((hold.seq for hold in same), 0)
+def _hold_work(
+    decision: Decision,
+    agent: Actor,
+    require_room: RequireRoom,
+    text: str,
+    *,
+    role: str = "",
+    task_id: str = "",
+) -> int:
+    """Hold a role or a task, unless the same request of the same machine waits already."""
+    for hold in decision.room.holds:
+        if (hold.machine, hold.to, hold.role, hold.task_id) == (
+            decision.actor.machine,
+            agent.name,
+            role,
+            task_id,
+        ):
+            return hold.seq
+    what = "assign" if role else "reassign"
+    seq = decision.post("held", text, to=agent.name, type=what, hidden_from=(agent.machine,))
+    _hold(decision, seq, agent, require_room, role=role, task_id=task_id)
+    return seq
 
 
 def _hold(
     decision: Decision,
+    seq: int,
     agent: Actor,
     require_room: RequireRoom,
-    what: str,
-    text: str,
     *,
-    to: str,
-    key: str = "",
     role: str = "",
     task_id: str = "",
-) -> int:
+) -> None:
     require_room(agent)
     if len(decision.room.holds) >= HOLDS_PER_ROOM:
         problem = f"A room holds at most {HOLDS_PER_ROOM} asks that await consent."
         raise BusError("too_large", problem, "Wait until some are allowed or declined.")
     actor, member = decision.actor, decision.room.members.get(agent.name)
     own = consent.agent_of(member) if member and member.machine == agent.machine else agent
-    seq = decision.post("held", text, to=to, type=what, key=key, hidden_from=(agent.machine,))
     hold = Hold(
         seq=seq,
         at=decision.now,
         sender=actor.name,
         machine=actor.machine,
         by=actor.by,
-        to=to,
+        to=decision.entry(seq).to,
         agent=own.name,
         agent_machine=own.machine,
         role=role,
         task_id=task_id,
     )
     decision.emit(HoldBegan(hold))
-    return seq
+
+
+def _copy(decision: Decision, seq: int, *, screened: bool = False, **changes: Any) -> int:
+    """Post an entry again, with its files, and give the new seq."""
+    entry = replace(
+        decision.entry(seq), seq=max(decision.room.head, decision.floor) + 1, at=decision.now, **changes
+    )
+    entry = decision.screen(decision, entry) if screened else entry
+    decision.emit(EntryPosted(entry, settles=() if decision.room.questions else None))
+    original = decision.fact(original_of(seq), int) or seq
+    decision.emit(FactNoted(original_of(entry.seq), original))
+    decision.emit(
+        FactNoted(copies_of(original), [*(decision.fact(copies_of(original), list[int]) or ()), entry.seq])
+    )
+    if upload := decision.fact(attachments.upload_of(seq), str):
+        decision.emit(FactNoted(attachments.upload_of(entry.seq), upload))
+    return entry.seq
+
+
+def _put_to(decision: Decision, seq: int, agents: Mapping[Actor, str]) -> None:
+    """Admit these agents, and post a held entry as their question. With none, it is for an awaited one."""
+    for agent, new_token in agents.items():
+        is_new = members.admit(decision, agent, Joining(), new_token, start=decision.room.head)
+        consent.note_brought(decision, agent.name, is_new=is_new)
+    names = tuple(sorted(agent.name for agent in agents))
+    to, asked = ("", names) if len(names) > 1 else ("".join(names), ())
+    question = _copy(decision, seq, screened=bool(asked), kind="message", hidden_from=(), to=to, asked=asked)
+    decision.emit(FactNoted(outcome_of(seq), question))
 
 
 # Ending a hold
@@ -149,8 +248,10 @@ def release(decision: Decision, seq: int, new_token: NewToken) -> bool:
             _reassign(trial, Reassign(decision.room.id, hold.task_id), agent, new_token())
         elif hold.role:
             _assign(trial, hold.role, agent, new_token())
+        elif (held := decision.entry(seq)).kind != "held" or held.redacted:  # the store has lost it
+            raise BusError("conflict", "Its text is gone.", "Ask again.")
         else:
-            _deliver(trial, hold, agent, new_token())
+            _put_to(trial, seq, {agent: new_token()} if hold.to else {})
     except BusError as refusal:
         end(decision, seq, f"was allowed too late. {refusal.message}")
         return False
@@ -163,22 +264,6 @@ def release(decision: Decision, seq: int, new_token: NewToken) -> bool:
 def _trial(decision: Decision, actor: Actor) -> Decision:
     """A copy on which a rule can run, and be refused, with no effect on the decision."""
     return copy_with(decision, actor=actor, events=list(decision.events), facts=dict(decision.facts))
-
-
-def _deliver(decision: Decision, hold: Hold, agent: Actor, new_token: str) -> None:
-    held = decision.entry(hold.seq)
-    if held.kind != "held" or held.redacted:  # the store has lost it
-        raise BusError("conflict", "Its text is gone.", "Ask again.")
-    if hold.to:
-        is_new = members.admit(decision, agent, Joining(), new_token, start=decision.room.head)
-        consent.note_brought(decision, agent.name, is_new=is_new)
-    seq = max(decision.room.head, decision.floor) + 1
-    question = replace(held, seq=seq, kind="message", at=decision.now, hidden_from=())
-    decision.emit(EntryPosted(question, settles=() if decision.room.questions else None))
-    decision.emit(FactNoted(outcome_of(hold.seq), seq))
-    decision.emit(FactNoted(original_of(seq), hold.seq))
-    if upload := decision.fact(attachments.upload_of(hold.seq), str):
-        decision.emit(FactNoted(attachments.upload_of(seq), upload))
 
 
 def end(decision: Decision, seq: int, how: str) -> bool:

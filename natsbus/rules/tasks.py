@@ -9,7 +9,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import teams
 from natsbus.protocol.ops.teams import ANY_ROLE
 from natsbus.protocol.text import some_of
-from natsbus.rules import claims, parts
+from natsbus.rules import claims, consent, parts
 from natsbus.rules.decision import Attendance, Decision
 from natsbus.rules.events import MemberJoined
 from natsbus.rules.keys import Posted, entry_with_key, record_key
@@ -156,6 +156,8 @@ def first_free(
     room: Room, name: str, roles: tuple[str, ...], attendance: Attendance, now: datetime
 ) -> Task | None:
     """A task that was given to the member by name comes first, then a person's answer, then the oldest."""
+    if name in room.members and not consent.takes_tasks(room.members[name], attendance):
+        roles = ()
 
     def is_free(task: Task) -> bool:
         if task.holder == name:
@@ -178,8 +180,9 @@ def take_this(decision: Decision, task: Task, role: str) -> None:
     if (task.status, task.holder) != ("working", name):
         taken = replace(taken, role=role)
         claims.pass_on(decision, task, name)
-        if decision.member().last_handoff:  # the same words can now only be meant for this task
-            decision.emit(MemberJoined(replace(decision.member(), last_handoff="")))
+        member = decision.member()
+        if member.last_handoff or member.one_task:  # the same words can now only be meant for this task
+            decision.emit(MemberJoined(replace(member, last_handoff="", one_task=False)))
     move(decision, taken, task.status)
 
 

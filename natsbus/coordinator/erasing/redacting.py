@@ -58,13 +58,16 @@ async def carried_copies(rooms: RoomRegistry, live: LiveRoom, seq: int) -> list[
 
 
 async def held_copies(live: LiveRoom, seq: int) -> list[tuple[str, int]]:
-    """An ask that was held and allowed is in its room twice. One that is still held is withdrawn first."""
-    if holds.find(live.room, seq):
-        await live.apply(partial(holds.end, seq=seq, how="is withdrawn, since it was redacted."))
-    other = await live.log.facts.get(holds.original_of(seq)) or await live.log.facts.get(
-        holds.outcome_of(seq)
-    )
-    return [(live.id, other)] if other and (await live.entry(other)).kind != "notice" else []
+    """The other entries that repeat an ask which was held. What is still held of it is withdrawn first."""
+    original = await live.log.facts.get(holds.original_of(seq)) or seq
+
+    async def versions() -> list[int]:
+        return [original, *(await live.log.facts.get(holds.copies_of(original)) or ())]
+
+    for each in await versions():
+        if holds.find(live.room, each):
+            await live.apply(partial(holds.end, seq=each, how="is withdrawn, since it was redacted."))
+    return [(live.id, each) for each in await versions() if each != seq]
 
 
 async def finish_redactions(rooms: RoomRegistry, live: LiveRoom, due: set[int]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from natsbus.coordinator.gate.agents import candidates_for
 from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.gate.pacing import site_lock
 from natsbus.coordinator.gate.room_access import RoomAccess, new_token
@@ -43,6 +44,14 @@ async def bounded(call: Call, *agents: Actor | None) -> AsyncIterator[holds.Requ
             yield require_room
     else:
         yield require_room
+
+
+def stand_in(call: Call, written: str, awaited: Actor) -> Actor:
+    """Stands for a repository's next agent, which is taken to skip prompts if an earlier one there did."""
+    earlier = max(candidates_for(call, written), key=lambda agent: agent.listing.skips_prompts, default=None)
+    if not earlier:  # only an ask that is sent again gets here, and its first try is stored
+        return Actor(awaited.name, awaited.machine)
+    return Actor(earlier.name if earlier.listing.skips_prompts else awaited.name, earlier.listing.machine)
 
 
 async def release_allowed(call: Call) -> int:

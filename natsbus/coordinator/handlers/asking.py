@@ -1,5 +1,7 @@
 """Asking listed agents, and waiting for their answers."""
 
+from msgspec.structs import replace
+
 from natsbus.coordinator.gate.access import Call, RoomAccess, handler
 from natsbus.coordinator.gate.agents import address_of, agent_row, find_agent, visible_agents
 from natsbus.coordinator.gate.conversations import (
@@ -9,15 +11,17 @@ from natsbus.coordinator.gate.conversations import (
     whom_to_ask,
 )
 from natsbus.coordinator.gate.deadlocks import waits_for_caller
+from natsbus.coordinator.gate.holds import bounded, stand_in
 from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.handlers.waiting import status_of
 from natsbus.coordinator.replies import answers
+from natsbus.coordinator.replies.holds import follow
 from natsbus.jobs import share_a_token
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import asking as ops
-from natsbus.rules import asks, conversations
+from natsbus.rules import asks, conversations, holds
 from natsbus.rules.decision import Actor
 from natsbus.rules.keys import Posted
 
@@ -66,10 +70,15 @@ async def ask(call: Call, op: ops.Ask) -> ops.Answer:
     room = access.room
     awaited = room.awaits or "".join(room.between[-1:])
     names = [awaited if agent.machine == conversations.ANY_MACHINE else agent.name for agent in agents]
-    rows = {name: ops.AgentAnswer(call.shown(name), _why_not_wait(access, name)) for name in names}
+    question, held = await follow(access, posted.seq, names)
+    posted = replace(posted, seq=question)
+    rows = {
+        name: ops.AgentAnswer(call.shown(name), held.get(name) or _why_not_wait(access, name))
+        for name in names
+    }
     interruptions = [] if call.as_person else await _await_answers(access, posted.seq, rows)
     for name, row in rows.items():
-        row.status = _status(access, name, row, interruptions)
+        row.status = held.get(name) or _status(access, name, row, interruptions)
     return await answers.result(access, posted, rows, interruptions)
 
 
@@ -93,7 +102,11 @@ async def _post(access: RoomAccess, op: ops.Ask, agents: list[Actor]) -> Posted:
     listed_agents = filter(None, (call.directory.on_machine(agent.machine, agent.name) for agent in agents))
     uncapped = any(agent.listing.runner for agent in listed_agents)
     question = conversations.question(op, names)
-    posted = await access.commit(conversations.ask, question, tokens, proved, finished, uncapped)
+    awaited = None if names else stand_in(call, op.names[0], agents[0])
+    async with bounded(call, *([awaited] if awaited else agents)) as require_room:
+        posted = await access.commit(
+            holds.ask, question, tokens, proved, finished, uncapped, awaited, require_room
+        )
     for seat in filter(None, map(access.seats.get, newcomers)):
         await seat.cursor.recount()
     if access.room.awaits and not posted.duplicate:  # an agent may have started there during the commit

@@ -13,7 +13,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.rooms import Changed, Signal, Vote, Voted
 from natsbus.protocol.ops.talk import Recipient, Say, Send, Sent
 from natsbus.protocol.text import some_of
-from natsbus.rules import answering, ballots, messages, questions
+from natsbus.rules import answering, ballots, consent, messages, questions
 
 RECIPIENTS_SHOWN = 20
 
@@ -53,7 +53,9 @@ async def send(access: RoomAccess, op: Send) -> Sent:
         op = replace(op, to=access.member_name(op.to))
     async with guarded(access, proved):
         posted = await access.commit(messages.send, op, proved)
-    others = (name for name in access.seats if name != access.name and op.to in ("", name))
+    is_heard = not consent.deaf_to(access.room, access.call.machine, access.attendance)
+    unheard = () if is_heard else (await access.entry(posted.seq)).withheld
+    others = (name for name in access.seats if name not in (access.name, *unheard) and op.to in ("", name))
     recipients = [
         Recipient(access.call.shown(name), access.attendance.presence(name), access.agent_state(name))
         for name in islice(others, RECIPIENTS_SHOWN)
@@ -66,8 +68,12 @@ async def send(access: RoomAccess, op: Send) -> Sent:
         unread=await access.cursor.unread_after(seen) if access.has_cursor else 0,
         duplicate=posted.duplicate,
         recipients=recipients,
-        next=_after_send(access, op, recipients, seen),
+        next=_unheard_note(unheard) + _after_send(access, op, recipients, seen),
     )
+
+
+def _unheard_note(names: tuple[str, ...]) -> str:
+    return f"It does not reach {some_of(names, 3)}, whose person has not allowed you. " if names else ""
 
 
 def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen: int) -> str:

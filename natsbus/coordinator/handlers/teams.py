@@ -1,17 +1,20 @@
 """A team's tasks: giving, taking, delegating, handing off and stepping in."""
 
+from msgspec.structs import replace
+
 from natsbus.coordinator.gate.access import RoomAccess, handler, now
 from natsbus.coordinator.gate.agents import find_agent
 from natsbus.coordinator.gate.holds import bounded
 from natsbus.coordinator.gate.roles import take_up
 from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.replies import assignments, paging
+from natsbus.coordinator.replies.holds import after_holding
 from natsbus.coordinator.replies.task_queries import LONG_EXCERPT, find, view
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import teams as ops
 from natsbus.protocol.ops.rooms import Changed, Vote
 from natsbus.protocol.ops.steering import Assign, Assigned, Complete, Dismiss, Reassign
-from natsbus.rules import aliases, ballots, delegating, prompts, steering, stuck, tasks
+from natsbus.rules import aliases, ballots, delegating, holds, prompts, steering, stuck, tasks
 from natsbus.rules.decision import Actor
 from natsbus.rules.keys import Posted
 
@@ -66,6 +69,8 @@ async def delegate(access: RoomAccess, op: ops.Delegate) -> ops.TaskResult:
             landed = await access.commit(delegating.to_agent, op, agent, new_token(), require_room)
     else:
         landed = await access.commit(tasks.delegate, op)
+    if hold := next((hold for hold in access.room.holds if hold.task_id == f"t{landed.seq}"), None):
+        return replace(await _result(access, landed, after_holding(access, hold.seq)), status="held")
     return await _result(access, landed, f"Delegate more, then gather with {_take_next(access, op.role)}.")
 
 
@@ -84,7 +89,10 @@ async def dismiss(access: RoomAccess, op: Dismiss) -> ops.TaskResult:
 async def reassign(access: RoomAccess, op: Reassign) -> ops.TaskResult:
     tasks.role_in(access.room, op.role or access.room.kind.entry)
     agent = _agent(access, op.agent) if op.agent.strip() else None
-    seq = await access.commit(steering.reassign, op, agent, new_token())
+    async with bounded(access.call, agent) as require_room:
+        seq, held = await access.commit(holds.reassign, op, agent, new_token(), require_room)
+    if held:
+        return replace(await _result(access, Posted(seq), after_holding(access, held)), status="held")
     return await _result(
         access, Posted(seq), f"Now {_take_next(access, op.role)}." if op.role else _follow(access)
     )
@@ -94,7 +102,10 @@ async def reassign(access: RoomAccess, op: Reassign) -> ops.TaskResult:
 async def assign(access: RoomAccess, op: Assign) -> Assigned:
     role = tasks.role_in(access.room, op.role)
     agent = _agent(access, op.agent)
-    await access.commit(steering.assign, role, agent, new_token())
+    async with bounded(access.call, agent) as require_room:
+        held = await access.commit(holds.assign, role, agent, new_token(), require_room)
+    if held:
+        return Assigned(access.ref, agent.name, role, "held", next=after_holding(access, held))
     step = f"Give work with {access.hint('task', 'BODY')}."
     if access.attendance.presence(agent.name) == "offline":
         step = f"It is offline, and hears of its role when it starts. {step}"

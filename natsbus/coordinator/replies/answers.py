@@ -5,6 +5,7 @@ from msgspec import json
 from natsbus.coordinator.gate.room_access import RoomAccess
 from natsbus.coordinator.replies import next_steps, paging
 from natsbus.coordinator.replies.file_texts import with_texts
+from natsbus.coordinator.replies.holds import after_holding
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.names import FullName
@@ -71,6 +72,10 @@ def _after_one(access: RoomAccess, answer: Answer, agent: str) -> str:
         offline = f"No agent runs in {agent}, and the next to start there gets it. {HOW_TO_OFFER}"
     elif not call.linked:
         offline += f" {HOW_TO_OFFER}"
+    if status == "held":
+        return after_holding(access, answer.question)
+    if status == "declined":
+        return f"It was declined or withdrawn, so {shown} will not get it. Tell your user."
     if call.as_person:
         return f"It is stored. {offline}" if status == "offline" else "It is stored."
     match status:

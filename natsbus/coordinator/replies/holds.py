@@ -2,10 +2,9 @@
 
 from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.gate.room_access import RoomAccess
-from natsbus.coordinator.replies import paging
+from natsbus.coordinator.replies import next_steps, paging
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.person import Need, Needs
-from natsbus.protocol.ops.talk import WaitStatus
 from natsbus.rules import holds
 from natsbus.rules.state import Hold
 
@@ -46,6 +45,32 @@ async def held_need(access: RoomAccess, hold: Hold, excerpt: int) -> Need:
     )
 
 
+async def follow(access: RoomAccess, seq: int, names: list[str]) -> tuple[int, dict[str, str]]:
+    """The question that an ask's entry is or has become, and a status for each agent that it has not reached.
+
+    Of several, one that was allowed later has a question of its own, whose answer comes as mail.
+    """
+    entry = await access.entry(seq)
+    if entry.kind != "held":
+        return seq, {}
+    status, question = await _outcome(access, seq)
+    if not entry.asked:
+        return question, {names[0]: status} if status else {}
+    statuses = {}
+    for copy in [await access.entry(each) for each in await access.fact(holds.copies_of(seq))]:
+        if copy.kind == "held":
+            statuses[copy.to] = (await _outcome(access, copy.seq))[0] or "timeout"
+    return question, statuses
+
+
+async def _outcome(access: RoomAccess, seq: int) -> tuple[str, int]:
+    """A held entry's status and its seq, or no status and the seq of its question."""
+    outcome = await access.fact(holds.outcome_of(seq))
+    if not outcome:
+        return "closed" if access.room.ended else "held", seq
+    return ("declined", seq) if (await access.entry(outcome)).kind == "notice" else ("", outcome)
+
+
 def after_holding(access: RoomAccess, seq: int) -> str:
     """For the sender. It must not wait in a loop, since the person may take days."""
     hold = holds.find(access.room, seq)
@@ -53,20 +78,7 @@ def after_holding(access: RoomAccess, seq: int) -> str:
         return f"{access.hint('recap', after=seq)} shows what became of it."
     person = access.call.consent.decider(hold.agent_machine)
     step = f"It is held until {person} allows it, and {person} has been asked."
-    if not access.is_member:
+    if not access.is_member or hold.role or hold.task_id:
         return f"{step} The room will show what comes of it."
-    wait = access.hint("wait", seen=access.cursor.skip_others(access.cursor.seq))
-    return (
-        f"{step} Do not send it again. Tell your user, and go on with other work:"
-        f" the answer or a refusal comes as mail, or with {wait}."
-    )
-
-
-async def held_status(access: RoomAccess, seq: int) -> tuple[WaitStatus, str] | None:
-    """The status and the next step for an ask that is held or was declined, or None for any other."""
-    if (await access.entry(seq)).kind != "held":
-        return None
-    notice = await access.fact(holds.outcome_of(seq))
-    if notice and (entry := await access.entry(notice)).kind == "notice":
-        return "declined", f"{entry.body} Tell your user."
-    return "held", after_holding(access, seq)
+    later = next_steps.await_mail(access, access.cursor.skip_others(access.cursor.seq), "the answer")
+    return f"{step} Do not send it again, and tell your user. {later}"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.gate.room_access import RoomAccess
 from natsbus.coordinator.replies import paging
+from natsbus.coordinator.replies.holds import held_need, is_decider
 from natsbus.coordinator.replies.task_queries import LISTED, find, in_list, listed
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.person import Need
@@ -24,7 +25,14 @@ async def room_needs(access: RoomAccess, moment: datetime, *, everyones: bool = 
     found = needs(access.room, handed, access.attendance, moment, Hints("cli", access.ref))
     wanted = [need for need in found if everyones or need.person == access.call.person]
     subject = access.room.subject
-    return [await _with_text(access, replace(need, room=access.ref, subject=subject)) for need in wanted]
+    held = [
+        await held_need(access, hold, EXCERPT)
+        for hold in access.room.holds
+        if everyones or access.call.consent.decider(hold.agent_machine) == access.call.person
+    ]
+    return held + [
+        await _with_text(access, replace(need, room=access.ref, subject=subject)) for need in wanted
+    ]
 
 
 async def _handed(access: RoomAccess) -> list[Task]:
@@ -44,7 +52,7 @@ async def _handed(access: RoomAccess) -> list[Task]:
 async def _with_text(access: RoomAccess, need: Need) -> Need:
     if not need.seq:
         return need
-    entry = await access.entry(need.seq)
+    entry = await access.entry(need.seq, unmasked=is_decider(access.call, need.person))
     if need.kind == "failed":
         failure = await access.entry((await find(access, need.task_id)).failed_at)
         body = f"{paging.cut(entry.body, EXCERPT // 2)}\n\n{failure.sender}: {failure.body}"

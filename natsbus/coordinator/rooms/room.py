@@ -58,6 +58,7 @@ class LiveRoom:
             task_lease=settings.task_lease,
             unread=self._unread,
             people=registry.people,
+            consent=registry.consent.verdict,
         )
         self.consumers = Consumers(registry.store, room_id)
         # A number that grows with each redaction, so that a view knows when to read its entries again.
