@@ -20,6 +20,7 @@ PARTS = [
     "network",
     "operations",
     "asks",
+    "offers",
     "files",
     "erasing",
     "restoring",

@@ -24,7 +24,7 @@ from natsbus.protocol.ops.overview import Ballot as Ballot, Health as Health, Me
 from natsbus.protocol.ops.packets import Packet as Packet, PacketPage as PacketPage, PacketResult as PacketResult, Pending as Pending, StoredPacket as StoredPacket
 from natsbus.protocol.ops.person import KindList as KindList, KindView as KindView, Need as Need, NeedList as NeedList
 from natsbus.protocol.ops.rooms import Changed as Changed, Deleted as Deleted, Joined as Joined, Left as Left, Opened as Opened, Removed as Removed, Shared as Shared, Voted as Voted
-from natsbus.protocol.ops.runs import PauseState as PauseState, Reported as Reported, RunList as RunList, RunRow as RunRow, RunTotals as RunTotals, ServedRoom as ServedRoom, Taken as Taken, WorkNews as WorkNews
+from natsbus.protocol.ops.runs import RunList as RunList, RunRow as RunRow, RunTotals as RunTotals
 from natsbus.protocol.ops.search import Found as Found, Hit as Hit
 from natsbus.protocol.ops.steering import Assigned as Assigned
 from natsbus.protocol.ops.talk import Awaiting as Awaiting, CursorPosition as CursorPosition, Delivery as Delivery, Mail as Mail, Recipient as Recipient, Sent as Sent, Transcript as Transcript

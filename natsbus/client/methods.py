@@ -17,7 +17,7 @@ from natsbus.protocol.ops import Op, all_operations
 TRANSFERS = {"start_upload", "put_chunk", "end_upload", "get_chunk"}
 INTERNAL = {"cancel", "check_notify", "nodes", "redeem", "renew", "resolve", "restart_counts", *TRANSFERS}
 # These methods and arguments work, but programs seldom need them, so `help` and `dir` leave them out.
-PLUMBING = {"announce", "changes", "marks"}
+PLUMBING = {"announce", "await_work", "changes", "marks", "pause_runner", "report_run", "take_task"}
 PLUMBING_ARGUMENTS = {"unnamed", "upload"}
 PATH_ARGUMENTS = {"files", "globs", "into", "paths"}
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 import natsbus
 from natsbus.client.caller import Caller
-import natsbus.protocol.ops.agents, natsbus.protocol.ops.compat_agent_bus, natsbus.protocol.ops.person
+import natsbus.protocol.ops.agents, natsbus.protocol.ops.compat_agent_bus, natsbus.protocol.ops.person, natsbus.protocol.ops.runs
 
 class _Unnamed(TypedDict, total=False):
     unnamed: bool
@@ -20,12 +20,18 @@ class _Plumbing(Caller):
         """Show each member's mark, the most recently active first."""
     async def changes(self, room: str | None = '', known: collections.abc.Mapping[str, Any] | None = None, timeout: float | datetime.timedelta | str | None = 0, archived: bool | None = False) -> natsbus.protocol.ops.person.News:
         """Wait until rooms differ from what you know, and show what needs the person there. It is no presence."""
+    async def await_work(self, room: str | None = '', timeout: float | datetime.timedelta | str | None = 0, known: collections.abc.Mapping[str, Any] | None = None, unnamed_only: bool | None = False) -> natsbus.protocol.ops.runs.WorkNews:
+        """As a runner, wait until a room has work for you, or one that you know has changed. In a room that you name, you are present while this call is open, and offline once you stop repeating it."""
+    async def take_task(self, room: str, running: collections.abc.Sequence[str] | None = None) -> natsbus.protocol.ops.runs.Taken:
+        """As a runner, take one more task in any of your roles. One that you hold and do not run comes first."""
+    async def report_run(self, room: str, run: natsbus.Run, key: str, seq: int, body: str | None = '', is_task: bool | None = False, next_role: str | None = 'user', files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, *, allow_secret: Literal[False] | None = False) -> natsbus.protocol.ops.runs.Reported:
+        """As a runner, store how a run ended: its reply, its handoff or the reason for its failure."""
+    async def pause_runner(self, id: str, cause: Literal['failures', 'budget'], count: int, timeout: float | datetime.timedelta | str | None = 0) -> natsbus.protocol.ops.runs.PauseState:
+        """As a runner, tell your person that you have paused, and wait until they end the pause."""
 
 class TypedCaller(_Plumbing):
     async def agents(self, skip: int | None = 0) -> natsbus.AgentList:
         """List the agents that can be asked, the running ones first."""
-    async def attend(self, room: str, timeout: float | datetime.timedelta | str | None = 0) -> natsbus.Result:
-        """Stay present in a room while this call is open. Once you stop repeating it, you are offline there."""
     async def describe(self, about: str) -> natsbus.Result:
         """Say in one line what you know or do, for the directory."""
     async def unlist(self, agent: str, person: bool | None = False) -> natsbus.Result:
@@ -120,14 +126,6 @@ class TypedCaller(_Plumbing):
         """Delete a room, and erase all that was said in it."""
     async def share(self, room: str, site: str, stop: bool | None = False) -> natsbus.Shared:
         """Let a linked site see and join a room."""
-    async def await_work(self, room: str | None = '', timeout: float | datetime.timedelta | str | None = 0, known: collections.abc.Mapping[str, Any] | None = None, unnamed_only: bool | None = False) -> natsbus.WorkNews:
-        """As a runner, wait until a room has work for you, or one that you know has changed. In a room that you name, you are present while this call is open, and offline once you stop repeating it."""
-    async def take_task(self, room: str, running: collections.abc.Sequence[str] | None = None) -> natsbus.Taken:
-        """As a runner, take one more task in any of your roles. One that you hold and do not run comes first."""
-    async def report_run(self, room: str, run: natsbus.Run, key: str, seq: int, body: str | None = '', is_task: bool | None = False, next_role: str | None = 'user', files: collections.abc.Sequence[str | os.PathLike[str]] | os.PathLike[str] | None = None, *, allow_secret: Literal[False] | None = False) -> natsbus.Reported:
-        """As a runner, store how a run ended: its reply, its handoff or the reason for its failure."""
-    async def pause_runner(self, id: str, cause: Literal['failures', 'budget'], count: int, timeout: float | datetime.timedelta | str | None = 0) -> natsbus.PauseState:
-        """As a runner, tell your person that you have paused, and wait until they end the pause."""
     async def resume(self, agent: str, person: bool | None = False) -> natsbus.Result:
         """End the pause of an offer or a runner, and start its budget anew."""
     async def runs(self, since: float | datetime.timedelta | str | None = 86400, failed: bool | None = False, skip: int | None = 0) -> natsbus.RunList:

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,7 +24,8 @@ from natsbus.protocol.names import digest, slug
 from natsbus.runners.brakes import RUNS, Brakes
 from natsbus.runners.job import Worker
 from natsbus.runners.runner import Runner
-from natsbus.runners.workers import CommandWorker, WritingWorker, require_program
+from natsbus.runners.running import scratch_prefix
+from natsbus.runners.workers import CommandWorker, WritingWorker, close_worktrees, require_program
 from natsbus.runners.worktrees import check_repository
 
 
@@ -92,7 +95,16 @@ class Offer(Struct, frozen=True, kw_only=True):
             )
         else:
             worker = CommandWorker(self.command, self.environment, self.seconds)
-        return WritingWorker(worker, home / "runners" / "worktrees") if self.write else worker
+        return WritingWorker(worker, self._worktrees(home)) if self.write else worker
+
+    def _worktrees(self, home: Path) -> Path:
+        return home / "runners" / "worktrees" / digest(self.name, self.folder, length=8)
+
+    def tidy(self, home: Path) -> None:
+        """Remove what runs have left that were killed. None may be running."""
+        close_worktrees(Path(self.folder), self._worktrees(home))
+        for scratch in Path(tempfile.gettempdir()).glob(f"{scratch_prefix(home, self.name)}*"):
+            shutil.rmtree(scratch, ignore_errors=True)
 
 
 async def default_name(host: str) -> str:

@@ -119,6 +119,8 @@ async def withdraw(bus: Bus, name: str) -> str:
     declared.file_of(home, offer.name).unlink()
     waking.is_served(home, tell=b"\n")
     await _until(lambda: not _is_running(bus, offer.name), STOP_SECONDS)
+    if not _is_running(bus, offer.name):
+        offer.tidy(home)
     declared.brakes_file(home, offer.name).unlink(missing_ok=True)
     try:
         await bus.call(Resume(offer.name), offer.site)

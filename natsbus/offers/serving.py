@@ -113,6 +113,7 @@ class OfferServer:
         with declared.serving_lock(self._home, offer.name):
             while True:
                 try:
+                    await asyncio.to_thread(offer.tidy, self._home)
                     runner = offer.runner(self._bus(offer.site).named(offer.name), tell, lasting=True)
                     tell(f"It has stopped: {await runner.run()}.")
                 except BusError as error:

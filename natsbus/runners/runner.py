@@ -26,7 +26,7 @@ from natsbus.runners.brakes import Brakes
 from natsbus.runners.job import Worker
 from natsbus.runners.joining import OwnRoom, join
 from natsbus.runners.room_work import RoomWork, Work
-from natsbus.runners.running import JobRun
+from natsbus.runners.running import JobRun, scratch_prefix
 from natsbus.workflows.listing import Announcer, State
 from natsbus.workflows.poll import PASSING
 
@@ -223,9 +223,10 @@ class Runner:
                 self._slots.release()
 
     async def _run(self, room: RoomWork, work: Work, stop: asyncio.Event) -> None:
-        status = await JobRun(self.worker, room, work, self.folder, self.next_role, self.tell).until_reported(
-            stop
-        )
+        prefix = scratch_prefix(self.bus.settings.home, self.bus.name)
+        status = await JobRun(
+            self.worker, room, work, self.folder, prefix, self.next_role, self.tell
+        ).until_reported(stop)
         if self.brakes and status != "stopped":
             self.brakes.note_end(failed=status == "failed")
         self._note_brakes()

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from natsbus.protocol.entries import Run, RunStatus
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import BODY_BYTES
+from natsbus.protocol.names import digest
 from natsbus.protocol.ops.files import Fetch
 from natsbus.protocol.ops.runs import ReportRun
 from natsbus.protocol.text import quoted
@@ -26,19 +27,25 @@ PAUSED_SECONDS = 1  # between tries of a report while its room is paused or the 
 REFUSALS = ("cap_reached", "room_closed", "room_not_found", "not_a_member", "name_taken", "conflict")
 
 
+def scratch_prefix(home: Path, runner: str) -> str:
+    """The start of the names of a runner's temporary folders."""
+    return f"natsbus-run-{digest(home, runner, length=12)}-"
+
+
 @dataclass
 class JobRun:
     worker: Worker
     room: RoomWork
     work: Work
     folder: Path
+    scratch_prefix: str
     next_role: str
     tell: Callable[[str], None]
 
     async def until_reported(self, stop: asyncio.Event) -> RunStatus | str:
         """Run the job unless `stop` is set first, store how it ended, and give that status."""
         room, entry = self.room, self.work.entry
-        with TemporaryDirectory(prefix="natsbus-run-", ignore_cleanup_errors=True) as scratch:
+        with TemporaryDirectory(prefix=self.scratch_prefix, ignore_cleanup_errors=True) as scratch:
             job = Job(
                 runner=room.name,
                 room=room.row.room,

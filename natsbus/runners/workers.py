@@ -146,6 +146,13 @@ class WritingWorker(Worker):
         return Reply(f"{text}\n\n{note}".lstrip("\n"), [file])
 
 
+def close_worktrees(repository: Path, parent: Path) -> None:
+    """Commit and remove the worktrees that a killed runner left. A repeated run goes on from its branch."""
+    for root in parent.glob("*/"):
+        with suppress(BusError, OSError):
+            _close(Worktree.open(repository, parent, root.name), "Unfinished work")
+
+
 def _close(worktree: Worktree, message: str) -> bytes:
     patch = worktree.save(message)
     worktree.remove()

@@ -1,6 +1,7 @@
 """Keeping an agent in the directory for as long as it runs."""
 
 import asyncio
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
@@ -97,9 +98,10 @@ class Announcer:
             self.changed.clear()
 
     async def _unlist(self, name: str) -> None:
-        """It may have been listed in an earlier run."""
+        """It may have been listed before. In a runner's command, the listing is the folder's window's."""
         try:
-            await self._bus.named(name).unlist(name)
+            if "NATSBUS_RUN_ROOM" not in os.environ:
+                await self._bus.named(name).unlist(name)
         except BusError as error:
             if error.code in ("unavailable", "unconfirmed"):
                 raise

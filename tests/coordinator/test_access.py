@@ -80,7 +80,6 @@ TABLE = [
     ("send", ROOM | {"body": "b"}, MEMBER),
     ("send_all", ROOM | {"messages": [{"body": "b"}]}, MEMBER),
     ("wait", ROOM | {"timeout": 0}, MEMBER),
-    ("attend", ROOM, MEMBER),
     ("await_work", ROOM, MEMBER),
     ("take_task", ROOM, MEMBER),
     ("report_run", ROOM | {"run": {"status": "stopped"}, "key": "k", "seq": 1, "is_task": True}, MEMBER),

@@ -1,7 +1,7 @@
 """The directory of agents."""
 
 from natsbus.coordinator.directory import ListedAgent
-from natsbus.coordinator.gate.access import Call, RoomAccess, handler
+from natsbus.coordinator.gate.access import Call, handler
 from natsbus.coordinator.gate.agents import address_of, agent_row, agents_called, report_state, visible_agents
 from natsbus.coordinator.gate.conversations import give_awaiting_questions
 from natsbus.coordinator.gate.unseen import every_room
@@ -69,13 +69,6 @@ async def announce(call: Call, op: ops.Announce) -> ops.Announced:
         await give_awaiting_questions(call, agent)
     await call.sleep()
     return ops.Announced(name, call.waiter.ended == "superseded", next="Call it again to stay listed.")
-
-
-@handler
-async def attend(access: RoomAccess, op: ops.Attend) -> Result:
-    access.attend()
-    await access.call.sleep()
-    return Result(next="Call it again to stay present.")
 
 
 @handler

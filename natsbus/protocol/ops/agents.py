@@ -9,7 +9,6 @@ from natsbus.protocol.ops import (
     Name,
     Op,
     Result,
-    RoomRef,
     Timeout,
 )
 from natsbus.protocol.views import AsCommand
@@ -71,17 +70,6 @@ class Announce(Op[Announced], frozen=True):
     folder: Line = ""
     skips_prompts: bool = False  # its host runs tools without asking its user
     runner: RunnerKind = ""
-
-
-class Attend(Op[Result], frozen=True):
-    """Stay present in a room while this call is open. Once you stop repeating it, you are offline there."""
-
-    verb = "attend"
-    access = "member"
-    waits = True
-
-    room: RoomRef
-    timeout: Timeout = 0
 
 
 class Describe(Op[Result], frozen=True):
