@@ -3,7 +3,7 @@
 import pytest
 
 from tests.hosts.real.model import Use, read_mail
-from tests.hosts.real.programs import PROGRAMS
+from tests.hosts.real.programs import VARIANTS
 from tests.hosts.real.scene import PUSHED_TO, stays_silent
 from tests.support.agents import until_state
 from tests.support.rooms import bodies
@@ -16,14 +16,15 @@ def answer(request):
 
 
 @pytest.mark.parametrize(
-    ("asking", "asked"), [("claude", "codex"), ("codex", "claude"), ("copilot", "opencode")]
+    ("asking", "asked"),
+    [("claude", "codex"), ("codex", "claude"), ("copilot", "opencode"), ("gemini", "claude-auto")],
 )
 async def test_an_idle_agent_that_has_made_no_call_is_asked_and_answers_in_the_fewest_calls(
     hub, machines, desks, asking, asked
 ):
     laptop = hub.admit(machines("laptop"))
     laptop.cwd = laptop.cwd.rename(laptop.cwd.with_name("backend"))
-    front, back = await desks(hub, PROGRAMS[asking]), await desks(laptop, PROGRAMS[asked])
+    front, back = await desks(hub, VARIANTS[asking]), await desks(laptop, VARIANTS[asked])
     window, other_window = await front.open(), await back.open()
     back.model.on_notice = answer
     onlooker = hub.bus()
@@ -32,7 +33,7 @@ async def test_an_idle_agent_that_has_made_no_call_is_asked_and_answers_in_the_f
     listed = next(agent for agent in (await onlooker.agents()).agents if agent.name == name)
     assert (listed.machine, listed.host, listed.repository, listed.branch) == (
         "laptop",
-        asked,
+        back.program.name,
         "backend",
         "main",
     )
@@ -42,7 +43,7 @@ async def test_an_idle_agent_that_has_made_no_call_is_asked_and_answers_in_the_f
     await other_window.shows("I have answered.")
     await stays_silent(front)
     steps = [request.answer for desk in (front, back) for request in desk.model.requests]
-    calls = ["ask", "send"] if asked in PUSHED_TO else ["ask", "wait", "send"]
+    calls = ["ask", "send"] if back.program.name in PUSHED_TO else ["ask", "wait", "send"]
     assert [step.tool for step in steps if isinstance(step, Use)] == calls
     assert len(steps) == len(calls) + 2
     assert not any(row.unread for row in (await onlooker.status(answered.result["room"])).members)
