@@ -7,6 +7,8 @@ from contextlib import asynccontextmanager
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 SPILLS = """[...document.querySelectorAll("body, .scroll, .scroller, .details, .room-head, dialog")]
     .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.className || box.tagName)"""
+SCREENS = {"wide": {"width": 1360, "height": 860}, "phone": {"width": 375, "height": 760}}
+BRIGHTNESS = r"Number(getComputedStyle(document.body).backgroundColor.match(/\d+/))"
 
 
 async def start_console(machine, *arguments):
@@ -44,3 +46,17 @@ async def confirm(page, name):
 
 async def go(page, address):
     await page.evaluate("(address) => location.assign(address)", address)
+
+
+async def look(page, views, folder):
+    """`views` gives each one's address, and something that it shows once it is whole."""
+    for name, (address, sign) in views.items():
+        await page.goto(page.url.partition("#")[0] + address)
+        await page.wait_for_selector(sign, state="attached")
+        for theme in ("light", "dark"):
+            await page.emulate_media(color_scheme=theme)
+            assert (await page.evaluate(BRIGHTNESS) > 128) == (theme == "light")
+            for screen, size in SCREENS.items():
+                await page.set_viewport_size(size)
+                await page.screenshot(path=folder / f"{name}-{theme}-{screen}.png", animations="disabled")
+                assert not await page.evaluate(SPILLS), (name, screen)

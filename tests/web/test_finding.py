@@ -1,12 +1,15 @@
 """Finding a room, and the way back."""
 
+from datetime import timedelta
+
 import pytest
 
+from natsbus.rules import asks
 from tests.support.agents import answer, listed
 from tests.support.rooms import gather_in
 from tests.support.sites import linked_sites
 from tests.support.waiting import until
-from tests.web.browser import go, press
+from tests.web.browser import confirm, go, look, press
 
 expect = pytest.importorskip("playwright.async_api", reason="needs the `browser` extra").expect
 pytestmark = pytest.mark.slow
@@ -134,3 +137,28 @@ async def test_own_acts_are_no_news_a_late_answer_is_and_a_files_name_leads_to_i
     await go(page, "#/search?query=ledger")
     await page.locator(".hit").click()
     await expect(page.locator(".file mark")).to_be_in_viewport()
+
+
+async def test_several_agents_are_written_to_and_one_that_stays_silent_is_a_need(
+    hub, visit, monkeypatch, tmp_path
+):
+    web, *_ = [await listed(hub, name) for name in ("web", "mobile", "api")]
+    page = await visit(hub, "#/agents")
+    await press(page, "Write to several")
+    await page.get_by_placeholder("Write to the agents").fill("Who reads `total`?")
+    for name in ("web", "mobile"):
+        await page.get_by_label(f"Include {name}").check()
+    await page.reload()
+    await look(page, {"several": ("#/agents", ":checked")}, tmp_path)
+    await press(page, "Send")
+    await expect(page.locator(".toast")).to_contain_text("Sent to web and mobile.")
+    await answer(web, "I do")
+    assert len((await web.rooms()).rooms) == 2
+
+    monkeypatch.setattr(asks, "OVERDUE_AFTER", timedelta(0))
+    await go(page, "#/")
+    await expect(page.locator(".need h2")).to_have_text(["mobile has not answered you"])
+    await look(page, {"unanswered": ("#/", ".need")}, tmp_path)
+    await press(page, "Force close")
+    await confirm(page, "Force close")
+    await expect(page.get_by_text("Nothing needs you")).to_be_visible()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.docs.pages import ROOT
 from tests.support.rooms import gather_in
-from tests.web.browser import SPILLS, go, press
+from tests.web.browser import go, look, press
 from tests.web.scene import RETRY, stage
 
 pytestmark = pytest.mark.slow
@@ -13,22 +13,6 @@ PLAN = "## Plan\n--- a/app.py\n+++ b/app.py\n@@ -1 +1 @@\n-import old\n+import n
     f"{n}. Check `__init__.py` and *.pyc as https://docs.invalid/steps says\n   - then **test** it\n"
     for n in range(7, 27)
 )
-SCREENS = {"wide": {"width": 1360, "height": 860}, "phone": {"width": 375, "height": 760}}
-BRIGHTNESS = r"Number(getComputedStyle(document.body).backgroundColor.match(/\d+/))"
-
-
-async def look(page, views, folder):
-    """`views` gives each one's address, and something that it shows once it is whole."""
-    for name, (address, sign) in views.items():
-        await page.goto(page.url.partition("#")[0] + address)
-        await page.wait_for_selector(sign, state="attached")
-        for theme in ("light", "dark"):
-            await page.emulate_media(color_scheme=theme)
-            assert (await page.evaluate(BRIGHTNESS) > 128) == (theme == "light")
-            for screen, size in SCREENS.items():
-                await page.set_viewport_size(size)
-                await page.screenshot(path=folder / f"{name}-{theme}-{screen}.png", animations="disabled")
-                assert not await page.evaluate(SPILLS), (name, screen)
 
 
 async def test_every_view_of_a_busy_site_fits_its_screen(hubs, machines, visit, tmp_path):

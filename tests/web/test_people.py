@@ -56,6 +56,8 @@ async def test_a_guest_and_a_token_are_shown_as_such_and_a_guest_is_asked_nothin
     guest = await enrolled(hub, machines("visitor"), rooms=[room])
     await a.say(room, "From the owner")
     await a.signal(room, "waiting_user", text="Well?")
+    for command in ("machines", "needs"):
+        assert "ci-health" in (await hub.run(command)).out
     page = await visit(hub, "#/network")
     await expect(page.locator(".owned > h3")).to_have_text(["olgaYou", "visitor"])
     for name, mark in [("ci", "Token"), ("visitor", "Guest")]:

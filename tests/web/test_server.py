@@ -91,7 +91,7 @@ async def test_on_a_machine_of_agents_it_only_looks_and_looking_leaves_no_trace(
     _, printed = await start_console(laptop)
     console = Console(printed["url"])
     assert printed["read_only"] and not (await console.call("ping"))["as_person"]
-    assert "--owner" in printed["next"]
+    assert "--person" in printed["next"]
     await until(lambda: is_(looker, room, "builder", "stale"))
 
     assert bodies(await console.call("recap", room=room)) == ["unread"]

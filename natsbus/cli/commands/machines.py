@@ -128,8 +128,11 @@ def sites(
 
 @output.lines.register
 def _(result: ops.MachineList) -> Iterable[str]:
+    def named(rooms: list[str] | None) -> list[str]:
+        return [result.topics.get(room, room) for room in rooms or ()]
+
     yield output.styled(f"Site {result.site}", bold=True)
-    yield from output.table(result.machines)
+    yield from output.table([replace(row, rooms=named(row.rooms)) for row in result.machines])
     if result.links:
         yield ""
-        yield from output.table(result.links)
+        yield from output.table([replace(link, rooms=named(link.rooms)) for link in result.links])

@@ -40,11 +40,11 @@ async def web(
     """Serve the console: who needs you, what was said, and the means to step in."""
     from natsbus.web.server import serve
 
-    def ready(url: str, origin_url: str, owner: bool) -> None:
+    def ready(url: str, origin_url: str, as_person: bool) -> None:
         step = "Open the URL, and keep it to yourself: it holds the key. Ctrl-C stops the console."
-        if not owner:
-            step += " Only an owner machine can answer: the hub, or one invited with --owner."
-        session.show(Console(url=url, read_only=not owner, origin_url=origin_url, next=step))
+        if not as_person:
+            step += " It is read-only: answer on the hub, or on a machine invited with --person."
+        session.show(Console(url=url, read_only=not as_person, origin_url=origin_url, next=step))
 
     await serve(session.settings, ready, port=port, origin=origin, browse=not no_open)
 

@@ -43,6 +43,7 @@ def agent_row(call: Call, agent: ListedAgent) -> Agent:
         branch=listed.branch,
         about=listed.about,
         state=call.rooms.judge.state(agent),
+        runner=listed.runner,
     )
 
 

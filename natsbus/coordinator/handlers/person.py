@@ -11,7 +11,7 @@ from natsbus.coordinator.replies import paging
 from natsbus.coordinator.replies.needs import room_needs
 from natsbus.protocol.ops import person as ops
 from natsbus.protocol.wire import split_room
-from natsbus.rules import stuck
+from natsbus.rules import asks, stuck
 from natsbus.rules.blocked import blocked_needs
 from natsbus.rules.needs import stalled
 
@@ -57,6 +57,7 @@ def _fingerprint(access: RoomAccess, moment: datetime) -> str:
     seats = [(seat.presence(), seat.cursor.seq) for seat in access.seats.values()]
     causes = [each.cause for each in stuck.find_all(access.room, access.attendance, moment).values()]
     causes += [need.id + need.body for need in blocked_needs(access.room, access.attendance, moment)]
+    causes += [f"{ask.seq} {ask.agent}" for ask in asks.overdue(access.room, moment)]
     versions = access.version, access.call.people.version  # a move gives needs to another person
     return f"{hash((versions, *seats, *causes, *stalled(access.room, access.attendance, moment))):x}"
 

@@ -233,4 +233,7 @@ async def machines(call: Call, op: ops.Machines) -> ops.MachineList:
         rows, links = [row for row in rows if row.name == wanted], []
         if not rows:
             raise no_such_machine(wanted)
-    return ops.MachineList(call.site, rows, links, next=step)
+    ids = set[str]().union(*(row.rooms or () for row in rows), *(link.rooms for link in links))
+    shown = filter(None, map(call.room_with_id, sorted(ids)))
+    topics = {access.id: access.room.subject for access in shown if access.room.kind.named}
+    return ops.MachineList(call.site, rows, links, topics, next=step)

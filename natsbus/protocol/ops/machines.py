@@ -171,6 +171,7 @@ class MachineList(Result):
     site: str
     machines: list[MachineStatus]
     links: list[LinkStatus]
+    topics: dict[str, str] = field(default_factory=dict)  # the name of each topic among their rooms, by id
 
 
 class Machines(Op[MachineList], frozen=True):

@@ -146,3 +146,14 @@ export function carryOn({ id, key, seq, summary: { room } }) {
   const args = { room, body: "Go on.", reply_to: seq, key: `go-on-${id}` };
   return action("Let them go on", "say", args, { symbol: "play", draft: key, done: () => "They can go on." });
 }
+
+export const retry = (room, id, draft) =>
+  action(
+    "Retry",
+    "task",
+    { room, retry: id },
+    { symbol: "play", draft, done: () => `${id} is given again.` },
+  );
+
+export const resume = (agent, tone) =>
+  action("Resume", "resume", { agent }, { symbol: "play", tone, done: () => `${agent} goes on.` });

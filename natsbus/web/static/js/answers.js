@@ -1,7 +1,8 @@
 // The means to answer a need, wherever it is shown: in the list, in its room or on the board.
 
-import { accept, carryOn, drop, extend, forceClose, prune, turnDown, wake } from "./actions.js";
+import { accept, carryOn, drop, extend, forceClose, prune, resume, retry, turnDown, wake } from "./actions.js";
 import { choice, composer, discardButton } from "./composer.js";
+import { decisions } from "./consent.js";
 import { h } from "./dom.js";
 import { isBegun, unsentDrafts } from "./drafts.js";
 import { withoutErased } from "./erasing.js";
@@ -11,13 +12,17 @@ import { reassign } from "./reassign.js";
 
 const LOOKS = {
   question: ["question", "accent"],
+  held: ["lock", "accent"],
   blocked: ["machine", "warn"],
   handed: ["task", "good"],
+  failed: ["warning", "bad"],
+  runner_paused: ["pause", "warn"],
   stuck: ["warning", "bad"],
   cap_reached: ["gauge", "bad"],
   soft_cap: ["gauge", "warn"],
   ballot: ["ballot", "info"],
   paused: ["pause", "warn"],
+  unanswered: ["question", "warn"],
   stale: ["moon", "plain"],
 };
 
@@ -31,7 +36,10 @@ export function presses(need) {
   const { kind, key, motion, task_id, summary } = need;
   const { room } = summary;
   const buttons = {
+    held: () => decisions(need),
     handed: () => [accept(room, task_id, key)],
+    failed: () => [retry(room, task_id, key), drop(room, task_id)],
+    runner_paused: () => [resume(need.sender, "primary")],
     stuck: () => [reassign(room, task_id, "primary"), drop(room, task_id)],
     cap_reached: () => [extend(summary, "primary"), forceClose(room)],
     soft_cap: () => [carryOn(need)],
@@ -40,6 +48,7 @@ export function presses(need) {
       turnDown(room, motion),
     ],
     paused: () => [wake(room, "primary")],
+    unanswered: () => [summary.kind === "conversation" && forceClose(room)],
     stale: () => [prune(room, need.members)],
   };
   return (buttons[kind]?.() ?? []).filter(Boolean);
@@ -52,7 +61,8 @@ export function presses(need) {
 export function settledWithDrafts(waiting, earlier) {
   const focused = document.activeElement.closest("textarea")?.closest("article")?.dataset.key;
   const drafted = unsentDrafts().flatMap(({ need }) => need ?? []);
-  const kept = [...drafted, ...earlier.filter((need) => need.key === focused || isBegun(need.key))];
+  const shown = earlier.filter((need) => need.key === focused || isBegun(need.key));
+  const kept = [...drafted, ...shown.map(needToKeep)];
   const byKey = new Map(
     kept.map((need) => [need.key, { ...need, settled: true, held: need.key === focused }]),
   );
@@ -60,16 +70,16 @@ export function settledWithDrafts(waiting, earlier) {
   return [...byKey.values()].map((need) => withoutErased(need.summary.room, need));
 }
 
-function whyBlocked({ kind, settled, task_id, summary: { room } }) {
+function whyBlocked({ settled, task_id, summary: { room } }) {
   const now = feed.rooms.get(room)?.summary;
   if (!settled) return "";
   if (!now || hasEnded(now)) return "The room has ended, so this cannot be sent.";
-  return kind === "handed" ? `${task_id} was answered or accepted elsewhere, so this cannot be sent.` : "";
+  return task_id ? `${task_id} was dealt with elsewhere, so this cannot be sent.` : "";
 }
 
-/** What a draft keeps of the need that it answers. */
-export function needToKeep({ summary: { room, subject, kind }, ...need }) {
-  return { ...need, html: undefined, held: false, summary: { room, subject, kind } };
+/** What a draft keeps of the need that it answers. A failure's text has two entries, and erasing follows one. */
+export function needToKeep({ summary: { room, subject, kind }, failure, html, held, ...need }) {
+  return { ...need, body: need.kind === "failed" ? "" : need.body, summary: { room, subject, kind } };
 }
 
 /** `look` changes the options of the box. */
@@ -81,6 +91,8 @@ export function answers(need, look = {}) {
   const words = {
     question: { placeholder: `Answer ${sender}`, label: "Answer", request: say },
     handed: { placeholder: `Reply to ${sender}`, label: "Reply", request: reply },
+    failed: { placeholder: "Say what to do differently", label: "Reply", request: reply },
+    unanswered: { placeholder: "Follow it up", label: "Send", request: say },
     soft_cap: { placeholder: "Steer them", label: "Send", request: say },
   }[kind];
   if (!words) return feed.acts && h(".buttons", presses(need));
@@ -95,7 +107,7 @@ export function answers(need, look = {}) {
     subject,
     need: needToKeep(need),
     tools: [
-      part && !settled && h("span.aside", `A reply lets ${part} go on. Accept ends the part.`),
+      part && !settled && kind === "handed" && h("span.aside", `A reply lets ${part} go on. Accept ends the part.`),
       kind === "question" && choice(id, "to", "Recipient", recipients),
       settled ? isBegun(id) && discardButton(id) : presses(need),
     ],

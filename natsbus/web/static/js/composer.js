@@ -51,10 +51,12 @@ async function post(verb, args, files) {
   }
 }
 
-async function send({ id, room, request, done, sent }) {
-  const outcome = sendDraft(id, (draft, key, files) => {
+async function send({ id, room, request, check, done, sent }) {
+  const outcome = sendDraft(id, async (draft, key, files) => {
     const [verb, args] = request(draft);
-    return post(verb, { ...args, key }, files);
+    const result = await post(verb, { ...args, key }, files);
+    check?.(result);
+    return result;
   });
   problems.delete(id);
   redraw();
@@ -80,7 +82,8 @@ function trouble({ id, blocked, remedy }) {
  * `request(draft)` gives the verb and its arguments, `done(result)` a line about the outcome, and `tools` go beside
  * the button. `need` is kept with the draft, so that its card can outlive it, and so is `link` if the box is not in
  * the room's first tab. `blocked` says why nothing can be sent any more. With `attaches` it takes files.
- * `remedy(error)` gives the button that a refusal names, where the view has none.
+ * `remedy(error)` gives the button that a refusal names, where the view has none. `check(result)` throws if the
+ * draft must stay although the call was not refused.
  */
 export function composer(options) {
   const { id, room, subject, link, need, placeholder, label, tools, blocked, held, attaches } = options;

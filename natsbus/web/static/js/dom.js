@@ -100,6 +100,7 @@ function patch(old, fresh) {
   }
   for (const name of HANDLERS) old[name] = fresh[name];
   replaceChildren(old, [...fresh.childNodes]);
+  if (old.type === "checkbox") old.checked = fresh.checked;
   if ("current" in fresh && old.value !== fresh.current) old.value = fresh.current;
   return old;
 }

@@ -2,8 +2,8 @@
 //
 // A draft alone holds its text, its files, its recipient and what it replies to, and none of them ever passes to
 // another draft. It is `{ text, files, subject, link, room?, to?, reply?, role?, priority?, need?, inRoom?,
-// attempt? }`. Its id says where it goes: `ROOM/say`, `ROOM/task`, `ROOM/backlog`, `@AGENT`, or the key of the
-// need that it answers. `link` leads to its box, and `inRoom` puts an answer into its room's box.
+// attempt? }`. Its id says where it goes: `ROOM/say`, `ROOM/task`, `ROOM/backlog`, `@AGENT`, `several`, or
+// the key of the need that it answers. `link` leads to its box, and `inRoom` puts an answer into its room's box.
 
 import { Refusal } from "./api.js";
 import { stored } from "./stored.js";

@@ -42,11 +42,15 @@ const rank = (need) => ORDER.indexOf(need.kind) * SEVERITY.length + SEVERITY.ind
 export const byUrgency = (a, b) =>
   rank(a) - rank(b) || Date.parse(a.at) - Date.parse(b.at) || compare(a.key, b.key);
 
+/** A reply to a task has one draft, on the board and in Needs you, whether the task has ended well or not. */
+export const keyOf = (room, { kind, id, task_id }) =>
+  `${room}/${kind === "handed" || kind === "failed" ? `handed-${task_id}` : id}`;
+
 /** The most pressing first, each with its room's summary. */
 export function needs(rooms = [...feed.rooms.values()]) {
   return rooms
     .flatMap(({ summary, needs }) =>
-      needs.map((need) => ({ ...need, summary, key: `${summary.room}/${need.id}` })),
+      needs.map((need) => ({ ...need, summary, key: keyOf(summary.room, need) })),
     )
     .sort(byUrgency);
 }

@@ -35,6 +35,15 @@ export function exactSpan(seconds) {
   return size > 60 && seconds % size >= 60 ? `${span(seconds)} ${exactSpan(seconds % size)}` : span(seconds);
 }
 
+/** To the second, as in "3 min 20 s". */
+export function duration(seconds) {
+  if (seconds < 10) return `${seconds.toFixed(1)} s`;
+  return seconds > 60 && seconds < 3600 ? `${span(seconds)} ${span(seconds % 60)}` : exactSpan(seconds);
+}
+
+/** A run often costs less than a cent. */
+export const dollars = (cost) => `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
+
 const time = (at, text) => h("time", { datetime: at, title: exact.format(new Date(at)) }, text);
 
 export function ago(at) {

@@ -48,4 +48,4 @@ export const icon = (name) =>
   svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: PATHS[name] }));
 
 export const kindIcon = (kind) =>
-  icon({ chat: "chat", conversation: "chat", topic: "topic" }[kind] ?? "team");
+  icon({ chat: "chat", conversation: "chat", pause: "pause", topic: "topic" }[kind] ?? "team");

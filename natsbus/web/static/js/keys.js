@@ -32,6 +32,7 @@ const KEYS = new Map([
   ["n", ["Needs you", go("#/")]],
   ["r", ["Rooms", go("#/rooms")]],
   ["a", ["Agents", go("#/agents")]],
+  ["u", ["Runs", go("#/runs")]],
   ["/", ["Search", search]],
   ["m", ["Sites and machines", go("#/network")]],
   ["o", ["Open a room or a team", openRoom]],

@@ -19,6 +19,7 @@ import { agentsView } from "./views/agents.js";
 import { needsView } from "./views/needs.js";
 import { networkView } from "./views/network.js";
 import { roomsView } from "./views/rooms.js";
+import { runsView } from "./views/runs.js";
 import { searchView } from "./views/search.js";
 
 const VIEWS = new Map([
@@ -26,6 +27,7 @@ const VIEWS = new Map([
   ["rooms", roomsView],
   ["room", roomView],
   ["agents", agentsView],
+  ["runs", runsView],
   ["search", searchView],
   ["network", networkView],
 ]);

@@ -7,6 +7,7 @@ import { nameOf } from "./people.js";
 import { cause } from "./problems.js";
 
 const HUES = 8;
+const RUNS = { done: ["Done", "good"], failed: ["Failed", "bad"], stopped: ["Stopped"] };
 const STATE_TONES = {
   open: "good",
   paused: "warn",
@@ -34,6 +35,8 @@ export const author = (entry) =>
   entry.by ? h("strong.by-person", icon("person"), nameOf(entry)) : h("strong", entry.sender);
 
 export const badge = (text, tone = "plain") => h(`span.badge.${tone}`, text);
+
+export const runBadge = (status) => badge(...(RUNS[status] ?? [status]));
 
 /** Says that a room has new entries. */
 export const newsMark = (entries) =>
@@ -112,6 +115,18 @@ export function filterBox(label, placeholder, current, change) {
     icon("search"),
     h("input", { type: "search", "aria-label": label, placeholder, current, oninput }),
   );
+}
+
+/** A row of buttons of which one is chosen. `note(name)` may add something to a label. */
+export function segments(names, chosen, choose, note) {
+  const segment = (name) =>
+    h(
+      "button",
+      { type: "button", "aria-pressed": `${name === chosen}`, onclick: () => choose(name) },
+      name,
+      note?.(name),
+    );
+  return h(".segments", names.map(segment));
 }
 
 /** `options` are pairs of a value and its label. */

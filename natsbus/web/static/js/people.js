@@ -33,6 +33,12 @@ export function addressee(name, person) {
   return person ? personCalled(person) : isAlone() ? "you" : "its user";
 }
 
+/** Whether a listed agent is another person's. */
+export const isAnothers = ({ person }) => Boolean(person) && person !== feed.person && !isLinked();
+
+/** Each person has their own names, so another's agent is reached through its person. */
+export const addressOf = (agent) => (isAnothers(agent) ? `${agent.person}/${agent.name}` : agent.name);
+
 export const maySteer = (room) => Boolean(summaryOf(room)?.may_steer);
 
 /** A task says whose it is only where the site has several people. */

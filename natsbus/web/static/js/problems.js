@@ -56,7 +56,9 @@ export async function act(verb, args, files) {
   const before = new Map(feed.rooms);
   try {
     const result = await callNow(verb, args, files);
-    if (result.room) noteOwn(result.room, before.get(result.room)?.summary.head ?? 0);
+    for (const { room } of [result, ...(result.answers ?? [])]) {
+      if (room) noteOwn(room, before.get(room)?.summary.head ?? 0);
+    }
     return result;
   } catch (error) {
     if (error.cause !== "console") throw error;

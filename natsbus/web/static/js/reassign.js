@@ -6,6 +6,7 @@ import { complain, dialog } from "./dialogs.js";
 import { h } from "./dom.js";
 import { feed } from "./feed.js";
 import { avatar, button, status } from "./parts.js";
+import { addressOf } from "./people.js";
 import { callNow } from "./problems.js";
 
 const LISTED = 30;
@@ -28,7 +29,9 @@ async function candidates(room, task) {
   const present = members
     .filter(({ presence }) => presence === "waiting" || presence === "live")
     .sort((a, b) => inRole(b) - inRole(a));
-  const outside = agents.filter(({ name }) => !members.some((member) => member.name === name));
+  const outside = agents.filter(({ name, machine }) =>
+    members.every((member) => member.name !== name || member.machine !== machine),
+  );
   const held = (name) => active.find(({ holder, status }) => holder === name && status === "working");
   const waitsForIt = (name) => task.part_of && held(name)?.id === task.part_of;
   const seated = ({ name, roles, presence }) => ({
@@ -36,7 +39,7 @@ async function candidates(room, task) {
     state: held(name) ? "busy" : presence,
     note: [roles.join(", "), held(name) && `has ${held(name).id}`].filter(Boolean).join(" · "),
   });
-  const unseated = ({ name, state, repository }) => ({ name, state, note: repository });
+  const unseated = (agent) => ({ name: addressOf(agent), state: agent.state, note: agent.repository });
   return [...present.map(seated), ...outside.map(unseated)]
     .filter(({ name, state }) => name !== task.holder && state !== "offline" && !waitsForIt(name))
     .sort((a, b) => (a.state === "busy") - (b.state === "busy"))
@@ -55,8 +58,11 @@ async function choose(room, id) {
     throw new Refusal("conflict", `${holder || "Nobody"} has ${id} now, so nothing was done.`);
   }
 
-  const give = (label, agent, done, look) =>
-    action(label, "reassign", { room, task_id: id, agent }, { check, done: () => done, ...look });
+  function give(label, agent, given, look) {
+    const done = ({ status }) => (status === "held" ? `It is held until ${agent}’s person allows it.` : given);
+    return action(label, "reassign", { room, task_id: id, agent }, { check, done, ...look });
+  }
+
   const row = ({ name, state, note }) =>
     h(
       "li.named",

@@ -8,7 +8,7 @@ import { showKeys } from "./keys.js";
 import { roomLink, siteLink } from "./links.js";
 import { newEntries } from "./news.js";
 import { badge, iconButton, newsMark, prose } from "./parts.js";
-import { isAlone, isLinked } from "./people.js";
+import { isAlone, isGuest, isLinked } from "./people.js";
 import { openRoom } from "./views/open.js";
 
 const RECENT = 30;
@@ -18,6 +18,7 @@ const PLACES = [
   ["", "inbox", "Needs you"],
   ["rooms", "chat", "Rooms"],
   ["agents", "team", "Agents"],
+  ["runs", "play", "Runs"],
   ["search", "search", "Search"],
   ["network", "network", "Network"],
 ];
@@ -68,7 +69,8 @@ export function paintShell(place, room) {
     : feed.ready
       ? ["good", "Live"]
       : ["plain", "Connecting"];
-  const places = PLACES.map(([path, symbol, label]) =>
+  const hasRuns = feed.person === null || !(isGuest() || isLinked());
+  const places = PLACES.filter(([path]) => path !== "runs" || hasRuns).map(([path, symbol, label]) =>
     h(
       "a.place",
       { href: `#/${path}`, "aria-current": path === place && "page" },

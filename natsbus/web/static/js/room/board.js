@@ -5,7 +5,7 @@ import { answers, settledWithDrafts } from "../answers.js";
 import { call } from "../api.js";
 import { choice, composer } from "../composer.js";
 import { h } from "../dom.js";
-import { hasEnded } from "../feed.js";
+import { hasEnded, keyOf } from "../feed.js";
 import { ago, number } from "../format.js";
 import { icon } from "../icons.js";
 import { roomLink } from "../links.js";
@@ -17,16 +17,20 @@ import { panel } from "./panel.js";
 import { pictures } from "./picture.js";
 import { holding, statusBadge } from "./tasks.js";
 
-/** A task that was handed to the person, as the need that Needs you shows for it. */
-const asNeed = (status, task) => ({
-  ...task,
-  kind: "handed",
-  key: `${status.room}/handed-${task.id}`,
-  title: `${task.sender} ${task.part ? `asks about part ${task.part}` : "handed you work"} (${task.id})`,
-  task_id: task.id,
-  severity: "",
-  summary: status,
-});
+/** A task that was handed to the person or has failed, as the need that Needs you shows for it. */
+function asNeed(status, task) {
+  const { id, sender, part, failure } = task;
+  const deed = part ? `asks about part ${part}` : "handed you work";
+  const need = {
+    ...task,
+    kind: failure ? "failed" : "handed",
+    title: failure ? `${id} failed` : `${sender} ${deed} (${id})`,
+    task_id: id,
+    severity: "",
+    summary: status,
+  };
+  return { ...need, key: keyOf(status.room, need) };
+}
 
 function card(status, task) {
   const { room } = status;
@@ -70,7 +74,9 @@ function handedCard(status, need) {
       need.settled ? badge("No longer waiting") : statusBadge(status, need),
     ),
     bodyText(room, need, { short: true }),
-    h("footer.spread", h("span.muted", `${need.sender} → ${addressee("user", need.whose)}`)),
+    need.failure && h("p.problem.reason", need.failure),
+    !need.failure &&
+      h("footer.spread", h("span.muted", `${need.sender} → ${addressee("user", need.whose)}`)),
     isOwnTask(need) && answers({ ...need, settled: need.settled || ended }),
   );
 }
@@ -122,7 +128,8 @@ function handoffs(status, chain, chosen) {
 function given({ id, role, status, stuck }) {
   if (status === "queued") return `${id} is queued behind the work in hand.`;
   if (stuck) return `${id} cannot start yet: ${stuck}.`;
-  return status === "pending" ? `${id} is ready for ${role === "any" ? "any role" : role}.` : `${id} is ${status}.`;
+  if (status !== "pending") return `${id} is ${status}.`;
+  return `${id} is ready for ${role === "any" ? "any role" : role}.`;
 }
 
 function giveTask(status) {
@@ -153,7 +160,7 @@ export function boardTab(room) {
     const { team } = status;
     const cards = (tasks) => tasks.map((task) => card(status, task));
     const waiting = needs_user.map((task) => asNeed(status, task));
-    const isHere = (need) => need.kind === "handed" && need.summary.room === room;
+    const isHere = (need) => need.task_id && need.summary.room === room;
     handed = [...waiting, ...settledWithDrafts(waiting, handed).filter(isHere)].sort((a, b) => a.seq - b.seq);
     const forYou = handed.map((need) => handedCard(status, need));
     const handedTo = handed.every(isOwnTask) ? "For you" : "Handed over";

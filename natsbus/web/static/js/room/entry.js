@@ -3,7 +3,7 @@
 import { h, markdown } from "../dom.js";
 import { redactButton } from "../erasing.js";
 import { feed } from "../feed.js";
-import { clock, count } from "../format.js";
+import { clock, count, dollars, duration, listing } from "../format.js";
 import { icon } from "../icons.js";
 import { roomLink } from "../links.js";
 import { author, avatar, badge, iconButton } from "../parts.js";
@@ -40,6 +40,8 @@ const NOTICES = {
   reassigned: ["task"],
   assigned: ["team"],
   stuck: ["warning"],
+  retried: ["play"],
+  run_stopped: ["stop"],
 };
 
 /** The `type` to search for, given a label that the transcript shows. */
@@ -49,7 +51,15 @@ export function typeLabelled(label) {
   return type;
 }
 
-function labels({ kind, type, seq, reply_to, severity, human, by, machine }) {
+function runFacts({ seconds = 0, tokens, cost }) {
+  const facts = [duration(seconds), tokens && count(tokens, "token"), cost && dollars(cost)];
+  return h("span.muted", facts.filter(Boolean).join(" · "));
+}
+
+/** Only a runner's report has `run`, so no label can pose as a failure. */
+function labels({ kind, type, seq, reply_to, severity, human, by, machine, run, withheld }) {
+  if (run?.status === "failed")
+    return [badge(kind === "task" ? `t${reply_to} failed` : "Run failed", "bad"), runFacts(run)];
   const asksAnother = type === "waiting_user" && !isAlone() && !isOwnMachine(machine);
   return [
     by && badge("Person", "solid"),
@@ -59,7 +69,10 @@ function labels({ kind, type, seq, reply_to, severity, human, by, machine }) {
     severity === "high" && badge("High", "bad"),
     kind === "task" &&
       badge(`${TASKS[type] ?? type} ${type === "result" ? `of t${reply_to}` : `t${seq}`}`, "good"),
+    kind === "held" && badge("Held for consent", "warn"),
+    withheld.length && badge(`Not delivered to ${listing(withheld)}`, "warn"),
     kind === "packet" && badge("Packet", "info"),
+    run && runFacts(run),
   ];
 }
 
@@ -68,6 +81,9 @@ export const firstWords = (item) => markdown(item).textContent.slice(0, GIST_CHA
 
 /** Who wrote an entry, and its start on one line. */
 export const gist = (entry) => [author(entry), h("span.clip", firstWords(entry))];
+
+/** An answer that named no entry still responds to its question. */
+export const repliesTo = ({ reply_to, question }) => reply_to || question;
 
 export function replyLink(room, seq, original) {
   return h(
@@ -97,7 +113,8 @@ function happening(room, entry) {
 }
 
 function post(room, entry, original, reply) {
-  const { sender, by, machine, to, body, reply_to, redacted } = entry;
+  const { sender, by, machine, to, asked, body, redacted } = entry;
+  const reply_to = repliesTo(entry);
   const hasText = body && !redacted;
   return [
     avatar(sender, by),
@@ -108,7 +125,7 @@ function post(room, entry, original, reply) {
         h("strong", nameOf(entry)),
         machine && h("span.machine.muted", `on ${machine}`),
         labels(entry),
-        to && h("span.muted", `→ ${addressee(to)}`),
+        (to || asked.length) && h("span.muted", `→ ${to ? addressee(to) : listing(asked)}`),
         h(
           ".tools",
           hasText && redactButton(room, entry),

@@ -79,14 +79,16 @@ export function talkTab(room) {
     const chosen = answering()?.id === need.key;
     const look = { tone: "primary", symbol: isBegun(need.key) && "pencil" };
     const answer = asks && feed.acts && !chosen && button("Answer", () => replyTo(need), look);
-    const board = roomLink(room, "board");
-    const open = need.kind === "handed" && h("a.button", { href: board }, "See the board");
+    const link = (href, label) => h("a.button", { href }, label);
+    const board = ["handed", "failed"].includes(need.kind) && link(roomLink(room, "board"), "See the board");
+    // This row has no room for the text of a held ask, or for what accepting a part means.
+    const buttons = need.kind === "held" ? link("#/", "Read and decide") : !need.part && presses(need);
     return h(
       ".strip-row",
       { "data-key": need.key },
       needIcon(need),
       h("span.clip", need.title, asks && h("span.muted", " ", firstWords(need))),
-      h(".buttons", answer, open, !need.part && presses(need)),
+      h(".buttons", answer, board, buttons),
     );
   }
 

@@ -23,6 +23,7 @@ const isFinished = (task) => ["done", "dropped"].includes(task.status);
 export function standing(room, task) {
   if (hasEnded(room) && !isFinished(task)) return ["Left unfinished", "plain"];
   if (task.successor) return ["Handed on", "plain"];
+  if (task.failure && task.status === "needs_user") return ["Failed", "bad"];
   if (task.status === "needs_user" && !isOwnTask(task)) return [`For ${task.whose || "its user"}`, "plain"];
   if (task.stuck) return ["Stuck", "bad"];
   if (task.status === "working" && task.waits_for?.length) return ["Waits for parts", "plain"];
@@ -33,10 +34,10 @@ export const statusBadge = (room, task) => badge(...standing(room, task));
 
 /** Who has it, in which state, and for how long. */
 export function holding(room, task) {
-  const { holder, role, holder_state, since, at } = task;
+  const { holder, meant_for, role, holder_state, since, at } = task;
   const underWay = !hasEnded(room) && !isFinished(task);
   return [
-    h("span.clip", { title: holder ? `${holder}, as ${role}` : role }, holder || addressee(role, task.whose)),
+    h("span.clip", { title: holder ? `${holder}, as ${role}` : role }, holder || meant_for || addressee(role, task.whose)),
     underWay && holder_state && status(holder_state),
     underWay && age(since ?? at),
   ];

@@ -8,7 +8,7 @@ import { lastRead, markRead } from "../news.js";
 import { button, iconButton } from "../parts.js";
 import { countTo, hasEntry, nthSeq } from "../seqs.js";
 import { markWords, unfold, unmark } from "../text.js";
-import { entryNode, readersLine, replyLink } from "./entry.js";
+import { entryNode, readersLine, repliesTo, replyLink } from "./entry.js";
 
 const PAGE = 24;
 const KEPT = 240; // entries on the page at once
@@ -40,7 +40,7 @@ export function transcript(room, reply) {
 
   function made(entry, run) {
     const firstNew = countTo(status, readBefore) && nthSeq(status, countTo(status, readBefore) + 1);
-    const original = run.find(({ seq }) => seq === entry.reply_to);
+    const original = run.find(({ seq }) => seq === repliesTo(entry));
     const node = entryNode(room, entry, original, reply);
     node.classList.toggle("first-new", entry.seq === firstNew && firstNew <= opened);
     node.classList.toggle("target", entry.seq === linked);
@@ -132,12 +132,12 @@ export function transcript(room, reply) {
     erased = now;
     for (const entry of run.filter(({ seq }) => nodeOf(seq))) {
       const quote = nodeOf(entry.seq).querySelector(".reply-link");
-      const original = run.find(({ seq }) => seq === entry.reply_to);
+      const original = run.find(({ seq }) => seq === repliesTo(entry));
       if (entry.redacted) {
         const node = made(entry, run);
         nodeOf(entry.seq).replaceWith(node);
         nodes.set(entry.seq, node);
-      } else quote?.replaceWith(replyLink(room, entry.reply_to, original));
+      } else quote?.replaceWith(replyLink(room, repliesTo(entry), original));
     }
     entries = entries.map((entry) => run.find(({ seq }) => seq === entry.seq) ?? entry);
     target = kept.target;

@@ -1,33 +1,30 @@
 // The directory of agents, and a box to write to one.
 
-import { extend, wake } from "../actions.js";
-import { callForAll, loaded } from "../api.js";
+import { extend, resume, wake } from "../actions.js";
+import { call, callForAll, loaded } from "../api.js";
 import { composer } from "../composer.js";
+import { allowances } from "../consent.js";
 import { h, paint } from "../dom.js";
 import { isBegun } from "../drafts.js";
 import { feed, summaryOf } from "../feed.js";
 import { count, number } from "../format.js";
 import { agentLink, roomLink } from "../links.js";
 import { avatar, badge, button, empty, filterBox, page, pending, scroll, status } from "../parts.js";
-import { isAlone, isGuest, isLinked } from "../people.js";
+import { addressOf, isAlone, isAnothers, isGuest, isLinked } from "../people.js";
 import { rewrite } from "../places.js";
+import { includeBox, isWritingToSeveral, stopWritingToSeveral, writeToSeveral } from "./several.js";
 
 const SHOWN = 100;
 const WHEN_READ = {
   offline: "It is offline, and gets this when it next starts.",
   blocked: "Its window is at a dialog, and it gets this once that is answered.",
   standby: "It starts for this.",
-  paused: "It is paused, and gets this once it is resumed.",
+  paused: "It gets this once it is resumed.",
   unreachable: "It cannot be woken now, and gets this at its next turn.",
 };
 const RUNNERS = { offer: "Offer", foreground: "Runner" };
 
 const draftId = (address) => `@${address}`;
-
-const isAnothers = ({ person }) => Boolean(person) && person !== feed.person && !isLinked();
-
-/** Each person has their own names, so another's agent is reached through its person. */
-const addressOf = (agent) => (isAnothers(agent) ? `${agent.person}/${agent.name}` : agent.name);
 
 /** The buttons that lift a cap or a pause of the conversation, which this view does not show otherwise. */
 function remedy({ code, room }) {
@@ -66,8 +63,10 @@ function matches({ name, person, machine, host, repository, folder, branch, abou
 export function agentsView() {
   const node = scroll();
   const agents = loaded(() => callForAll("agents", "agents"), show);
+  const allowed = loaded(() => call("allow"), show);
   let chosen = ""; // the agent whose box is open
   let filter = "";
+  let several = false; // the box for several agents is open
 
   const hasFocus = (name) => document.activeElement.closest(".composer")?.parentNode.dataset.key === name;
 
@@ -107,8 +106,21 @@ export function agentsView() {
         about && h("p", about),
         h("p.meta", facts.join(" · ")),
       ),
-      feed.acts && (isOpen(agent) ? writeTo(agent) : write()),
+      h(
+        ".buttons",
+        state === "paused" && !isAnothers(agent) && resume(name),
+        feed.acts && (several ? includeBox(name) : !isOpen(agent) && write()),
+      ),
+      isOpen(agent) && writeTo(agent),
     );
+  }
+
+  function severalButton() {
+    async function toggle() {
+      several = !several || !(await stopWritingToSeveral());
+      show();
+    }
+    return button(several ? "Cancel" : "Write to several", toggle);
   }
 
   function list() {
@@ -124,6 +136,7 @@ export function agentsView() {
 
   function show() {
     if (!agents.value || feed.person === null) return paint(node, pending(agents.error));
+    several ||= feed.acts && isWritingToSeveral();
     const running = agents.value.filter(({ state }) => state !== "offline").length;
     const lead = `${count(agents.value.length, "agent")}, ${number(running)} running`;
     const how = isGuest()
@@ -134,13 +147,16 @@ export function agentsView() {
       show();
     });
     const content = agents.value.length
-      ? h(".stack", h(".room-filters", box), list())
+      ? h(".stack", several && writeToSeveral(() => (several = false)), h(".room-filters", box), list())
       : empty("team", "No agents yet", how);
-    paint(node, page("Agents", lead, null, content));
+    const given = allowances(allowed.value?.allowances ?? [], allowed.refresh);
+    const toggle = feed.acts && (several || agents.value.length > 1) && severalButton();
+    paint(node, page("Agents", lead, toggle, given, content));
   }
 
   function update() {
     agents.poll();
+    if (feed.acts) allowed.poll();
     show();
   }
   return { node, update, go: (_, query) => (chosen = query.get("to") ?? ""), title: () => "Agents" };

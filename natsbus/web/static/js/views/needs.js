@@ -3,6 +3,7 @@
 import { offerNotifications } from "../alerts.js";
 import { answers, needIcon, settledWithDrafts } from "../answers.js";
 import { draftButtons } from "../composer.js";
+import { heldAsk } from "../consent.js";
 import { h, paint } from "../dom.js";
 import { isBegun, unsentDrafts, wordsOf } from "../drafts.js";
 import { byUrgency, feed, needs } from "../feed.js";
@@ -15,17 +16,22 @@ import { bodyText } from "../text.js";
 import { noRooms } from "./rooms.js";
 
 const SHOWN = 100;
+const ADDRESSED = ["question", "blocked", "handed", "failed", "runner_paused"]; // their text is for the person
 
 /** The entry that a need is about, where that asks the person nothing. */
 function quote(need) {
-  const from = need.sender && h("p.meta", `${need.task_id ? "From" : "Last from"} ${senderOf(need)}`);
+  const from = need.sender && h("p.meta", `${need.task_id || need.kind === "unanswered" ? "From" : "Last from"} ${senderOf(need)}`);
   return h(".quote", from, bodyText(need.summary.room, need, { short: true }));
+}
+
+function text(need) {
+  if (need.kind === "held") return heldAsk(need);
+  return need.body && (ADDRESSED.includes(need.kind) ? bodyText(need.summary.room, need) : quote(need));
 }
 
 function card(need) {
   const { room, subject, kind } = need.summary;
   const link = need.seq ? roomLink(room, need.seq) : roomLink(room);
-  const asked = ["question", "handed"].includes(need.kind);
   const answer = answers(need);
   const written = answer instanceof HTMLFormElement;
   return h(
@@ -48,7 +54,7 @@ function card(need) {
         ago(need.at),
       ),
     ),
-    h(".need-body", need.body && (asked ? bodyText(room, need) : quote(need)), written && answer),
+    h(".need-body", text(need), written && answer),
     !written && answer,
   );
 }

@@ -17,6 +17,7 @@ import {
   page,
   pending,
   scroll,
+  segments,
   status,
 } from "../parts.js";
 import { isGuest, isLinked } from "../people.js";
@@ -37,7 +38,8 @@ const TABS = {
 const openButton = () => feed.acts && button("Open a room", openRoom, { symbol: "plus", tone: "primary" });
 
 export function noRooms() {
-  if (isGuest() || isLinked()) return empty("chat", "No rooms yet", "Those that are shared with you appear here.");
+  if (isGuest() || isLinked())
+    return empty("chat", "No rooms yet", "Those that are shared with you appear here.");
   const text =
     "Run `natsbus install` to connect your agents, start two, and tell one to ask the other. " +
     "Or run `natsbus demo` to watch two scripted agents talk.";
@@ -146,16 +148,11 @@ export function roomsView() {
 
   function controls() {
     const unread = recentRooms().filter(({ summary }) => TABS.New(summary)).length;
-    const segment = (name) =>
-      h(
-        "button",
-        { type: "button", "aria-pressed": `${name === tab && !filter}`, onclick: () => choose(name, "") },
-        name,
-        name === "New" && unread && h("span.tally", number(unread)),
-      );
+    const tally = (name) => name === "New" && unread && h("span.tally", number(unread));
+    const tabs = segments(Object.keys(TABS), !filter && tab, (name) => choose(name, ""), tally);
     const readAll = unread && button("Mark all as read", () => (markAllRead(), redraw()), { tone: "quiet" });
     const box = filterBox("Filter rooms", "Filter by subject", filter, (text) => choose(tab, text));
-    return h(".room-filters", h(".segments", Object.keys(TABS).map(segment)), readAll, box);
+    return h(".room-filters", tabs, readAll, box);
   }
 
   function update() {
