@@ -135,7 +135,7 @@ async def _notify_by_channel(session: HostSession) -> None:
         record = agent.identity.record
         try:
             rows = await mailbox.look(record)
-            due = [row for row in rows if row.untold(record) and not agent.was_handed(row)]
+            due = [row for row in rows if row.untold(record) and not agent.news.was_handed(row)]
             if turn.calls or agent.called.is_set():
                 continue
             if any(announced.get(row.key) != row.fingerprint for row in due):

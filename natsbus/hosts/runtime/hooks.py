@@ -68,7 +68,7 @@ async def _tell(
     # The patience is shorter, so that one dead site leaves time to tell of the others.
     async with Bus(settings, start_hub=False, patience=0.8 * limit) as bus:
         agent = RunningAgent(bus, host, identity, received={})
-        agent.patience = limit
+        agent.news.patience = limit
         telling = asyncio.create_task(agent.on_hook(event, payload))
         if event == "wake":
             identity.record.waker = os.getpid()

@@ -1,11 +1,12 @@
-"""The one place that knows a running agent: its name, its turn, its mail and what it has been told.
+"""A running agent: what its host reports goes in, and what the agent is to be told comes out.
 
 It lives in the agent's MCP server, to which hooks pass their events. A hook that finds no server makes
-one for itself. `turn.py` decides when the agent may be woken, and `watch` wakes it.
+one for itself. `news.py` knows what is due, `turn.py` decides when the agent may be woken, and `watch`
+wakes it.
 """
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from time import monotonic
 
@@ -13,8 +14,9 @@ from natsbus.client.bus import Bus
 from natsbus.hosts.host import DUE_FILE, NO_PROMPTS, WOKEN_FILE, Host, HostStatus, Payload
 from natsbus.hosts.runtime.dialogs import Dialogs
 from natsbus.hosts.runtime.identity import Identity
-from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, InboxRow, Mailbox
-from natsbus.hosts.runtime.notices import BRIEFING_ROOMS, briefing, notice, request_to_listen
+from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, InboxRow
+from natsbus.hosts.runtime.news import News, Received
+from natsbus.hosts.runtime.notices import request_to_listen
 from natsbus.hosts.runtime.proof import Returned
 from natsbus.hosts.runtime.push import Pusher
 from natsbus.hosts.runtime.turn import Turn
@@ -26,8 +28,6 @@ from natsbus.workflows.listing import Announcer, State
 HEAD_START = 0.05  # seconds after a wake in which the bus is left alone, so that the host has the processor
 CHECK_SECONDS = 0.1  # in a turn: between checks for an end that no hook reports
 
-Received = Mapping[tuple[str, str], tuple[str, int]]  # see `Caller.received`
-
 
 class RunningAgent:
     def __init__(self, bus: Bus, host: Host, identity: Identity, received: Received) -> None:
@@ -36,7 +36,6 @@ class RunningAgent:
         self.identity = identity
         self.scripted = host.scripted(identity.origin.pid) or not bus.settings.hook_wait
         self.attended = asyncio.Event()  # its host reports its turns
-        self.patience = bus.settings.hook_wait  # for the bus, while a hook holds up the host
         self._changed = asyncio.Event()
         self.called = asyncio.Event()  # set as each call of a natsbus tool ends
         # The hook after a tool stays silent until something is due. An installation that gave a wake
@@ -44,6 +43,7 @@ class RunningAgent:
         self.turn = Turn(host.wakes_in_turn, hears_of_tools=bool(host.wake_command()))
         self.wakers = Wakers(self._note_change)
         self.pusher = Pusher(bus, identity, self._note_change)
+        self.news = News(bus, identity, self.pusher, received)
         self.dialogs = Dialogs(host, identity.origin.pid, self._note_dialog)
         self.due_file = FlagFile(DUE_FILE.format(pid=identity.origin.pid))
         self._woken_file = FlagFile(WOKEN_FILE.format(pid=identity.origin.pid))
@@ -53,13 +53,8 @@ class RunningAgent:
                 identity.origin.pid, identity.origin.folder
             )
         self.listed = bus.settings.listed and not identity.record.dialect
-        self._mailbox = Mailbox(bus)
-        self._rows: list[InboxRow] = []  # at the latest look
         self._prompted = ""  # the conversation of its latest turn
         self._counted_from = self.turn.typed_at  # the prompt at which its conversations' counts started again
-        self._bus_away = False
-        self._received = received
-        self._handed: dict[tuple[str, str], int] = {}  # by name and room: how far results have gone
 
     # What the MCP server reports
 
@@ -75,9 +70,7 @@ class RunningAgent:
 
     def note_result(self, returned: Returned | None = None) -> None:
         self.turn.give(returned, monotonic())
-        self._bus_away = False  # the call may have started the hub
-        if returned:
-            self._handed[returned.bus.name, returned.receipt.room] = returned.receipt.last
+        self.news.note_result(returned)
         if self.host.name:  # any other runs no hooks
             self._mark_due()
 
@@ -108,12 +101,12 @@ class RunningAgent:
             self._prompted = conversation
         self.attended.set()
         self._note_change()  # the conversation may have brought another name
-        await self.pusher.on_hook(event, payload, self.patience)
+        await self.pusher.on_hook(event, payload, self.news.patience)
         text = ""
         match event:
             case "start":  # which gives back what a restart or a compaction took; its mail still wakes
-                await self._look_briefly()
-                text = await self._briefing()
+                await self.news.look_briefly(scripted=self.scripted)
+                text = await self.news.briefing()
             case "compact":
                 self.identity.record.compacted = True
             case "prompt":
@@ -154,22 +147,22 @@ class RunningAgent:
         self.identity.record.compacted |= self.host.briefs_each_prompt
         if woken and not self.identity.record.compacted:  # the notice is this prompt, and must not wait
             return ""
-        return _lines(await self._news(), self._ask_to_listen(times=1, for_asks=self.listed))
+        return _lines(await self._latest_news(), self._ask_to_listen(times=1, for_asks=self.listed))
 
     async def _on_tool(self, payload: Payload) -> str:
         for result in self.turn.prove(payload.tool_response):
             with suppress(BusError, TimeoutError):  # the entries then come again
-                await asyncio.wait_for(result.confirm(), self.patience)
+                await asyncio.wait_for(result.confirm(), self.news.patience)
         if payload.agent_id:  # the mail is not for a subagent
             return ""
-        return _lines(await self._news(), self._ask_to_listen(times=1))
+        return _lines(await self._latest_news(), self._ask_to_listen(times=1))
 
     async def _on_stop(self, payload: Payload) -> str:
         """Hold the agent for its mail, unless a wake can bring it, which the person sees as mail."""
         self.turn.stop()
         text = ""
         if not (payload.stop_hook_active or self.turn.wake_held):
-            text = _lines("" if self.wakers else await self._news(), self._ask_to_listen(times=2))
+            text = _lines("" if self.wakers else await self._latest_news(), self._ask_to_listen(times=2))
         if not text:
             self.end_turn()
         return text
@@ -220,19 +213,19 @@ class RunningAgent:
             self._changed.clear()
             try:
                 if self.identity.named:
-                    await self._look(just_changed=only_mail)
+                    await self.news.look(scripted=self.scripted, just_changed=only_mail)
                     await self._restart_counts()  # for a host that reports its prompts in the background
                 if self._changed.is_set():  # the look may be out of date
                     continue
-                if self._can_wake() and (rows := self.due()):
+                if self._can_wake() and (rows := self._due()):
                     await self._wake(rows)
                     await asyncio.sleep(HEAD_START)
                     continue
                 self._mark_due()
-                mail = [self._mailbox.change()] if self.identity.named else []
+                mail = [self.news.mailbox.change()] if self.identity.named else []
                 await first_of(*mail, self._changed.wait(), self._unreported_change())
             except BusError:
-                self._bus_away = True
+                self.news.bus_away = True
                 await asyncio.sleep(RETRY_SECONDS)
                 self._changed.set()  # any answer is old by now
 
@@ -246,103 +239,60 @@ class RunningAgent:
             await self._changed.wait()
         self.listing.changed.set()
 
-    async def _look(self, *, just_changed: bool = False) -> None:
-        rows = await self._mailbox.look(self.identity.record, just_changed=just_changed)
-        # A program reads a scripted run's last words. Rooms that it never used must not change them.
-        self._rows = [row for row in rows if not self.scripted or self._read_up_to(row)]
-        self._bus_away = False
-        for row in rows:
-            if not row.has_mail:  # a task that is offered again looks just like what was told before
-                self.identity.record.told.pop(row.key, None)
-
-    async def _look_briefly(self) -> None:
-        """A bus that is slow or away is no reason to hold up an agent."""
-        if not self._bus_away:
-            with suppress(BusError, TimeoutError):
-                await asyncio.wait_for(self._look(), self.patience)
-
     async def _restart_counts(self) -> None:
         """Once after each prompt that the user has typed, lift the caps of the agent's conversations."""
-        if self.turn.typed_at > self._counted_from and not (self.scripted or self._bus_away):
+        if self.turn.typed_at > self._counted_from and not (self.scripted or self.news.bus_away):
             self._counted_from = self.turn.typed_at
             with suppress(BusError, TimeoutError):  # the next prompt tries again
-                await asyncio.wait_for(self._mailbox.restart_counts(self._rows), self.patience)
+                await asyncio.wait_for(self.news.mailbox.restart_counts(self.news.rows), self.news.patience)
 
     # Telling
 
-    def due(self) -> list[InboxRow]:
-        """The rows with something that the agent has not been told and does not have in hand."""
-        untold = [row for row in self.pusher.as_read(self._rows) if row.untold(self.identity.record)]
-        return [row for row in untold if not (self.was_handed(row) and (row.ended or self._trusts_results()))]
-
-    def was_handed(self, row: InboxRow) -> bool:
-        return not row.awaiting.task and row.awaiting.head in self._read_up_to(row)
+    def _due(self) -> list[InboxRow]:
+        return self.news.due(trusts_results=self._trusts_results())
 
     def _trusts_results(self) -> bool:
         return self.turn.trusts_results(self._status(), monotonic())
-
-    def _read_up_to(self, row: InboxRow) -> set[int]:
-        """How far its latest results from this room went. It is empty if there were none."""
-        names = row.name, self.identity.record.name  # a call with no `as` is noted under the agent's own
-        keys = [(name, row.awaiting.room) for name in names]
-        received = {self._received[key][1] for key in keys if key in self._received}
-        return received | {self._handed[key] for key in keys if key in self._handed}
 
     def _mark_due(self) -> None:
         asks = self._should_listen() and not self.turn.asked_to_listen
         unproved = self.turn.unproved or self.pusher.unproved
         awaits_hook = unproved or (self.dialogs.is_open and self.host.hides_dialog_end)
-        self.due_file.set(bool(awaits_hook or self.due() or self.identity.record.compacted or asks))
+        self.due_file.set(bool(awaits_hook or self._due() or self.identity.record.compacted or asks))
 
-    async def _news(self) -> str:
-        await self._look_briefly()
-        text = self._tell(self.due())
+    async def _latest_news(self) -> str:
+        await self.news.look_briefly(scripted=self.scripted)
+        text = self.news.tell(self._due())
         if self.identity.record.compacted:
             self.identity.record.compacted = False
-            return _lines(await self._briefing(), text)
+            return _lines(await self.news.briefing(), text)
         return text
-
-    def _tell(self, rows: list[InboxRow]) -> str:
-        for row in rows:
-            row.tell(self.identity.record)
-        if any(row.ended for row in rows):
-            self.identity.save()
-        return notice(self.identity.record, rows, maybe_read=any(map(self.was_handed, rows))) if rows else ""
 
     def _can_wake(self) -> bool:
         return bool(self.wakers) and self.turn.can_wake(self._status()) and not self.pusher.in_flight
 
     async def _wake(self, rows: list[InboxRow]) -> None:
         """Start a turn with the mail itself where the host takes that, and otherwise with a notice."""
+        record = self.identity.record
         push = await self.pusher.prepare(rows)
-        if not self._can_wake():  # a turn has begun meanwhile
+        if not self._can_wake() or self.identity.record is not record:  # the user has acted meanwhile
             return
         command = self.host.wake_command()
         self.turn.wake(self._status(), monotonic())
         self.identity.record.compacted |= self.host.briefs_each_prompt  # the next tool call briefs it
         self._woken_file.set(self.host.has_prompt_command and not self.turn.wake_held)
         if not push:
-            self.wakers.wake(_lines(self._tell(rows), request_to_listen(command) if command else ""))
+            self.wakers.wake(_lines(self.news.tell(rows), request_to_listen(command) if command else ""))
         elif not await self.pusher.send(push):
             self.end_turn()
 
     def _should_listen(self, *, for_asks: bool = False) -> bool:
-        expects_mail = for_asks or any(not row.ended for row in self._rows)
+        expects_mail = for_asks or any(not row.ended for row in self.news.rows)
         return expects_mail and not (self.scripted or self.wakers) and bool(self.host.wake_command())
 
     def _ask_to_listen(self, times: int, *, for_asks: bool = False) -> str:
         asks = self._should_listen(for_asks=for_asks) and self.turn.ask_to_listen(times)
         return request_to_listen(self.host.wake_command()) if asks else ""
-
-    async def _briefing(self) -> str:
-        record = self.identity.record
-        rows = [row for row in self.pusher.as_read(self._rows) if not row.ended or row.untold(record)]
-        rows.sort(key=lambda row: not (row.has_mail or row.awaiting.holding))
-        claims: dict[str, list[str]] = {}
-        with suppress(BusError, TimeoutError):
-            asking = asyncio.gather(*map(self._mailbox.claims, rows[:BRIEFING_ROOMS]))
-            claims = dict(await asyncio.wait_for(asking, self.patience))
-        return briefing(record, rows, claims) if rows else ""
 
 
 def _lines(*texts: str) -> str:
