@@ -1,11 +1,11 @@
 """From an ask to its answer between windows of one real host, with a model that is as slow as a real one.
 
-Each model takes the fewest steps that its tool allows. This is a part of the `hosts` benchmark.
+Each model takes the fewest steps that its tool allows, and each host has its default permissions. A dialog
+is accepted within about two seconds, which count too. This is a part of the `hosts` benchmark.
 """
 
 import asyncio
 import json
-import re
 import statistics
 import time
 from itertools import count
@@ -13,12 +13,12 @@ from itertools import count
 from natsbus.racing import first_of
 from tests.hosts.real.desk import PATIENCE
 from tests.hosts.real.model import Shell, Use, read_mail
+from tests.hosts.real.test_approvals import ALLOW, OWN_DIALOG
 from tests.support.waiting import until
 
 SENDER = "sender"  # the program that has sent the wakes, which is no window
 THINKING = 2  # seconds that the model takes for each request
 QUIET = THINKING + 3  # seconds with no request, after which an exchange is over
-DIALOG = re.compile(r"Do you want to|Would you like to|[Ee]sc to cancel")
 # How many agents are asked, whether a file is attached, and how often it is timed.
 SCENES = {
     "A question": (1, False, 3),
@@ -94,9 +94,13 @@ async def exchange(tool, asker, others, attach):
         while True:
             await asyncio.sleep(0.5)
             for window in desk.windows:
-                if DIALOG.search(await window.screen()):
-                    dialogs += 1
-                    await window.press("Enter")
+                screen = await window.screen()
+                for steps in ALLOW[desk.program.name], [(OWN_DIALOG[desk.program.name][1], "Enter")]:
+                    if steps[0][0] in screen:
+                        dialogs += 1
+                        for _, key in steps:
+                            await asyncio.sleep(0.3)  # a host drops a key that comes while it draws
+                            await window.press(key)
 
     def is_answered(request):
         return all(
