@@ -26,12 +26,14 @@ def summary(name, report):
     outcomes = Counter(command.outcome for command in report.history.commands.values())
     events = [event for records in report.evidence.logs.values() for event in events_of(records)]
     ballots = sum(isinstance(event, CapExtended | StateChanged) for event in events)
+    noted = report.history.confidences
     lines = [
         f"{name}: {len(report.broken)} broken promises",
         f"  {report.faults.total()} faults: {_listed(report.faults)}",
         f"  commands: {_listed(outcomes)}",
         f"  confirmed: {_listed(report.history.confirmed)}; {ballots} ballots passed",
         f"  {len(report.history.erasures):,} erasures; {_listed(report.history.operations)}",
+        f"  {len(noted.confirmed):,} private asks, {len(noted.allowed):,} of a colleague's allowed",
         f"  slowest recovery after a fault was healed: {report.slowest_recovery:.1f} s",
     ]
     return "\n".join(

@@ -6,6 +6,7 @@ It counts caps, votes, tasks and overlaps for itself, and takes nothing from the
 from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import pairwise
+from math import inf
 
 from natsbus.rules.events import (
     CapExtended,
@@ -25,10 +26,12 @@ from tests.faults.plan import FILES_OF
 
 def check(plan, history, evidence):
     rooms = {room: events_of(records) for room, records in evidence.logs.items()}
+    # Conversations end with no ballot, and their asks are in no journal, so they have a check of their own.
+    conversations = [rooms.pop(room) for room in list(rooms) if rooms[room][0].between]
     entries = {
         room: [e.entry for e in events if isinstance(e, EntryPosted)] for room, events in rooms.items()
     }
-    found = [*_reuse(history, entries), *_erased(history, evidence)]
+    found = [*_reuse(history, entries), *_erased(history, evidence), *confidences(history, conversations)]
     if history.restores:
         history = _without_undone(history, rooms, entries)
     found += [*_effects(history, rooms), *_real_time(history), *_pages(history, entries)]
@@ -95,6 +98,23 @@ def _erased(history, evidence):
             )
             if is_later and erasure.secret in backup.secrets:
                 yield "erased means gone", f"a later backup holds {erasure}"
+
+
+def confidences(history, conversations):
+    """Nobody saw what is private, and an agent got a colleague's ask only once its person had allowed it."""
+    noted = history.confidences
+    for (viewer, text), at in noted.sightings.items():
+        if viewer == "stranger" or (viewer == "bob" and text.startswith("own")):
+            yield "private stays private", f"{viewer} was shown {text}"
+        elif viewer == "guarded" and text.startswith("held") and at < noted.allowed.get(text, inf):
+            yield "held is not delivered", f"its agent was shown {text} before it was allowed"
+    posted = (event.entry for events in conversations for event in events if isinstance(event, EntryPosted))
+    delivered = Counter(entry.body.split()[-1] for entry in posted if entry.kind == "message")
+    for text, times in delivered.items():
+        if text.startswith("held") and text not in noted.allowed:
+            yield "held is not delivered", f"{text} is a message in the log, and was never allowed"
+        if times > 1:
+            yield "at most once", f"{text} is in the log {times} times"
 
 
 def _backup(history, backup):

@@ -35,11 +35,21 @@ class Command:
 
 
 @dataclass
+class Confidences:
+    """What two people said in private and allowed, and who was shown what."""
+
+    confirmed: list = field(default_factory=list)  # the texts that the hub has said it stored
+    allowed: dict = field(default_factory=dict)  # by text, when its recipient's person began to allow it
+    sightings: dict = field(default_factory=dict)  # by viewer and text, when it was first in a result
+
+
+@dataclass
 class History:
     commands: dict = field(default_factory=dict)  # by token
     pages: dict = field(default_factory=lambda: defaultdict(list))  # by room and member: [(seq, body)] each
     surprises: list = field(default_factory=list)
     restores: list = field(default_factory=list)  # from each backup's start to its restore's end
+    confidences: Confidences = field(default_factory=Confidences)
     erasures: list = field(default_factory=list)
     backups: list = field(default_factory=list)  # what each that succeeded holds
     operations: Counter = field(default_factory=Counter)  # backups and restores, by outcome

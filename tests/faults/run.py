@@ -14,6 +14,7 @@ from tests.faults.checker import check
 from tests.faults.erasing import SecretKeeper
 from tests.faults.journal import History
 from tests.faults.keeper import Keeper
+from tests.faults.people import Colleagues
 from tests.faults.plan import THE_END, Plan
 from tests.support.waiting import until
 
@@ -67,8 +68,16 @@ async def run(kind, folder, *, seed, faults, messages, only=(), rate=100, say=la
         erasing = asyncio.create_task(secrets.run())
         stack.callback(erasing.cancel)
 
+        alice, bob = topology.people["alice"], topology.people["bob"]
+        strangers = [topology.nodes[0], *(each for each in topology.machines if each not in (alice, bob))]
+        site = (await topology.owner.site()).name
+        colleagues = Colleagues(alice, bob, strangers, site, history, random.Random(seed))
+        await colleagues.prepare()
+        confiding = asyncio.create_task(colleagues.run(lambda: not plan.stop))
+        stack.callback(confiding.cancel)
+
         def sent():
-            for task in (erasing, *(agent.task for agent in agents)):
+            for task in (erasing, confiding, *(agent.task for agent in agents)):
                 if task.done():
                     task.result()
             return history.follow(folder).confirmed["send"]
@@ -109,7 +118,7 @@ async def run(kind, folder, *, seed, faults, messages, only=(), rate=100, say=la
                 await (operator.back_up() if topology.is_cluster else operator.back_up_and_restore())
             slowest = max(slowest, await reach(messages * dealt / faults))
         plan.stop = True
-        await asyncio.wait_for(erasing, RECOVERY_SECONDS)
+        await asyncio.wait_for(asyncio.gather(erasing, confiding), RECOVERY_SECONDS)
         leaks = await asyncio.wait_for(secrets.finish(), RECOVERY_SECONDS)
         found = await conclude(plan, folder, history, topology.owner, topology.store, RECOVERY_SECONDS)
         found.leaks = leaks

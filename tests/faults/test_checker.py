@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import random
 import re
 from collections import Counter
 from contextlib import nullcontext
@@ -21,9 +22,10 @@ from natsbus.coordinator.storage import dedup, facts
 from natsbus.coordinator.storage.jetstream import ROOMS
 from natsbus.rules import ballots, globs, messages, task_moves
 from natsbus.rules.keys import Posted
+from tests.faults import people
 from tests.faults.agent import Agent
 from tests.faults.backups import Backup
-from tests.faults.checker import check
+from tests.faults.checker import check, confidences
 from tests.faults.erasing import Erasure
 from tests.faults.journal import History
 from tests.faults.plan import SETTINGS, Plan
@@ -161,6 +163,25 @@ async def test_a_fault_planted_in_the_product_is_found(hubs, tmp_path, monkeypat
     assert any(re.match(PLANTS[plant], f"{promise}: {detail}") for promise, detail in broken)
     assert bool(broken_promises) == (plant is refuse_after_storing), "which every test's own check finds too"
     broken_promises.clear()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("target", "planted", "promise"),
+    [
+        ("gate.call.Call.may_see", lambda _, live: not live.room.deleted, "private stays private"),
+        ("consent.Consent.verdict", lambda *_: "needless", "held is not delivered"),
+    ],
+)
+async def test_a_leak_planted_in_the_product_is_found(hub, machines, monkeypatch, target, planted, promise):
+    monkeypatch.setattr(f"natsbus.coordinator.{target}", planted)
+    monkeypatch.setattr(people, "PAUSE", 0.01)
+    history = History()
+    alice, bob = (hub.admit(machines(name), person=name) for name in ("alice", "bob"))
+    colleagues = people.Colleagues(alice, bob, [hub], hub.identity.site, history, random.Random(1))
+    await colleagues.prepare()
+    await colleagues.run(lambda: len(history.confidences.confirmed) < 20)
+    assert {found for found, _ in confidences(history, [])} == {promise}
 
 
 async def test_a_sound_run_passes_until_its_history_is_changed(hubs, tmp_path):

@@ -14,7 +14,7 @@ from tests.support.machine import Machine
 from tests.support.proxy import Proxy
 from tests.support.waiting import free_port
 
-AGENTS = 3
+PEOPLE = ("", "alice", "bob")  # whose the agents are; the first is the hub's person's
 
 
 class Topology:
@@ -25,6 +25,7 @@ class Topology:
         self.nodes = []  # machines that run a server; the first one's site holds the rooms
         self.coordinators = []  # functions that give a pid
         self.machines = []  # one for each agent
+        self.people = {}  # by name, a machine of the rooms' site at which that person sits
         self.links = []  # lists of relays, each list as likely a target as any other
         self.disks = []
         self.stack = AsyncExitStack()
@@ -61,14 +62,18 @@ class Topology:
         self.coordinators.append(partial(node.pid, "coordinator"))
         return node
 
-    async def enrol(self, hub, ports=(), *, websocket=False):
+    async def enrol(self, hub, ports=(), *, websocket=False, person="", has_agent=True):
         """A machine with several ways to its site, so that a retry can overtake a try that is held up."""
         identity = hub.hub.require()
         ports = ports or [split_address(identity.websocket)[1] if websocket else identity.port] * 2
         relays = [await self.stack.enter_async_context(Proxy(port)) for port in ports]
-        machine = self.machine(f"machine{len(self.machines)}")
+        machine = self.machine(f"machine{len(self.links)}")
         urls = [sites.websocket_url(relay.url) if websocket else relay.url for relay in relays]
-        self.machines.append(await sites.enrolled(hub, machine, url=urls))
+        await sites.enrolled(hub, machine, url=urls, person=person)
+        if has_agent:
+            self.machines.append(machine)
+        if person and hub is self.nodes[0]:
+            self.people[person] = machine
         self.links.append(relays)
 
 
@@ -80,8 +85,8 @@ class Single(Topology):
         standby = Keeper(hub, "natsbus", "coordinator")
         self.stack.push_async_callback(standby.stop)
         self.coordinators.append(standby.pid)
-        for n in range(AGENTS):
-            await self.enrol(hub, websocket=n == 0)
+        for n, person in enumerate(PEOPLE):
+            await self.enrol(hub, websocket=n == 0, person=person)
 
 
 class Cluster(Topology):
@@ -92,8 +97,8 @@ class Cluster(Topology):
     async def build(self):
         cluster = await sites.Cluster.start(self.node, await sites.whole_hub(self.node, "home"))
         await cluster.whole()
-        for n in range(AGENTS):
-            await self.enrol(self.nodes[0], cluster.ports[n:] + cluster.ports[:n])
+        for n, person in enumerate(PEOPLE):
+            await self.enrol(self.nodes[0], cluster.ports[n:] + cluster.ports[:n], person=person)
 
 
 class Linked(Topology):
@@ -101,9 +106,11 @@ class Linked(Topology):
 
     async def build(self):
         home, lab = [await sites.whole_hub(self.node, name) for name in ("home", "lab")]
-        self.links += [[await sites.link(home, lab)]] * AGENTS
-        for n in range(AGENTS):
-            await self.enrol(lab if n else home)
+        self.links += [[await sites.link(home, lab)]] * len(PEOPLE)
+        for person in PEOPLE:
+            await self.enrol(lab if person else home, person=person)
+        for person in PEOPLE[1:]:  # other people of the same names
+            await self.enrol(home, person=person, has_agent=False)
 
 
 TOPOLOGIES = {kind.__name__.lower(): kind for kind in (Single, Cluster, Linked)}
