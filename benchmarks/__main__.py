@@ -20,6 +20,7 @@ PARTS = [
     "network",
     "operations",
     "asks",
+    "people",
     "offers",
     "files",
     "erasing",

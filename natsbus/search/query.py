@@ -80,13 +80,14 @@ class Finder:
         label = self._search.type.strip()
         filters = {"room": self._ask.rooms, "sender": self._ask.senders, "type": [label] if label else None}
         choices = {
-            field: [tag(field, value) for value in values or [""]]
+            field: [tag(field, value) for value in values]
             for field, values in filters.items()
             if values is not None
         }
         if self._ask.parties:
             choices["room"] += [tag("party", party) for party in self._ask.parties]
-        tags = [f"({' OR '.join(choice)})" for choice in choices.values()]
+        # With nothing to choose from, it seeks a tag that no entry has.
+        tags = [f"({' OR '.join(choice) or tag('', '')})" for choice in choices.values()]
         moments = self._search.period()
         since, until = (
             round(moment.timestamp() * 10**6) if moment else default

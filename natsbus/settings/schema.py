@@ -90,7 +90,7 @@ class Settings(BaseSettings):
     archive_after: Seconds = Field(14 * 86400, gt=0, description="Seconds until an idle room is archived.")
     quiet_after: Seconds = Field(3600, gt=0, description="Seconds of quiet that end a conversation by `ask`.")
     notify: Notify = Field("", description="Apprise URLs for needs, or a table of them by person; a secret.")
-    file_quota: int = Field(10 * 10**9, ge=0, description="The most bytes of attached files in a site.")
+    file_quota: int = Field(10 * 10**9, ge=0, description="The most bytes of files that one person sees.")
     embedding_model: str = Field("", description="A hub's model or a folder, for search by meaning.")
 
     @classmethod

@@ -182,6 +182,32 @@ async def test_machines(page, machines):
 
 
 @slow
+async def test_people(page, machines):
+    desk, laptop = machines("desk", listen=None, person="olga"), machines("alice-laptop")
+    page["0.0.0.0:14222"] = loopback()
+    await page.run(desk, "up")
+    page["INVITE"] = await page.run(desk, "invite")
+    await page.run(laptop, "enroll")
+    (home_of(laptop) / ".codex").mkdir()
+    await page.run(laptop, "install")
+    backend = await listed(laptop, "backend")
+
+    assert re.search("backend +idle +alice", await page.run(desk, "agents"))
+    assert "held" in await page.run(desk, "ask")
+    assert (await backend.wait(timeout=0)).entries == []
+    assert "rotate the token?" in await page.run(laptop, "needs")
+    await page.run(laptop, "allow olga --once")
+    await answer(backend, "On every call.")
+    assert bodies(await desk.bus("frontend").wait())[-1] == "On every call."
+    for start, is_held in (("allow olga", False), ("allow olga --stop", True)):
+        await page.run(laptop, start)
+        assert ((await desk.bus("web").ask("alice/backend", "More?", timeout=0)).status == "held") == is_held
+
+    await page.run(desk, "revoke")
+    assert (await laptop.cli("ping"))["error"]["cause"] == "revoked"
+
+
+@slow
 async def test_jobs(page, hubs, machines):
     hub = await hubs(websocket=(address := loopback()))
     page["wss://bus.example/natsbus"] = f"wss://{address}/natsbus"

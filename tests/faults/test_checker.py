@@ -180,7 +180,9 @@ async def test_a_leak_planted_in_the_product_is_found(hub, machines, monkeypatch
     alice, bob = (hub.admit(machines(name), person=name) for name in ("alice", "bob"))
     colleagues = people.Colleagues(alice, bob, [hub], hub.identity.site, history, random.Random(1))
     await colleagues.prepare()
-    await colleagues.run(lambda: len(history.confidences.confirmed) < 20)
+    await colleagues.run(
+        lambda: not any(confidences(history, [])) and len(history.confidences.confirmed) < 2000
+    )
     assert {found for found, _ in confidences(history, [])} == {promise}
 
 

@@ -19,6 +19,8 @@ async def test_no_promise_breaks_under_each_kind_of_fault(tmp_path, topology):
     assert report.broken == []
     assert report.history.confirmed.keys() == {"send", "vote", "claim", "handoff"}
     assert report.history.backups and report.history.erasures
+    noted = report.history.confidences  # an allowed ask did reach its agent, so the looking can find one
+    assert noted.allowed.keys() & {text for viewer, text in noted.sightings if viewer == "guarded"}
 
 
 @pytest.mark.server

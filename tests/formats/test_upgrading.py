@@ -14,7 +14,7 @@ from natsbus.hub.backup.archive import open_store
 from natsbus.protocol.ops.compat_agent_bus import Draft
 from tests.support.released import released_program
 from tests.support.rooms import bodies, gather_in, is_
-from tests.support.sites import Cluster, hub_port, own_server
+from tests.support.sites import Cluster, enrolled, hub_port, own_server
 from tests.support.slow_disk import slow_server
 from tests.support.storage import failed_checks, holders
 from tests.support.waiting import until
@@ -83,6 +83,34 @@ async def test_a_hub(machines, tmp_path, monkeypatch, release, sync_ms):
     assert "format 2" in (await hub.cli("up", program=old))["error"]["message"]
     assert digests(hub.hub.store) == before
     assert bodies(await a.recap(quiet)) == ["still here"]
+
+
+async def test_conversations_stay_the_first_persons_and_tokens_keep_their_rooms(machines, tmp_path):
+    hub, job, old = machines("hub"), machines("job"), released_program(tmp_path / "old", "0.2")
+    await hub.cli("up", program=old)
+    laptop = await enrolled(hub, machines("laptop"))
+    job.env["NATSBUS_TOKEN"] = (await hub.cli("token", "ci", program=old))["token"]
+    topic = (await hub.bus().open("builds", "topic")).room
+    await hub.bus("backend").announce()
+    ask = "ask", "backend", "walrus", "--timeout", "0", "--as"
+    own, laptops, jobs = [
+        (await each.cli(*ask, each.cwd.parent.name, program=old))["room"] for each in (hub, laptop, job)
+    ]
+
+    async def sees(machine):
+        listed = {row["room"] for row in (await machine.cli("list"))["rooms"]}
+        assert {hit["room"] for hit in (await machine.cli("search", "walrus"))["results"]} == listed - {topic}
+        return listed
+
+    assert (await hub.cli("up"))["restarted"]
+    assert (await hub.cli(*ask, "hub"))["room"] == own
+    assert await sees(laptop) == {topic, own, laptops, jobs}
+    assert await sees(job) == {topic, jobs}
+    assert await sees(await enrolled(hub, machines("desk"), person="bob")) == {topic}
+    await hub.cli("machines", "laptop", "--person", "alice")
+    await hub.cli("backup", "site.backup")
+    await hub.cli("restore", "site.backup", "--yes")
+    assert (await sees(laptop), await sees(hub)) == ({topic, laptops}, {topic, own, laptops, jobs})
 
 
 @pytest.mark.parametrize("release", ["0.1", "0.2"])
