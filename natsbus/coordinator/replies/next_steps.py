@@ -109,7 +109,7 @@ def _how_to_reply(access: RoomAccess, page: Page) -> str:
         to = {"to": asked[0].sender} if asked[0].asked else {}
         reply = hint("send", "BODY", seen=page.seen, reply_to=asked[0].seq, **to)
         return f"Reply: {reply}" if len(asked) == 1 else f"Reply to each question, naming it: {reply}"
-    if access.room.is_conversation and not any(entry.person for entry in page.entries):
+    if access.room.is_conversation and not any(entry.by for entry in page.entries):
         return "It needs no reply and no vote: this conversation ends by itself."
     reply = hint("send", "BODY", seen=page.seen)
     then = " Then end your turn: mail will wake you." if access.call.request.wakeable else ""
