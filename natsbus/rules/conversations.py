@@ -90,7 +90,8 @@ def opening(
 ) -> RoomOpened:
     """The floor applies to it, since `ask` names no room, and its `seen` may be from one that was undone."""
     room_id = f"{id_stem(people, asker, agent)}-{number}{numbering.salt}"
-    subject, awaits = f"{asker.name} and {agent.name}", agent.name if agent.machine == ANY_MACHINE else ""
+    who = asker.by if asker.person and people.is_team else asker.name
+    subject, awaits = f"{who} and {agent.name}", agent.name if agent.machine == ANY_MACHINE else ""
     return RoomOpened(
         room_id,
         subject,

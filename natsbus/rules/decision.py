@@ -201,8 +201,7 @@ class Decision:
         """A person may still speak in a paused room, since the pause often waits for them."""
         self.require_not_ended()
         if self.room.state == "paused" and not self.actor.person:
-            fix = f"Wake it with {self.hint('wake')}."
-            raise BusError("room_paused", f"{self.room.id} is paused.", fix, room=self.room.id)
+            raise BusError("room_paused", f"{self.room.id} is paused.", f"Wake it with {self.hint('wake')}.")
 
 
 def member_of(room: Room, actor: Actor, hint: Hints) -> Member:

@@ -6,7 +6,7 @@ import pytest
 
 from natsbus.protocol.ops.teams import Delegate
 from tests.support.agents import listed
-from tests.web.browser import confirm, go, press
+from tests.web.browser import confirm, go, look, press
 from tests.web.test_truth import team_at_work
 
 expect = pytest.importorskip("playwright.async_api", reason="needs the `browser` extra").expect
@@ -112,3 +112,21 @@ async def test_stuck_work_is_given_to_another_agent(hubs, visit):
     await expect(page.locator(".toast")).to_contain_text("spare has t1.")
     assert (await spare.next_task(team, "builder")).task.body == "Build it."
     assert [task.holder for task in (await builder.board(team)).active] == ["spare"]
+
+
+async def test_a_parts_question_a_queued_task_and_a_result_say_what_they_are(hub, visit, tmp_path):
+    team, builder = await team_at_work(hub, "The whole")
+    reviewer = builder.named("reviewer")
+    await builder.delegate(team, "builder", "A part", "reviewer")
+    await reviewer.next_task(team, "reviewer")
+    await reviewer.handoff(team, "reviewer", "Which one?", "user")
+    page = await visit(hub, f"#/room/{team}/board")
+    await page.get_by_placeholder("What should the team do?").fill("Next")
+    await press(page, "Give task")
+    await expect(page.locator(".toast")).to_contain_text("t4 is queued")
+    await look(page, {"part": ("#/", "text=Accept ends the part")}, tmp_path)
+    await press(page, "Accept")
+    await builder.next_task(team, "builder")
+    await builder.handoff(team, "builder", "All done", "user")
+    await page.locator(".need", has_text="All done").get_by_role("link", name="Board").click()
+    await expect(page.locator(".picture header")).to_contain_text("1 of 1 done")

@@ -5,7 +5,7 @@ import pytest
 from tests.support.agents import listed
 from tests.support.rooms import gather_in
 from tests.support.sites import enrolled
-from tests.web.browser import go, press
+from tests.web.browser import go, look, press
 
 expect = pytest.importorskip("playwright.async_api", reason="needs the `browser` extra").expect
 pytestmark = pytest.mark.slow
@@ -72,3 +72,47 @@ async def test_a_guest_and_a_token_are_shown_as_such_and_a_guest_is_asked_nothin
     await go(page, "#/")
     await expect(page).to_have_title("Needs you · natsbus")
     await expect(page.locator("main")).to_contain_text("a guest takes part through its agents")
+
+
+async def test_a_held_ask_is_read_whole_and_decided_and_allowing_is_stopped(hubs, machines, visit, tmp_path):
+    hub = await hubs(person="olga")
+    laptop = hub.admit(machines("laptop"), person="alice")
+    api = await listed(hub, "api")
+    await listed(laptop, "api")  # her own of that name must get nothing
+    hers, page = await visit(laptop, "#/agents"), await visit(hub)
+
+    async def ask(text):
+        await go(hers, "#/agents?to=olga/api")
+        await hers.get_by_placeholder("Write to olga/api").fill(text)
+        await press(hers, "Send")
+        await hers.wait_for_selector(".entry")
+
+    async def delivered():
+        (room,) = (await api.rooms()).rooms
+        return [entry.body[:5] for entry in (await api.recap(room.room)).entries if entry.kind == "message"]
+
+    await ask("First, <b>read</b> this.\n" + "And so on.\n" * 700 + "The catch.")
+    await expect(hers.locator(".entry .badge")).to_contain_text(["Held"])
+    await expect(page.locator(".need.held h2")).to_have_text("alice asks api")
+    await expect(page.locator(".need .meta")).to_contain_text("alice and api")
+    await expect(page.locator(".need > .buttons button")).to_have_text(["Read all of it", "Decline"])
+    await press(page, "Read all of it")
+    await expect(page.get_by_role("dialog")).to_contain_text("The catch.")
+    await page.keyboard.press("Escape")
+    await expect(page.get_by_role("button", name="Allow once")).to_be_visible()
+    await press(page, "Decline")
+    await expect(page.locator(".need")).to_have_count(0)
+    for text, label in [("Twice", "Allow once"), ("Third", "Always")]:
+        await ask(text)
+        await expect(page.locator(".need.held")).to_contain_text(text)
+        await look(page, {"held": ("#/", ".need.held")}, tmp_path)
+        await press(page, label)
+        await expect(page.locator(".need.held")).to_have_count(0)
+    await ask("Forth")
+    assert await delivered() == ["Twice", "Third", "Forth"]
+    await look(page, {"allowed": ("#/agents", ".allowances"), "people": ("#/network", ".owned h3")}, tmp_path)
+    await go(page, "#/agents")
+    await press(page, "Stop allowing alice")
+    await expect(page.locator(".allowances")).to_have_count(0)
+    await ask("Fifth")
+    await expect(page).to_have_title("(1) Agents · natsbus")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.agents import listed
 from tests.support.rooms import gather_in
 from tests.support.waiting import until
 from tests.web.browser import confirm, go, press
@@ -210,3 +211,15 @@ async def test_new_cards_leave_the_box_that_is_typed_in_where_it_is(hub, visit):
         await a.signal(room, "waiting_user", "high", f"Urgent {n}?")
     await expect(page.locator(".need")).to_have_count(9)
     await expect(box).to_be_in_viewport()
+
+
+async def test_a_refusal_in_agents_brings_its_button_and_goes_with_its_cause(hub, visit):
+    api = await listed(hub, "api")
+    for n in range(20):
+        await api.named("").ask("api", f"Question {n}", person=True)
+    page = await visit(hub, "#/agents?to=api")
+    await page.get_by_placeholder("Write to api").fill("One more")
+    await press(page, "Send")
+    await press(page.locator(".composer .problem"), "Extend by 20")
+    await expect(page.locator(".composer")).to_contain_text("Not sent yet.")
+    assert [room.hard_cap for room in (await api.rooms()).rooms] == [40]

@@ -77,7 +77,10 @@ function whyBlocked({ settled, task_id, summary: { room } }) {
   return task_id ? `${task_id} was dealt with elsewhere, so this cannot be sent.` : "";
 }
 
-/** What a draft keeps of the need that it answers. A failure's text has two entries, and erasing follows one. */
+/**
+ * What a draft keeps of its need.
+ * A failure's text is left out: it joins two entries, and either may be erased.
+ */
 export function needToKeep({ summary: { room, subject, kind }, failure, html, held, ...need }) {
   return { ...need, body: need.kind === "failed" ? "" : need.body, summary: { room, subject, kind } };
 }

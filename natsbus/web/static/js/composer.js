@@ -79,11 +79,11 @@ function trouble({ id, blocked, remedy }) {
 }
 
 /**
- * `request(draft)` gives the verb and its arguments, `done(result)` a line about the outcome, and `tools` go beside
- * the button. `need` is kept with the draft, so that its card can outlive it, and so is `link` if the box is not in
- * the room's first tab. `blocked` says why nothing can be sent any more. With `attaches` it takes files.
- * `remedy(error)` gives the button that a refusal names, where the view has none. `check(result)` throws if the
- * draft must stay although the call was not refused.
+ * `request(draft)` gives the verb and its arguments, and `done(result)` a line about the outcome.
+ * `check(result)` throws if the draft must stay although the call was not refused.
+ * `tools` go beside the button, and `remedy(error)` gives the button that a refusal names, if the view has none.
+ * `need` is kept with the draft, so that its card can outlive it. So is `link`, if the box is not in the room's
+ * first tab. `blocked` says why nothing can be sent any more. With `attaches` it takes files.
  */
 export function composer(options) {
   const { id, room, subject, link, need, placeholder, label, tools, blocked, held, attaches } = options;

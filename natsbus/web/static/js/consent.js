@@ -3,34 +3,43 @@
 import { action } from "./actions.js";
 import { callForAll } from "./api.js";
 import { complain } from "./dialogs.js";
-import { h } from "./dom.js";
+import { h, redraw } from "./dom.js";
 import { ago, listing } from "./format.js";
 import { avatar, badge, button } from "./parts.js";
 import { bodyText, showSource } from "./text.js";
 
+const opened = new Set(); // the keys of the long asks that the person has seen whole
+
+/** Only the list of needs has all of a held text. The transcript hides it from this machine, and its agents. */
+async function showWhole(room, seq, key) {
+  const need = (await callForAll("needs", "needs")).find((each) => each.room === room && each.seq === seq);
+  if (!need) return;
+  showSource(room, need);
+  opened.add(key);
+  redraw();
+}
+
 /** Each press names the ask that the person saw, so none can let in one that came later. */
-export function decisions({ seq, who, agent, summary: { room } }) {
+export function decisions({ key, seq, who, agent, truncated, summary: { room } }) {
   const decide = (label, choice, look) => action(label, "allow", { room, seq, ...choice }, look);
   const delivered = ({ released }) => (released ? `${agent} has it.` : "It could no longer be delivered.");
+  const decline = decide("Decline", { stop: true }, { symbol: "cross", done: () => `${who} is told.` });
+  if (truncated && !opened.has(key)) {
+    const read = () => showWhole(room, seq, key).catch(complain);
+    return [button("Read all of it", read, { tone: "primary" }), decline];
+  }
   return [
     decide("Allow once", { once: true }, { symbol: "check", tone: "primary", done: delivered }),
     decide("Always", {}, { done: () => `${who} can now reach your agents.` }),
-    decide("Decline", { stop: true }, { symbol: "cross", done: () => `Declined. ${who} is told.` }),
+    decline,
   ];
-}
-
-/** Only the list of needs has all of a held text. The transcript hides it from this machine, and its agents. */
-async function showWhole(room, seq) {
-  const need = (await callForAll("needs", "needs")).find((each) => each.room === room && each.seq === seq);
-  if (need) showSource(room, need);
 }
 
 /** What would be let in, and what that means. Its files can be fetched only once it is allowed. */
 export function heldAsk({ who, agent, files, truncated, summary: { room }, ...need }) {
-  const read = () => showWhole(room, need.seq).catch(complain);
   return [
     bodyText(room, need),
-    truncated && h("p.aside", "This is only its start. ", button("Read all of it", read, { tone: "quiet" })),
+    truncated && h("p.aside", "This is only its start."),
     files.length && h("p.aside", `With ${listing(files.map(({ name }) => name))}.`),
     h(
       "p.aside",

@@ -68,7 +68,8 @@ export function draftFiles(id) {
   return files.length && h(".files", files.map(chip));
 }
 
-// A file may be dropped anywhere on a box's card or tab. Elsewhere the browser would leave the console to show it.
+// A file may be dropped anywhere on a box's card or room. A drop elsewhere is stopped, since the browser
+// would leave the console to show the file.
 for (const name of ["dragover", "drop"]) {
   addEventListener(name, (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;

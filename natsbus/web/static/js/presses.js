@@ -4,7 +4,10 @@ const DOUBLE_CLICK_MS = 500;
 const ACTS = "button[aria-busy], dialog button"; // the buttons that send or change something
 let timer;
 
-/** The style sheet keeps the pointer off such buttons for a moment. A system may allow longer, and then counts. */
+/**
+ * The style sheet keeps the pointer off such buttons for a moment after a press. Where the system allows a
+ * slower double click, `detail` tells that this is its second half.
+ */
 export function onClick(event) {
   if (!event.detail || !event.target.closest(ACTS)) return;
   if (event.detail > 1) {

@@ -159,7 +159,7 @@ export function entryNode(room, entry, original, reply) {
   const content = brief ? happening(room, entry) : post(room, entry, original, reply);
   return h(
     `li.entry.${brief ? "event" : voice(entry)}`,
-    { "data-seq": entry.seq, "data-redacted": entry.redacted },
+    { "data-seq": entry.seq, "data-redacted": entry.redacted, "data-held": entry.kind === "held" },
     content,
     h(".readers"),
   );

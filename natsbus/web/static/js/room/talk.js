@@ -105,7 +105,7 @@ export function talkTab(room) {
       if (!isBegun(id)) focusBox();
     }
     const form = answers({ ...need, held: true }, { label: "Post", done: null, sent });
-    const kept = isBegun(id) && h("p.aside", "Your draft for the room is kept, and comes back after this.");
+    const kept = isBegun(id) && h("p.aside", "Your draft for the room comes back after this.");
     return form && [replying(answer.id, need), form, kept];
   }
 

@@ -35,9 +35,10 @@ export const statusBadge = (room, task) => badge(...standing(room, task));
 /** Who has it, in which state, and for how long. */
 export function holding(room, task) {
   const { holder, meant_for, role, holder_state, since, at } = task;
+  const who = holder || meant_for || addressee(role, task.whose);
   const underWay = !hasEnded(room) && !isFinished(task);
   return [
-    h("span.clip", { title: holder ? `${holder}, as ${role}` : role }, holder || meant_for || addressee(role, task.whose)),
+    h("span.clip", { title: holder ? `${holder}, as ${role}` : role }, who),
     underWay && holder_state && status(holder_state),
     underWay && age(since ?? at),
   ];

@@ -1,6 +1,6 @@
 // The directory of agents, and a box to write to one.
 
-import { extend, resume, wake } from "../actions.js";
+import { extend, resume } from "../actions.js";
 import { call, callForAll, loaded } from "../api.js";
 import { composer } from "../composer.js";
 import { allowances } from "../consent.js";
@@ -26,11 +26,8 @@ const RUNNERS = { offer: "Offer", foreground: "Runner" };
 
 const draftId = (address) => `@${address}`;
 
-/** The buttons that lift a cap or a pause of the conversation, which this view does not show otherwise. */
-function remedy({ code, room }) {
-  const summary = summaryOf(room);
-  return summary && (code === "cap_reached" ? extend(summary) : code === "room_paused" && wake(room));
-}
+/** The button that raises the conversation's cap, which this view does not show otherwise. */
+const remedy = ({ code, room }) => code === "cap_reached" && summaryOf(room) && extend(summaryOf(room));
 
 function writeTo(agent) {
   const name = addressOf(agent);
@@ -146,8 +143,9 @@ export function agentsView() {
       filter = text;
       show();
     });
+    const toSeveral = several && writeToSeveral(agents.value.map(addressOf), () => (several = false));
     const content = agents.value.length
-      ? h(".stack", several && writeToSeveral(() => (several = false)), h(".room-filters", box), list())
+      ? h(".stack", toSeveral, h(".room-filters", box), list())
       : empty("team", "No agents yet", how);
     const given = allowances(allowed.value?.allowances ?? [], allowed.refresh);
     const toggle = feed.acts && (several || agents.value.length > 1) && severalButton();

@@ -20,7 +20,8 @@ const ADDRESSED = ["question", "blocked", "handed", "failed", "runner_paused"]; 
 
 /** The entry that a need is about, where that asks the person nothing. */
 function quote(need) {
-  const from = need.sender && h("p.meta", `${need.task_id || need.kind === "unanswered" ? "From" : "Last from"} ${senderOf(need)}`);
+  const lead = need.task_id || need.kind === "unanswered" ? "From" : "Last from";
+  const from = need.sender && h("p.meta", `${lead} ${senderOf(need)}`);
   return h(".quote", from, bodyText(need.summary.room, need, { short: true }));
 }
 

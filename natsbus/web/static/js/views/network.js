@@ -52,8 +52,8 @@ function agent(seats) {
 }
 
 function fleetNote(error) {
-  if (error?.code === "forbidden")
-    return isGuest() ? "A guest is not shown the site’s machines." : "A linked site does not show its machines.";
+  if (isGuest()) return "A guest is not shown the site’s machines.";
+  if (error?.code === "forbidden") return "A linked site does not show its machines.";
   const colleague = feed.owner ? ", or a colleague’s with `--person WHO`" : "";
   return error?.message ?? (feed.acts && `Add one with \`natsbus invite NAME\`${colleague}.`);
 }

@@ -43,7 +43,17 @@ function check({ answers }) {
   throw new Refusal("conflict", `The others have it, but it did not reach ${listing(causes)}.`);
 }
 
-export const writeToSeveral = (sent) =>
+/** One that has left the directory has no row, so it is unticked here. */
+function chosen(listed) {
+  const gone = recipients().filter((name) => !listed.includes(name));
+  return [
+    h("span.aside", recipients().length ? `To ${listing(recipients())}` : "Nobody is ticked yet."),
+    gone.map((name) => h("label.named.problem", includeBox(name), `${name} is no longer listed`)),
+  ];
+}
+
+/** `listed` are the addresses of all agents. */
+export const writeToSeveral = (listed, sent) =>
   composer({
     id: ID,
     subject: "To several agents",
@@ -51,7 +61,7 @@ export const writeToSeveral = (sent) =>
     placeholder: "Write to the agents that you tick",
     label: "Send",
     attaches: true,
-    tools: h("span.aside", recipients().length ? `To ${listing(recipients())}` : "Nobody is ticked yet."),
+    tools: chosen(listed),
     request,
     check,
     done: ({ answers }) => `Sent to ${listing(answers.map(({ to }) => to))}. Their answers come under Rooms.`,
