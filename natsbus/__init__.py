@@ -9,6 +9,7 @@ __version__ = "0.3.0.dev0"
 _MODULES = {
     "Bus": "client.bus",
     "connect": "client.bus",
+    "ServedEntry": "client.bus",
     "BusError": "protocol.errors",
     "Packets": "packets",
     "ready": "checks.readiness",

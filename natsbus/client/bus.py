@@ -20,7 +20,16 @@ else:
     from natsbus.client.caller import Caller
 
 R = TypeVar("R", bound=Result)
-Handler = Callable[[Entry], Awaitable[str | None] | str | None]
+
+
+class ServedEntry(Entry, frozen=True, kw_only=True):
+    """A question or a task, as `Bus.serve` gives it to its handler."""
+
+    room: str
+    paths: tuple[Path, ...] = ()  # of its files, which are removed after the call
+
+
+Handler = Callable[[ServedEntry], Awaitable[str | None] | str | None]
 
 
 class Bus(Caller, metaclass=HidesPlumbing):

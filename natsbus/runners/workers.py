@@ -9,7 +9,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from natsbus.client.bus import Handler
+from msgspec.structs import asdict
+
+from natsbus.client.bus import Handler, ServedEntry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import BODY_BYTES
 from natsbus.protocol.names import digest, slug
@@ -83,12 +85,13 @@ class FunctionWorker(Worker):
         self._handler = handler
 
     async def run(self, job: Job) -> Reply:
+        entry = ServedEntry(**asdict(job.entry), room=job.room, paths=tuple(job.files.get(job.entry.seq, ())))
         result: object
         try:
             if inspect.iscoroutinefunction(self._handler):
-                result = self._handler(job.entry)
+                result = self._handler(entry)
             else:
-                result = await asyncio.to_thread(lambda: self._handler(job.entry))
+                result = await asyncio.to_thread(lambda: self._handler(entry))
             text = await result if inspect.isawaitable(result) else result
         except Exception as error:
             raise Failed(with_its_words(type(error).__name__, str(error), os.environ)) from error

@@ -47,11 +47,17 @@ async def only_checked(bus: Bus) -> None:
     for timeout in (90, "90s", timedelta(seconds=90), None):
         await natsbus.ready(bus, "grok", timeout=timeout)
     await natsbus.Packets(bus).send(to="agent.codex", task_id="AUTH-7", summary="Token refresh is in")
+    await bus.serve(echo, about="Says it back", jobs=2)
+
+
+async def echo(entry: natsbus.ServedEntry) -> str:
+    return f"{entry.body} in {entry.room}, with {[path.name for path in entry.paths]}"
 
 
 async def mistakes(bus: Bus) -> None:
     """Strict mypy fails on an `ignore` that it does not need, so each of these lines must be an error."""
     natsbus.conect()  # type: ignore[attr-defined]
+    await bus.serve(lambda entry: 3)  # type: ignore[arg-type,return-value]
     await bus.sned("room", "Hello")  # type: ignore[attr-defined]
     await bus.wait("room", timout=10)  # type: ignore[call-arg]
     await bus.send("room")  # type: ignore[call-arg]

@@ -14,6 +14,8 @@ from natsbus.client.bus import Bus
 from natsbus.protocol.ops import Op
 from natsbus.rules.kinds import parse_kinds
 from tests.docs.pages import PAGES, ROOT, anchors, blocks, mentions
+from tests.support.agents import until_state
+from tests.support.rooms import bodies
 
 COMMAND = typer.main.get_command(application())
 
@@ -48,8 +50,11 @@ def test_each_command_and_option_that_the_text_names_exists(page):
             assert {word for word in words if word.startswith("--")} <= options, line
 
 
-async def test_the_python_example_runs(hub):
-    (example,) = blocks("docs/python.md", "python")
+async def test_the_python_examples_run(hub):
+    example, served = blocks("docs/python.md", "python")
+    await hub.spawn("-c", served, program=[sys.executable])
+    await until_state(asker := hub.bus("asker"), "counter", "idle")
+    assert bodies(await asker.ask("counter", "How long is this?")) == ["4 words"]
     assert (await hub.run("-c", example, program=[sys.executable])).out.startswith("codex Does")
 
 

@@ -121,10 +121,11 @@ async def test_a_function_is_an_agent_that_answers_side_by_side_and_past_the_cap
         assert failed.status == "failed" and "ZeroDivisionError" in bodies(failed)[-1]
     assert bodies(await ann.ask("sums", "ab"))[-1] == "50"
 
-    in_background(hub, hub.bus("sums").serve(lambda entry: "newer"))
+    in_background(hub, hub.bus("sums").serve(lambda entry: entry.paths[0].read_text()))
     with pytest.raises(BusError, match="taken over"):
         await serving
-    assert bodies(await ann.ask("sums", "who?"))[-1] == "newer"
+    (file := hub.cwd / "notes.txt").write_text("newer")
+    assert bodies(await ann.ask("sums", "What is in this?", files=[file])) == ["newer"]
 
 
 async def test_a_running_agent_goes_before_an_offer_and_a_refusal_says_how_to_offer(hub):
