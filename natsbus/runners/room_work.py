@@ -7,6 +7,8 @@ import asyncio
 from collections import deque
 from typing import NamedTuple, Protocol, TypeVar
 
+from msgspec.structs import replace
+
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Op, Result
@@ -28,7 +30,7 @@ class RetriedCall(Protocol):
 class Work(NamedTuple):
     entry: Entry
     assignment: Assignment | None = None
-    version: int = 0  # of the room, when the task was taken
+    version: int = 0  # of the room, when the message was read or the task was taken
 
 
 class RoomWork:
@@ -43,7 +45,7 @@ class RoomWork:
         self._is_own = is_own
         self._serial = serial
         self._read_through = 0
-        self._queued: deque[Entry] = deque()
+        self._queued: deque[Work] = deque()
         self._runs: dict[int, tuple[Work, asyncio.Event]] = {}  # by seq, with what stops each
         self._unanswered: set[int] = set()  # the messages that are queued or running
         self._may_have_task = self._is_taking = False
@@ -58,22 +60,19 @@ class RoomWork:
         return not (self._queued or self._runs or self._is_taking)
 
     @property
-    def has_ended(self) -> bool:
-        """A conversation that has ended by itself is opened again by a late answer."""
-        row = self.row
-        return row.state == "archived" or (row.state == "closed" and not row.conversation)
-
-    @property
     def is_held_by_cap(self) -> bool:
-        """A conversation's questions may be answered at its cap."""
-        return bool(self._queued) and self.row.at_cap and not self.row.conversation
+        return bool(self._queued) and self.row.full
 
     def update(self, row: ServedRoom) -> None:
-        """Take in the room's new state, and stop the runs of tasks that are no longer this member's."""
+        """Take in the room's new state, and stop the runs whose results it would not take.
+
+        In the runner's own room a message's run goes on, since its user can still read the reply on stderr.
+        """
         self.row = row
         self._may_have_task = row.task_offered or bool(row.holding)
         for work, stop in self._runs.values():
-            if work.assignment and row.version >= work.version and f"t{work.entry.seq}" not in row.holding:
+            is_taken_away = row.version >= work.version and f"t{work.entry.seq}" not in row.holding
+            if is_taken_away if work.assignment else row.ended and not self._is_own:
                 stop.set()
         self.changed.set()
 
@@ -87,8 +86,12 @@ class RoomWork:
 
     async def read(self) -> None:
         """Queue the new messages that are meant for this member, and that it has not answered."""
+        if self.row.ended:  # no run is made for a reply that the room would not take
+            self._unanswered -= {work.entry.seq for work in self._queued}
+            self._queued.clear()
         if not self.row.unread:
             return
+        version, has_ended = self.row.version, self.row.ended
         after = self._read_through if self._unanswered else self.row.seen
         found: dict[str, Entry] = {}  # by the key that its reply would have
         open_to_all = self._is_own or self.row.conversation
@@ -104,13 +107,10 @@ class RoomWork:
             after = page.after
             if not page.more:
                 break
-        due = [entry for entry in found.values() if not await self._is_for_another(entry)]
-        self._queued += due
+        due = [entry for entry in found.values() if not (has_ended or await self._is_for_another(entry))]
+        self._queued += (Work(entry, version=version) for entry in due)
         self._unanswered |= {entry.seq for entry in due}
         self._read_through = after
-        if self.has_ended:  # no command is run for a reply that the room would not take
-            self._unanswered -= {entry.seq for entry in self._queued}
-            self._queued.clear()
 
     async def _is_for_another(self, entry: Entry) -> bool:
         seq = entry.question or entry.reply_to
@@ -134,13 +134,29 @@ class RoomWork:
     @property
     def _may_start_message(self) -> bool:
         is_busy = self._serial and len(self._unanswered) > len(self._queued)
-        return bool(self._queued) and not (is_busy or self.is_held_by_cap or self.row.state == "paused")
+        takes_replies = not (self.row.full or self.row.ended or self.row.state == "paused")
+        return bool(self._queued) and takes_replies and not is_busy
 
     async def next_work(self) -> Work | None:
         if self._may_start_message:
-            return Work(self._queued.popleft())
-        if not self.may_have_work:
+            return await self._next_message()
+        return await self._next_task() if self.may_have_work else None
+
+    async def _next_message(self) -> Work | None:
+        """One that has had to wait is read again, since it may have been redacted meanwhile."""
+        work = self._queued[0]
+        is_wanted = True
+        if work.version != self.row.version:
+            entries = (await self.call(Recap(self.row.room, work.entry.seq - 1, limit=1))).entries
+            is_wanted = any(entry.seq == work.entry.seq and not entry.redacted for entry in entries)
+        if self.is_gone:
             return None
+        self._queued.popleft()
+        if not is_wanted:
+            self._unanswered.discard(work.entry.seq)
+        return work if is_wanted else None
+
+    async def _next_task(self) -> Work | None:
         self._may_have_task = False
         running = [f"t{seq}" for seq, (work, _) in self._runs.items() if work.assignment]
         if not (self.row.task_offered or set(self.row.holding) - set(running)):
@@ -170,9 +186,18 @@ class RoomWork:
         if self.is_gone:
             stop.set()
 
+    def note_refusal(self, work: Work, error: BusError) -> None:
+        """A message whose reply met the cap is run again once that is raised. Any other is passed over."""
+        if error.code == "cap_reached" and not self.row.conversation:
+            self.row = replace(self.row, full=True)
+            self._queued.appendleft(work)
+        else:
+            self.skipped.add(work.entry.seq)
+
     async def finish(self, work: Work) -> None:
         """Note that a run has been reported."""
-        self._unanswered.discard(work.entry.seq)
+        if work not in self._queued:
+            self._unanswered.discard(work.entry.seq)
         try:
             if not work.assignment:
                 await self.confirm()

@@ -71,10 +71,9 @@ class Runner:
     def _listed_as(self) -> tuple[str, State]:
         if self._started > self.replies:
             return self.bus.name, "busy"
-        return (
-            self.bus.name,
-            "paused" if self._paused.is_set() else "standby" if self.kind == "offer" else "idle",
-        )
+        if self._paused.is_set():
+            return self.bus.name, "paused"
+        return self.bus.name, "standby" if self.kind == "offer" else "idle"
 
     async def run(self) -> Ending:
         """Serve until it ends, fails or is cancelled. Either way its runs have stopped when this returns."""
@@ -191,7 +190,7 @@ class Runner:
         await room.confirm()
         await room.agree_to_close()
         if room.row.room == self.room and not room.is_running:
-            if room.has_ended:
+            if room.row.ended:
                 self._end(cast(Ending, room.row.state))
             elif room.is_held_by_cap:
                 self._end("cap_reached")
@@ -199,7 +198,7 @@ class Runner:
             await first_of(self._unpaused.wait(), room.changed.wait())
             room.changed.set()
 
-    # JobRun it
+    # Running it
 
     @property
     def _is_spent(self) -> bool:

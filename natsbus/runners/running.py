@@ -68,8 +68,8 @@ class JobRun:
                 next_role=self.next_role,
                 files=list(map(str, reply.files)),
             )
-            if room.is_gone:
-                self.tell(f"Stopped {job.subject}, since {room.name} is no longer in {job.room}.")
+            if room.is_gone or (status == "stopped" and not job.assignment):
+                self.tell(f"Stopped {job.subject}, since {job.room} has ended or {room.name} has left it.")
                 return "stopped"
             report = await self._store(report)
         told = {"done": f"Answered {job.subject}.", "stopped": f"Stopped {job.subject}."}
@@ -132,7 +132,7 @@ class JobRun:
                         await asyncio.sleep(PAUSED_SECONDS / 10)
                 elif error.code in REFUSALS:
                     self.tell(f"This reply was not stored. {error.message}\n{quoted(report.body)}")
-                    self.room.skipped.add(report.seq)
+                    self.room.note_refusal(self.work, error)
                     return report
                 elif instead := _in_place_of(report, error):
                     report = instead

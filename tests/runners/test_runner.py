@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import re
+import shlex
 import sys
 from datetime import UTC, datetime
 
@@ -279,3 +280,32 @@ async def test_three_runners_with_no_name_are_three_workers_apart_from_the_folde
     await person.say(room, "Well done", to="builder")
     assert (await person.named("builder").inbox()).rooms
     assert not (await hub.cli("inbox"))["rooms"]
+
+
+async def test_what_waits_for_a_slot_is_not_run_once_redacted_and_a_closed_conversation_stops_its_run(hub):
+    ann, gate, log = hub.bus("ann"), hub.cwd / "gate", hub.cwd / "log"
+    start(hub, "", sh(f"tee -a {log} | {shlex.join(held(gate))}"))
+    await until_state(ann, "bot", "idle")
+    room = (await ann.ask("bot", "first", timeout=0)).room
+    await started(gate)
+    await ann.redact(room, (await ann.ask("bot", " a slip", timeout=0)).question)
+    gate.touch()
+    assert bodies(await ann.ask("bot", " last")) == [" last"]
+    assert log.read_text() == "first last"
+
+    await started(gate)
+    gate.unlink()
+    await ann.ask("bot", "endless", timeout=0)
+    command = await started(gate)
+    await ann.vote(room, "close", force=True)
+    await until(lambda: gone(command), 5)
+
+
+async def test_a_reply_that_meets_the_cap_leaves_its_message_for_the_next_start(hub):
+    bus, room = await scene(hub, "chat", hard_cap=2)
+    await bus.send(room, "hello")
+    running = start(hub, room, held(gate := hub.cwd / "gate"))
+    await started(gate)
+    await bus.send(room, "for the person", to="user")
+    gate.touch()
+    assert (await running, await unread(bus, room)) == ("cap_reached", 1)

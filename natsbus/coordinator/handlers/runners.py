@@ -55,7 +55,9 @@ def _row(access: RoomAccess) -> ops.ServedRoom:
         seen=cursor.seq,
         unread=cursor.unread,
         conversation=room.is_conversation,
-        at_cap=room.at_cap,
+        ended=room.ended
+        and not (room.state == "closed" and room.is_conversation and name in room.passed_over),
+        full=room.at_cap and not room.is_conversation,
         close_proposed=name not in room.votes.get("close", (name,)),
         redactions=access.redactions,
         holding=tuple(task.id for task in runs.holding(room, name)),

@@ -26,7 +26,8 @@ class ServedRoom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seen: int
     unread: int
     conversation: bool = False
-    at_cap: bool = False
+    ended: bool = False  # for good: a late answer opens a conversation again that has ended by itself
+    full: bool = False  # its cap keeps a reply out, which that of a conversation never does
     close_proposed: bool = False  # and this member has yet to vote
     redactions: int = 0
     holding: tuple[str, ...] = ()  # the tasks that this member has taken
