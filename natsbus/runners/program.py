@@ -54,24 +54,26 @@ async def run_program(
     stderr: IO[bytes] | None = None,
 ) -> Ended:
     """No shell reads the command or the text. By default its stderr is ours."""
-    try:
-        with TemporaryFile() as stdin:
-            stdin.write(text.encode())
-            stdin.seek(0)
-            process, running = await asyncio.get_running_loop().subprocess_exec(
-                lambda: _Running(most_bytes),
-                *command,
-                stdin=stdin,
-                stderr=stderr,
-                env={**environment, "PWD": str(folder)},
-                cwd=folder,
-                start_new_session=True,
-            )
-    except OSError as error:
-        what = f"Its folder {folder}" if error.filename == folder else f"The program {command[0]}"
-        raise Failed(f"{what} could not be used: {error.strerror}.") from None
-    group = process.get_pid()
-    with on_our_death('kill -s KILL -- "-$1"', str(group)):
+    with on_our_death('[ "$told" ] && kill -s KILL -- "-$told"') as shell:
+        try:
+            with TemporaryFile() as stdin:
+                stdin.write(text.encode())
+                stdin.seek(0)
+                process, running = await asyncio.get_running_loop().subprocess_exec(
+                    lambda: _Running(most_bytes),
+                    *command,
+                    stdin=stdin,
+                    stderr=stderr,
+                    env={**environment, "PWD": str(folder)},
+                    cwd=folder,
+                    start_new_session=True,
+                    # The child names its own group, since this process could die before it had done so.
+                    preexec_fn=lambda: os.write(shell, b"%d\n" % os.getpid()),
+                )
+        except OSError as error:
+            what = f"Its folder {folder}" if not folder.is_dir() else f"The program {command[0]}"
+            raise Failed(f"{what} could not be used: {error.strerror}.") from None
+        group = process.get_pid()
         try:
             in_time = await _within(seconds, running.over)
             if in_time:
@@ -95,17 +97,19 @@ async def run_program(
 
 
 @contextmanager
-def on_our_death(script: str, *arguments: str) -> Iterator[None]:
+def on_our_death(script: str, *arguments: str) -> Iterator[int]:
     """Have a shell run a script if this process dies inside the block, even by SIGKILL.
 
-    The shell sleeps on a pipe from this process, which the system closes at its death.
+    The shell sleeps on a pipe from this process, which the system closes at its death. This gives that
+    pipe, and a line that is written to it is the script's `$told`.
     """
-    command = ["/bin/sh", "-c", f"read line; {script}", "natsbus", *arguments]
+    command = ["/bin/sh", "-c", f"read told; read rest; {script}", "natsbus", *arguments]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
     ) as shell:
         try:
-            yield
+            assert shell.stdin
+            yield shell.stdin.fileno()
         finally:
             shell.kill()
 

@@ -101,7 +101,9 @@ async def _soak(desk, server, tasks, dice):
             }
             assert reasons[fates[number]] in entry.body, (number, fates[number], entry.body)
     assert (await person.runs()).totals.runs - (await person.runs()).totals.failed == happened["done"]
-    await until(lambda: len(server.processes()) == 2)  # the offers' process, and its shell
+    with suppress(AssertionError):
+        await until(lambda: len(server.processes()) == 2)  # the offers' process, and its shell
+    assert len(left := [process.cmdline() for process in server.processes()]) == 2, left
     assert len(_git(shop, "worktree", "list")) == 1 and not _git(shop, "status", "--porcelain")
     for name in ("one", "two"):
         await server.cli("offer", name, "--stop")
