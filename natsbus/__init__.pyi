@@ -4,7 +4,7 @@
 """What `natsbus` exports, for editors and type checkers."""
 
 from natsbus.checks.readiness import Readiness as Readiness, ready as ready
-from natsbus.client.bus import Bus as Bus, connect as connect
+from natsbus.client.bus import Bus as Bus, ServedEntry as ServedEntry, connect as connect
 from natsbus.packets import Packets as Packets
 from natsbus.protocol.entries import AttachedFile as AttachedFile, Entry as Entry, Run as Run
 from natsbus.protocol.errors import BusError as BusError

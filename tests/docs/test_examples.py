@@ -13,6 +13,7 @@ import pytest
 from tests.docs.pages import PAGES, Page, blocks, examples, finished, printed, stand_in
 from tests.support.agents import answer, listed
 from tests.support.proxy import Proxy
+from tests.support.repositories import new_repository
 from tests.support.rooms import bodies, gather_in, member
 from tests.support.sites import enrolled, hub_port, link_is, own_server, whole_hub
 from tests.support.waiting import free_port, until
@@ -345,18 +346,34 @@ async def test_hooks(page, hub):
 
 
 @slow
-async def test_runner(page, hub):
+async def test_offers(page, hub):
+    hub.cwd = new_repository(hub.cwd / "shop")
     (hub.cwd / "scripts").mkdir()
-    for program in ("claude", "codex", "scripts/check.sh"):
+    stand_in(hub, "scripts/check.sh", 'echo "$* on $(cat)"')
+    answer = {"type": "item.completed", "item": {"type": "agent_message", "text": "Looks sound"}}
+    stand_in(hub, "codex", f"echo '{json.dumps(answer)}'")
+    stand_in(hub, "claude", """echo '{"type": "result", "result": "Done"}'""")
+    for start in ("offer --host", "offer checks --about", "offer coder"):
+        await page.run(hub, start)
+    assert "Looks sound" in await page.run(hub, "ask codex")
+    assert bodies(await hub.bus("asker").ask("linters", "a question")) == ["--quick on a question"]
+    assert re.search("checks .*\ncoder .*\nshop-codex ", await page.run(hub, "offers"))
+    assert "In all: runs 2, failed 0" in await page.run(hub, "runs")
+    await page.run(hub, "offer checks --stop")
+
+    await printed((await page.start(hub, "run --host")).stderr, "waiting to be asked")
+    answered = await hub.bus("asker").ask("claude", "a question")
+    assert (answered.to, bodies(answered)) == ("shop-claude-runner", ["Done"])
+
+    for program in ("claude", "codex"):
         stand_in(hub, program, 'echo "$* on $(cat)"')
-    for name, arguments in (("helper", "-p"), ("checker", "--quick")):
-        room, asker = await gather_in(hub, "asker", subject=name)
-        page["ROOM"] = room
-        await asker.send(room, "a question")
-        runner = await page.start(hub, f"run ROOM --as {name}")
-        assert bodies(await asker.wait(room)) == [f"{arguments} on a question"]
-        runner.terminate()
-        assert "status: stopped" in await finished(runner)
+    room, asker = await gather_in(hub, "asker")
+    page["ROOM"] = room
+    await asker.send(room, "a question")
+    runner = await page.start(hub, "run ROOM --as checker")
+    assert bodies(await asker.wait(room)) == ["--quick on a question"]
+    runner.terminate()
+    assert "status: stopped" in await finished(runner)
 
     listed = await page.start(hub, "run --as docs")
     await listed.stderr.readline()  # it says that it is waiting to be asked
