@@ -24,7 +24,7 @@ from natsbus.protocol.ops.asking import (
 )
 
 ENVELOPE = 640  # bytes kept for the result's `next` and its other fields
-ROW_BYTES = 170  # the most that a row takes besides its agent's name and its entries
+ROW_BYTES = 220  # the most that a row takes besides its entries and its agent's name, which may be long
 
 
 async def ask_several(bus: Caller, op: Ask) -> Answer:

@@ -72,9 +72,10 @@ def counted(room: Room, entry: Entry, seen: int) -> Room:
     """The room with its open asks as they are after an entry."""
     if not (room.asks or entry.type == "question"):
         return room
-    settled, read = settled_by(room, entry, seen), _read_by_sender(room, entry, seen)
+    settled = settled_by(room, entry, seen)
+    passed = {ask for ask in _read_by_sender(room, entry, seen) if not ask.passed_over}
     asks = [
-        replace(ask, passed_over=True) if ask in read else ask
+        replace(ask, passed_over=True) if passed and ask in passed else ask
         for ask in room.asks
         if ask is not settled and not _is_taken_over(ask, entry)
     ]

@@ -264,15 +264,15 @@ async def test_long_answers_fit_the_page_and_a_dropped_result_loses_nothing(hub,
 
 
 async def test_the_most_agents_that_fit_a_page_are_asked_and_one_more_is_refused(hub):
-    names = [f"agent-{number:02}" for number in range(8)]
+    names = [f"agent-{number:02}" for number in range(6)]
     for name in names:
         await listed(hub, name)
     front = hub.bus("front")
     front.page = 2048
-    with refused("too_large", "8 agents"):
+    with refused("too_large", "6 agents"):
         await front.ask(all=True, body="Ready?")
-    result = await front.ask(names[:7], "Ready?", timeout=0)
-    assert len(result.answers) == 7 and len(msgspec.json.encode(result)) <= 2048
+    result = await front.ask(names[:5], "Ready?", timeout=0)
+    assert len(result.answers) == 5 and len(msgspec.json.encode(result)) <= 2048
 
 
 async def test_with_a_room_several_get_one_entry(hub, trio):

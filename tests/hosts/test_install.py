@@ -366,9 +366,10 @@ def test_the_skill_is_short_and_all_that_it_names_is_real():
     text = HOSTS["claude"].skill(Setup()).content
     assert len(text.split()) < 950 and text.startswith("---\nname: natsbus\ndescription: ")
     prose, commands = text.split("```sh")
-    real = {"next", "unseen_messages", "surface_to_user", "person"}
+    real = {"next", "unseen_messages", "surface_to_user", "person", "by", "answers"}
+    real |= {"question", "deadlock", "offline", "held", "blocked"}
     declared = "".join(file.read_text() for file in Path(hosts.__file__).parents[1].glob("protocol/**/*.py"))
-    assert all(re.search(rf'\b{name}(:|",)', declared) for name in real)
+    assert all(re.search(rf'\b{name}(:|"[,\]])', declared) for name in real)
     for tool in toolset().tools:
         fields = tool.schema["properties"]
         real |= {

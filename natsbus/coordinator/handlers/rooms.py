@@ -46,6 +46,8 @@ async def join(access: RoomAccess, op: ops.Join) -> ops.Joined:
     unread = await cursor.unread_after(page.seen)
     listen = hint("wait", seen=page.seen)
     step = f"Write with {hint('send', 'BODY', seen=page.seen)}, or listen with {listen}."
+    if access.call.request.wakeable:
+        step = f"Write with {hint('send', 'BODY', seen=page.seen)}, or end your turn: mail will wake you."
     if unread:
         step = f"Read {unread} unread with {listen}."
     if await access.fact(pending_index(access.name)):
