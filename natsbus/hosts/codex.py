@@ -9,7 +9,7 @@ from pathlib import Path
 from natsbus.hosts.config.merge import Added, Default, Extended, Tree
 from natsbus.hosts.forwarding import BUS_VARIABLES
 from natsbus.hosts.host import HOOK_SECONDS, File, Host, Setup
-from natsbus.hosts.processes import arguments_of
+from natsbus.hosts.processes import arguments_in, arguments_of
 from natsbus.hosts.read_rules import covers, keys_with, option_values, settings_of, upwards
 from natsbus.jobs import JOB_VARIABLES
 
@@ -86,8 +86,10 @@ class Codex(Host):
         return covers(globs, path)
 
     def starts_without_prompts(self, pid: int, folder: Path) -> bool:
-        """It runs no hook before the first prompt."""
+        """It runs no hook before the first prompt. Under the daemon, any window in this folder counts."""
         arguments = arguments_of(pid)
+        if "app-server" in arguments:
+            arguments = arguments_in(folder, self.name)
         if {"--yolo", "--dangerously-bypass-approvals-and-sandbox"}.intersection(arguments):
             return True
         if given := option_values(arguments, "--ask-for-approval", "-a"):

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -27,6 +28,16 @@ def arguments_of(pid: int) -> list[str]:
     with suppress(psutil.Error):
         return psutil.Process(pid).cmdline()[1:]
     return []
+
+
+def arguments_in(folder: Path, program: str) -> list[str]:
+    """The arguments of all the processes of a program that work in a folder."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.name().startswith(program) and Path(process.cwd()) == folder:
+                found += process.cmdline()[1:]
+    return found
 
 
 def has_window(pid: int) -> bool:

@@ -6,6 +6,7 @@ from natsbus.protocol.entries import Motion
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops.rooms import Vote
 from natsbus.rules.decision import Attendance, Decision
+from natsbus.rules.declining import decline
 from natsbus.rules.events import BallotRejected, CapExtended, StateChanged, VoteCast
 from natsbus.rules.messages import guard, reopen_if_passed_over
 from natsbus.rules.secrets import refuse_secrets
@@ -101,5 +102,7 @@ def _carry(decision: Decision, motion: Motion, how: str, reason: str, *, forced:
         return
     by_consensus = room.kind.closes_by == "consensus" and not forced
     absent = tuple(name for name in room.members if name not in room.votes["close"]) if by_consensus else ()
+    for hold in room.holds:
+        decline(decision, hold.seq, "is withdrawn, since the room was closed.")
     decision.emit(StateChanged("closed", decision.now, reason, absent))
     decision.post("notice", f"Closed {how}. {reason}".strip(), type="closed")

@@ -6,7 +6,7 @@ that it joined by itself, it hears everyone. `holds.py` keeps the asks that wait
 
 from msgspec.structs import replace
 
-from natsbus.protocol.entries import Entry
+from natsbus.protocol.entries import PERSON, Entry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import ANSWER_PARTS
 from natsbus.rules import asks
@@ -14,7 +14,7 @@ from natsbus.rules.decision import Actor, Attendance, Decision
 from natsbus.rules.events import FactNoted, MemberJoined, StateChanged
 from natsbus.rules.state import Member, Room
 
-AWAITED = "awaited"  # the fact with a name and a machine that stand for the agent which a conversation awaits
+PARTIES = "parties"  # the fact with the machine of each agent, by name, between which a conversation is
 
 
 def agent_of(member: Member) -> Actor:
@@ -82,11 +82,11 @@ def screen(decision: Decision, entry: Entry) -> Entry:
     room = decision.room
     if entry.kind in ("held", "task") or (entry.kind == "notice" and entry.to):  # the bus words such notices
         return entry
-    if room.awaits and _is_lacking_for_awaited(decision):
+    deaf = deaf_to(room, entry.machine, decision.attendance) + _absent_and_deaf(decision)
+    if deaf and room.awaits:  # its agent will read from the start, under a name that is not known yet
         if entry.kind != "notice" or _gives_reason(decision):
-            raise _refusal(decision, room.awaits)
+            raise _refusal(decision, deaf[0])
         return entry
-    deaf = deaf_to(room, entry.machine, decision.attendance)
     deaf = [member for member in deaf if not _take_as_answer(decision, entry, member)]
     if not deaf:
         return entry
@@ -95,11 +95,11 @@ def screen(decision: Decision, entry: Entry) -> Entry:
     is_in_vain = readers and readers <= set(names) and (entry.to or room.is_conversation)
     speaks = entry.kind in ("message", "packet") or entry.type == "answer"
     if is_in_vain and speaks:
-        raise _refusal(decision, min(readers))
+        raise _refusal(decision, room.members[min(readers)])
     if not room.is_conversation:
         return replace(entry, withheld=names)
     if _gives_reason(decision):
-        raise _refusal(decision, names[0], "Leave the reason out.")
+        raise _refusal(decision, deaf[0], "Leave the reason out.")
     return replace(entry, withheld=names, hidden_from=tuple(sorted({member.machine for member in deaf})))
 
 
@@ -108,17 +108,36 @@ def _gives_reason(decision: Decision) -> bool:
     return any(isinstance(event, StateChanged) and event.reason for event in decision.events)
 
 
-def _is_lacking_for_awaited(decision: Decision) -> bool:
-    """A repository's next agent will read the conversation from its start, so nothing can be kept from it."""
-    stand_in = decision.fact(AWAITED, list[str])
-    return bool(
-        stand_in and decision.attendance.consent(decision.actor.machine, Actor(*stand_in)) == "lacking"
+def note_parties(decision: Decision, agents: list[Actor]) -> None:
+    """Remember both sides of a conversation of two people. One may be awaited, or leave and come back."""
+    actor, room = decision.actor, decision.room
+    verdicts = (decision.attendance.consent(actor.machine, agent) for agent in agents)
+    if not room.is_conversation or all(verdict == "needless" for verdict in verdicts):
+        return
+    known = decision.fact(PARTIES, dict[str, str]) or {}
+    parties = known | {each.name: each.machine for each in (actor, *agents) if not each.person}
+    if parties != known:
+        decision.emit(FactNoted(PARTIES, parties))
+
+
+def _absent_and_deaf(decision: Decision) -> list[Member]:
+    """As `deaf_to`, for a side of a conversation that is no member now."""
+    room = decision.room
+    if not (room.awaits or set(room.between) - {PERSON, *room.members}):
+        return []
+    absent = (
+        Member(name=name, machine=machine, reclaim_token="", joined_at=decision.now)
+        for name, machine in (decision.fact(PARTIES, dict[str, str]) or {}).items()
+        if name not in room.members and (room.awaits or name in room.between)
     )
+    return [each for each in absent if _is_deaf(room, each, decision.actor.machine, decision.attendance)]
 
 
-def owes_answer(decision: Decision, name: str) -> bool:
-    """Whether the actor has yet to answer a member, so that it may ask a question in return."""
-    return any(ask.asker == name for ask in asks.owed_by(decision.room, decision.actor.name))
+def owes_answer(decision: Decision, name: str, seen: int) -> bool:
+    """Whether the actor has read and not answered a question of this member, and so may ask in return."""
+    return any(
+        ask.asker == name and ask.seq <= seen for ask in asks.owed_by(decision.room, decision.actor.name)
+    )
 
 
 def _take_as_answer(decision: Decision, entry: Entry, member: Member) -> bool:
@@ -139,8 +158,10 @@ def _parts_of(question: int) -> str:
     return f"answers.{question}"
 
 
-def _refusal(decision: Decision, name: str, step: str = "") -> BusError:
-    problem = f"Nothing was stored: {name} gets only answers from you, until its person allows more."
+def _refusal(decision: Decision, member: Member, step: str = "") -> BusError:
+    person = decision.people.person_of(member.machine)
+    problem = f"Nothing was stored: {member.name} gets only answers from you, until {person} allows more."
+    name = f"{person}/{agent_of(member).name}"
     hint = decision.hint if not decision.room.is_conversation else replace(decision.hint, room="")
     step = step or (
         f"Ask it with {hint.ask(name)}, which waits for their consent."

@@ -18,22 +18,18 @@ from natsbus.protocol.ops.steering import Reassign
 from natsbus.protocol.ops.talk import Send
 from natsbus.rules import attachments, consent, conversations, members, messages, steering
 from natsbus.rules.decision import Actor, Decision
+from natsbus.rules.declining import decline, outcome_of
 from natsbus.rules.events import CountRestarted, EntryPosted, FactNoted
 from natsbus.rules.hold_events import HoldBegan, HoldEnded
 from natsbus.rules.keys import Posted, entry_with_key, record_key
 from natsbus.rules.same_content import key_conflict
 from natsbus.rules.secrets import refuse_secrets
-from natsbus.rules.state import Hold, Room
+from natsbus.rules.state import Hold
 
 HELD_FOR = timedelta(days=14)  # as long as an agent that is offline stays listed
 
 NewToken = Callable[[], str]
 RequireRoom = Callable[[Actor], None]  # refuses a sender that has too much held for that agent's person
-
-
-def outcome_of(seq: int) -> str:
-    """The fact that holds what became of a held entry: the seq of its question, or of the notice."""
-    return f"outcome.{seq}"
 
 
 def original_of(seq: int) -> str:
@@ -44,10 +40,6 @@ def original_of(seq: int) -> str:
 def copies_of(original: int) -> str:
     """The fact that holds the seqs of all those copies, which a redaction must find."""
     return f"copies.{original}"
-
-
-def find(room: Room, seq: int) -> Hold | None:
-    return next((hold for hold in room.holds if hold.seq == seq), None)
 
 
 def agent_of(hold: Hold) -> Actor:
@@ -75,24 +67,22 @@ def ask(
     """
     if uncapped and decision.room.is_conversation and decision.room.hard_cap:
         decision.emit(CountRestarted(None))
-    if awaited and decision.fact(consent.AWAITED, list[str]) != [awaited.name, awaited.machine]:
-        decision.emit(FactNoted(consent.AWAITED, [awaited.name, awaited.machine]))
-    lacking = [
-        agent
-        for agent in ([awaited] if awaited else agents)
-        if consent.is_lacking(decision, agent) and not consent.owes_answer(decision, agent.name)
-    ]
+    targets = [awaited] if awaited else list(agents)
+    consent.note_parties(decision, targets)
+    in_return = consent.owes_answer(decision, op.to, seen)
+    lacking = [agent for agent in targets if consent.is_lacking(decision, agent) and not in_return]
+    asked = tuple(sorted(agent.name for agent in agents)) if len(agents) > 1 else ()
+    first = entry_with_key(decision, op)
+    if first and (lacking or decision.entry(first).kind == "held"):
+        if decision.entry(first).asked != asked:
+            raise key_conflict(first)
+        return Posted(first, duplicate=True)
     if not lacking:
         known = decision.room.members
         posted = conversations.ask(decision, op, agents, seen, finished)
         for agent in agents:
             consent.note_brought(decision, agent.name, is_new=agent.name not in known)
         return posted
-    asked = tuple(sorted(agent.name for agent in agents)) if len(agents) > 1 else ()
-    if first := entry_with_key(decision, op):
-        if decision.entry(first).asked != asked:
-            raise key_conflict(first)
-        return Posted(first, duplicate=True)
     refuse_secrets(op.body, op.key, allow=op.allow_secret)
     messages.reopen_if_passed_over(decision)
     decision.require_open()
@@ -161,13 +151,9 @@ def _hold_work(
     task_id: str = "",
 ) -> int:
     """Hold a role or a task, unless the same request of the same machine waits already."""
+    wanted = decision.actor.machine, agent.name, role, task_id
     for hold in decision.room.holds:
-        if (hold.machine, hold.to, hold.role, hold.task_id) == (
-            decision.actor.machine,
-            agent.name,
-            role,
-            task_id,
-        ):
+        if (hold.machine, hold.to, hold.role, hold.task_id) == wanted:
             return hold.seq
     what = "assign" if role else "reassign"
     seq = decision.post("held", text, to=agent.name, type=what, hidden_from=(agent.machine,))
@@ -238,7 +224,7 @@ def _put_to(decision: Decision, seq: int, agents: Mapping[Actor, str]) -> None:
 
 def release(decision: Decision, seq: int, new_token: NewToken) -> bool:
     """Do what was held, in its sender's name, and say whether it was done. If it cannot be, say why."""
-    hold = find(decision.room, seq)
+    hold = decision.room.hold_at(seq)
     if not hold:
         return False
     trial = _trial(decision, Actor(hold.sender, hold.machine, hold.by))
@@ -253,7 +239,7 @@ def release(decision: Decision, seq: int, new_token: NewToken) -> bool:
         else:
             _put_to(trial, seq, {agent: new_token()} if hold.to else {})
     except BusError as refusal:
-        end(decision, seq, f"was allowed too late. {refusal.message}")
+        decline(decision, seq, f"was allowed too late. {refusal.message}")
         return False
     for event in trial.events[len(decision.events) :]:
         decision.emit(event)  # type: ignore[arg-type]
@@ -266,21 +252,6 @@ def _trial(decision: Decision, actor: Actor) -> Decision:
     return copy_with(decision, actor=actor, events=list(decision.events), facts=dict(decision.facts))
 
 
-def end(decision: Decision, seq: int, how: str) -> bool:
-    """End a hold with nothing delivered, and tell its sender. Says whether there was one."""
-    hold = find(decision.room, seq)
-    if not hold:
-        return False
-    what = f"The role {hold.role} for" if hold.role else f"Giving {hold.task_id} to"
-    text = f"{what if hold.role or hold.task_id else 'The ask to'} {hold.to or hold.agent} {how}"
-    actor, decision.actor = decision.actor, Actor()
-    notice = decision.post("notice", text, to=hold.sender, type="declined", reply_to=seq)
-    decision.actor = actor
-    decision.emit(FactNoted(outcome_of(seq), notice))
-    decision.emit(HoldEnded(seq))
-    return True
-
-
 def settle(
     decision: Decision, is_gone: Callable[[str], bool], new_token: NewToken, *, ages: bool = False
 ) -> int:
@@ -291,11 +262,11 @@ def settle(
     released = 0
     for hold in decision.room.holds:
         if is_gone(hold.machine) or is_gone(hold.agent_machine):
-            end(decision, hold.seq, "is withdrawn, since one side's access has ended.")
+            decline(decision, hold.seq, "is withdrawn, since one side's access has ended.")
         elif hold.task_id and hold.task_id not in decision.room.work.active:
-            end(decision, hold.seq, "is withdrawn, since that task was finished or dropped.")
+            decline(decision, hold.seq, "is withdrawn, since that task was finished or dropped.")
         elif decision.attendance.consent(hold.machine, agent_of(hold)) != "lacking":
             released += release(decision, hold.seq, new_token)
         elif ages and decision.now - hold.at >= HELD_FOR:
-            end(decision, hold.seq, f"is withdrawn, since nobody allowed it in {HELD_FOR.days} days.")
+            decline(decision, hold.seq, f"is withdrawn, since nobody allowed it in {HELD_FOR.days} days.")
     return released

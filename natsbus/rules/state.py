@@ -120,5 +120,8 @@ class Room(Struct, frozen=True, kw_only=True):
         """Stands for the id in the buckets that cannot be erased. `opened_by` is random, and goes with it."""
         return digest(self.id, self.opened_by, length=20)
 
+    def hold_at(self, seq: int) -> Hold | None:
+        return next((hold for hold in self.holds if hold.seq == seq), None)
+
     def has_entry(self, seq: int) -> bool:
         return 0 < seq <= self.head and not is_skipped(seq, self.gaps)

@@ -98,7 +98,11 @@ async def test_a_held_ask_is_unreadable_until_it_is_allowed_once_and_covers_no_m
     assert "does not reach back" in (await team.olga.say(room, "lion")).next
     assert (await front.ask("bob/back", "lion")).status == "held"
     assert await team.has_no_mail()
+    await back.leave(room)
+    await front.send(room, "lion", guard=False)
     assert "lion" not in text_of(await back.recap(room), await back.search("lion"), await back.status(room))
+    await team.olga.vote(room, "close", force=True)
+    assert "the room was closed" in text_of(await front.wait())
 
 
 async def test_always_lasts_until_it_is_stopped_and_a_decline_is_told(team):
@@ -139,6 +143,8 @@ async def test_always_lasts_until_it_is_stopped_and_a_decline_is_told(team):
             await bob.allow(wrong)
     with refused("forbidden", "olga's agent"):
         await bob.allow("olga", agent="olga/front")
+    with refused("forbidden", "only bob"):
+        await team.olga.share_agent("bob/back", "lab")
 
 
 async def test_an_answer_needs_no_consent_and_opens_the_way_for_nothing_else(team):
@@ -156,6 +162,13 @@ async def test_an_answer_needs_no_consent_and_opens_the_way_for_nothing_else(tea
         await front.send(room, "one too many", seen=heard.seen, reply_to=question)
     assert (await front.ask("bob/back", "And you?")).status == "held"
     assert bodies(await back.wait(room))[-2:] == ["part 1", "part 2"]
+
+    await back.ask("olga/front", "Which colour?", timeout=0)
+    assert (await front.ask("bob/back", "Crossing")).status == "held"
+    seen = (await front.wait(room)).seen
+    assert (await front.ask("bob/back", "Of what?", seen=seen, timeout=0)).status != "held"
+    assert bodies(await back.wait(room))[-1] == "Of what?"
+    assert (await front.ask("bob/back", "And another thing", seen=seen)).status == "held"
 
 
 async def test_an_agent_that_is_asked_into_an_open_room_hears_only_what_is_allowed(team, machines):

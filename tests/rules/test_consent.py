@@ -14,7 +14,7 @@ from natsbus.protocol.limits import ANSWER_PARTS
 from natsbus.protocol.ops.consent import AllowanceRow
 from natsbus.protocol.ops.rooms import Signal, Vote
 from natsbus.protocol.ops.talk import Send
-from natsbus.rules import asks, ballots, consent, conversations, holds, messages
+from natsbus.rules import asks, ballots, consent, conversations, declining, holds, messages
 from natsbus.rules.decision import Actor
 from natsbus.rules.events import EntryPosted
 from natsbus.rules.hold_events import HoldBegan
@@ -97,7 +97,7 @@ def take_a_step(site, dice, names):
             site.act("user", holds.release, held, lambda: "t")
             return held
         case "decline":
-            site.act("user", holds.end, held, "was declined.")
+            site.act("user", declining.decline, held, "was declined.")
         case "toggle":
             site.toggle(PERSON_OF[other], dice.choice(names))
         case "settle":
@@ -127,7 +127,7 @@ def test_nothing_is_delivered_without_consent_and_no_hold_ends_in_silence(asked)
                         hidden = site.consent.masked(entry, name) if entry.hidden_from else entry
                         assert not (asked and "text" in hidden.body), (seed, entry)
                         totals["withheld"] += 1
-                    elif once and site.facts.get(holds.outcome_of(once)) == entry.seq:
+                    elif once and site.facts.get(declining.outcome_of(once)) == entry.seq:
                         assert (entries[once].to, entries[once].body) == (name, entry.body)
                         totals["once"] += 1
                     else:
@@ -143,7 +143,7 @@ def test_nothing_is_delivered_without_consent_and_no_hold_ends_in_silence(asked)
         site.act("user", lambda decision: holds.settle(decision, lambda _: False, lambda: "t", ages=True))
         entries = {entry.seq: entry for entry in site.entries}
         for hold in [event.hold for event in site.log if isinstance(event, HoldBegan)]:
-            outcome = entries[site.facts[holds.outcome_of(hold.seq)]]
+            outcome = entries[site.facts[declining.outcome_of(hold.seq)]]
             assert (outcome.type, outcome.to) in (("question", hold.to), ("declined", hold.sender))
             assert not any(entries[hold.seq].is_for(name) for name in names)
         site.check_replay()

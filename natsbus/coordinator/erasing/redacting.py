@@ -14,7 +14,7 @@ from natsbus.coordinator.storage.layout import STREAM, copy_subject
 from natsbus.coordinator.storage.log_reader import copy_of, original_at, read_records
 from natsbus.coordinator.storage.records import Record
 from natsbus.protocol.errors import BusError
-from natsbus.rules import attachments, holds, packets, redaction
+from natsbus.rules import attachments, declining, holds, packets, redaction
 from natsbus.rules.repeats import ErasedText
 
 
@@ -65,8 +65,8 @@ async def held_copies(live: LiveRoom, seq: int) -> list[tuple[str, int]]:
         return [original, *(await live.log.facts.get(holds.copies_of(original)) or ())]
 
     for each in await versions():
-        if holds.find(live.room, each):
-            await live.apply(partial(holds.end, seq=each, how="is withdrawn, since it was redacted."))
+        if live.room.hold_at(each):
+            await live.apply(partial(declining.decline, seq=each, how="is withdrawn, since it was redacted."))
     return [(live.id, each) for each in await versions() if each != seq]
 
 

@@ -99,6 +99,9 @@ async def unlist(call: Call, op: ops.Unlist) -> Result:
 async def share_agent(call: Call, op: ops.ShareAgent) -> ops.AgentShared:
     """It takes the exact name: what an agent says of itself must not decide who is exposed."""
     agent, site = _listed(call, op.agent), token(op.site, "site")
+    if (person := call.consent.decider(agent.listing.machine)) != call.person and not op.stop:
+        problem = f"Sharing {agent.name} lets that site's agents reach it, so only {person} can."
+        raise BusError("forbidden", problem, f"Ask {person}.")
     await call.directory.share(agent, site, stop=op.stop)
     step = f"Agents there ask it as {FullName(agent.name, call.site)}."
     if op.stop:

@@ -5,7 +5,7 @@ from natsbus.coordinator.gate.room_access import RoomAccess
 from natsbus.coordinator.replies import next_steps, paging
 from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops.person import Need, Needs
-from natsbus.rules import holds
+from natsbus.rules import declining, holds
 from natsbus.rules.state import Hold
 
 
@@ -65,15 +65,15 @@ async def follow(access: RoomAccess, seq: int, names: list[str]) -> tuple[int, d
 
 async def _outcome(access: RoomAccess, seq: int) -> tuple[str, int]:
     """A held entry's status and its seq, or no status and the seq of its question."""
-    outcome = await access.fact(holds.outcome_of(seq))
+    outcome = await access.fact(declining.outcome_of(seq))
     if not outcome:
-        return "closed" if access.room.ended else "held", seq
+        return "held", seq
     return ("declined", seq) if (await access.entry(outcome)).kind == "notice" else ("", outcome)
 
 
 def after_holding(access: RoomAccess, seq: int) -> str:
     """For the sender. It must not wait in a loop, since the person may take days."""
-    hold = holds.find(access.room, seq)
+    hold = access.room.hold_at(seq)
     if not hold:  # it was decided in the meantime
         return f"{access.hint('recap', after=seq)} shows what became of it."
     person = access.call.consent.decider(hold.agent_machine)

@@ -15,7 +15,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import ALLOWANCES
 from natsbus.protocol.ops.consent import Allow, Allowed
 from natsbus.protocol.text import some_of
-from natsbus.rules import holds
+from natsbus.rules import declining, holds
 from natsbus.rules.state import Hold
 
 TOKEN = "token:"
@@ -143,7 +143,7 @@ async def _stop(call: Call, op: Allow, sender: Grantee, agent: str, held: Held) 
     if not op.seq:
         await Issuer(call).change(remove)
     how = f"was declined by {call.person}."
-    declined = sum([await access.commit(holds.end, hold.seq, how) for access, hold in held])
+    declined = sum([await access.commit(declining.decline, hold.seq, how) for access, hold in held])
     event = "declined" if op.seq else "stopped allowing"
     log.info(event, by=call.person, on=call.machine, who=sender.name, token=sender.token, agent=agent)
     step = "The sender is told. " if declined else ""
