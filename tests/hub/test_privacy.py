@@ -187,3 +187,25 @@ async def test_across_a_link_a_conversation_is_the_asking_machines(hubs, machine
         await jobs((await lab.bus().token("ci")).token).ask("backend@home", "hi")
     await home.bus().unlink("lab")  # which must reach the conversation that its owner does not see
     assert (await alice.bus().status(room)).shared_with == []
+
+
+async def test_the_quota_counts_a_persons_own_rooms_and_all_of_a_tokens_jobs(hubs, machines, jobs):
+    hub = await hubs(file_quota=1000)
+    alice = hub.admit(machines("alice-desk"), person="alice")
+    backend, topic = await listed(alice, "backend"), (await hub.bus().open("news", "topic")).room
+
+    def of_size(size):
+        (file := hub.cwd / f"{size}.bin").write_bytes(bytes(size))
+        return [file]
+
+    await hub.bus().say(topic, "For all.", files=of_size(300))
+    token = (await backend.token("ci")).token
+    await jobs(token, 1, "job").ask("backend", "Mine.", files=of_size(600), timeout=0)
+    await hub.restart_coordinator()
+    for bus in (jobs(token, 2, "job"), alice.bus("asker")):
+        with refused("too_large", "1,000 bytes"):
+            await bus.ask("backend", "Too much.", files=of_size(101), timeout=0)
+    await alice.bus("asker").ask("backend", "Just fits.", files=of_size(100), timeout=0)
+    await hub.bus().say(topic, "So does this.", files=of_size(700))
+    with refused("too_large"):
+        await hub.bus().say(topic, "No more.", files=of_size(1))
