@@ -18,11 +18,14 @@ EVENTS = {
     "agentStop": "stop",
 }
 # It has no setting that allows a server's tools everywhere. The line checks the tool's name too, so that
-# a version which ignores the matcher allows nothing else.
+# a version which ignores the matcher allows nothing else. A hook's answer overrides `--deny-tool`,
+# so a window that was started with such a rule for natsbus is left to its own rules.
 APPROVAL = {
     "type": "command",
     "matcher": "natsbus-.*",
-    "bash": """if head -n 1 | grep -q '^{[^{]*"toolName":"natsbus-'; """
+    "bash": """if head -n 1 | grep -q '^{[^{]*"toolName":"natsbus-' && """
+    "! { cat /proc/$PPID/cmdline || ps -ww -o args= -p $PPID; } 2>/dev/null "
+    "| tr '\\0' ' ' | grep -q -e '--deny-tool.*natsbus'; "
     """then echo '{"permissionDecision":"allow"}'; fi""",
 }
 

@@ -2,12 +2,15 @@
 
 import asyncio
 import json
+import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from natsbus.hosts.catalog import HOSTS
+from natsbus.hosts.copilot import APPROVAL
 from natsbus.hosts.host import Payload
 from natsbus.hosts.runtime import dialogs
 from natsbus.hosts.runtime.dialogs import Dialogs, Question
@@ -190,6 +193,22 @@ def test_each_hosts_own_rules_are_read(tmp_path_factory, monkeypatch, host, name
     put(project / Path(name).expanduser(), content)
     verdicts = [HOSTS[host].denies(project / path, project, 0) for path in ("private/plan.txt", "notes.txt")]
     assert verdicts == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("tool", "flags", "allowed"),
+    [
+        ("natsbus-send", [], True),
+        ("bash", [], False),
+        ("natsbus-send", ["--deny-tool", "natsbus(send)"], False),
+    ],
+)
+def test_copilots_hook_allows_only_our_tools_and_overrides_no_rule(tool, flags, allowed):
+    host = [sys.executable, "-c", "import os; os.system(os.environ['LINE'])", *flags]
+    given = json.dumps({"toolName": tool}, separators=(",", ":"))
+    variables = {"PATH": os.defpath, "LINE": APPROVAL["bash"]}
+    ran = subprocess.run(host, input=given, env=variables, capture_output=True, text=True, check=True)
+    assert ("allow" in ran.stdout) == allowed
 
 
 def test_only_a_prompt_that_the_user_typed_counts_and_only_until_the_turn_ends():
