@@ -10,7 +10,10 @@ import pytest
 
 from natsbus.hub import service
 from natsbus.hub.process.install import running_install
+from tests.support.agents import until_state
+from tests.support.rooms import bodies
 from tests.support.sites import faults
+from tests.support.waiting import until
 
 SYSTEMCTL = """
 import os, pathlib, shlex, signal, subprocess, sys, time
@@ -100,3 +103,21 @@ async def test_the_launchd_agent(machine, monkeypatch):
     assert (written["Label"], written["ProcessType"]) == (agent.file.stem, "Interactive")
     assert agent.remove() and not agent.file.exists()
     assert not (machine.cwd / "bin/launchctl.job").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="the unit is for systemd")
+async def test_on_a_machine_that_is_no_hub_the_service_runs_its_offers(hub, machines):
+    laptop, ann = hub.admit(machines("laptop")), hub.bus("ann")
+    stand_in(laptop, "systemctl", SYSTEMCTL)
+    await laptop.run("offer", "shout", "--", "tr", "a-z", "A-Z")
+    unit = Path((await laptop.cli("service", "install"))["file"])
+    for process in laptop.processes():  # as at a shutdown
+        process.terminate()
+    await until(lambda: not laptop.processes())
+    await laptop.run("--user", "restart", unit.name, program=["systemctl"])
+    await until_state(ann, "shout", "standby")
+    assert bodies(await ann.ask("shout", "back")) == ["BACK"]
+    assert len(laptop.processes()) == 1 and not laptop.hub.identity()
+    await laptop.cli("service", "remove")
+    await until(lambda: not laptop.processes())

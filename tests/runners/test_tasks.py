@@ -137,3 +137,18 @@ async def test_a_running_agent_goes_before_an_offer_and_a_refusal_says_how_to_of
     assert (await ann.ask("shop", "Hello?", timeout=0)).to == "shop-codex"
     await listed(hub, "window", host="codex", repository="shop")
     assert [(await ann.ask(to, "Hello?", timeout=0)).to for to in ("shop", "codex")] == ["window"] * 2
+
+
+@pytest.mark.slow
+async def test_a_model_delegates_a_part_with_a_file_to_an_agent_that_has_no_role_yet(hub):
+    person, room = await team(hub, "squad")
+    start(hub, "", sh('cat "$NATSBUS_RUN_FILES"'), "reader")
+    await until_state(person, "reader", "idle")
+    await person.task(room, "Add coupons")
+    (hub.cwd / "spec.txt").write_text("ten per cent")
+    host = await hub.mcp("--as", "lead", env={"NATSBUS_APPROVE": "files"})
+    lead = {"room": room, "role": "manager"}
+    await host.call("next_task", **lead)
+    part = await host.call("delegate", **lead, message="Read it", agent="reader", files=["spec.txt"])
+    assert (part["task"]["role"], part["task"]["meant_for"]) == ("builder", "reader")
+    assert [result["body"] for result in (await host.call("next_task", **lead))["parts"]] == ["ten per cent"]
