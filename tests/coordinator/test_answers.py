@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import msgspec
 import pytest
+from mcp import Client, StdioServerParameters
 
 from natsbus.client.traits import MODEL
 from natsbus.coordinator import directory
@@ -13,6 +14,7 @@ from natsbus.coordinator.service.dispatch import Dispatcher
 from natsbus.protocol.ops.asking import RestartCounts
 from natsbus.rules import asks
 from tests.support.agents import answer, listed, until_state
+from tests.support.machine import NATSBUS
 from tests.support.rooms import bodies, gather_in, refused
 from tests.support.sites import linked_sites
 from tests.support.waiting import until
@@ -310,3 +312,30 @@ async def test_one_ask_reaches_an_agent_here_and_one_at_a_linked_site(machines):
     assert rows(result) == [("far@home", "message", ["f"]), ("near", "message", ["n"])]
     assert [[entry.files[0].text for entry in each.entries] for each in heard] == [["Rename it"]] * 2
     assert (await front.inbox()).rooms == []
+
+
+@pytest.mark.slow
+async def test_the_mcp_sdks_client_asks_several_in_each_spelling_and_cannot_begin_anew(hub, trio):
+    _, web, mobile = trio
+    server = StdioServerParameters(command=NATSBUS[0], args=[*NATSBUS[1:], "mcp", "--as", "ann"], env=hub.env)
+    await hub.bus().unlist("front")
+    async with Client(server) as client:
+
+        async def ask(**arguments):
+            return json.loads(
+                (await client.call_tool("ask", {"body": "Ready?", **arguments})).content[0].text
+            )
+
+        for given in (
+            {"to": ["mobile", "web"]},
+            {"to": '["mobile", "web"]'},
+            {"to": "mobile, web"},
+            {"all": True},
+        ):
+            result, *_ = await asyncio.gather(ask(**given), answer(web, "w"), answer(mobile, "m"))
+            assert [(row["to"], bodies(row)) for row in result["answers"]] == [
+                ("mobile", ["m"]),
+                ("web", ["w"]),
+            ]
+        assert (await ask(to="web", new=True))["error"]["code"] == "invalid"
+        assert "Agents: mobile, web" in (await ask())["error"]["message"]

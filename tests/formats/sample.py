@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from natsbus import __version__
+from natsbus.protocol.ops.asking import RestartCounts
 from natsbus.protocol.ops.compat_agent_bus import Draft
 from natsbus.protocol.ops.packets import Packet
 from tests.support.machine import Machine
@@ -134,7 +135,12 @@ async def populate(hub, laptop):
     await a.send(erased, "after both")
     await a.redact(erased, 2)
     await b.announce(about="Knows the schema.")
-    await a.ask(b.name, "Which table?", timeout=0)
+    talk = (await a.ask(b.name, "Which table?", timeout=0)).room
+    await a.ask(b.name, "Which column?", timeout=0)
+    await b.send(talk, "users.name", seen=(await b.wait(talk)).seen)
+    await b.announce()
+    await a.ask(b.name, "Is it indexed?", timeout=0)  # which drops the question that was passed over
+    await b.call(RestartCounts())
 
     closed, deleted = (await a.open("closed")).room, (await a.open("deleted")).room
     for bus in (a, b):
