@@ -351,6 +351,10 @@ async def test_a_person_decides_on_the_command_line_and_an_agent_cannot(team):
 
     # This process is the MCP server's host, so the commands that it runs are that agent's.
     assert "zebra" not in (await team.laptop.run("needs")).out
+    watching, events = await team.laptop.spawn("watch", asked["room"], "--json"), b""
+    while not (b'"said"' in events and b'"needed"' in events):
+        events += await watching.stdout.readline() or pytest.fail("watch has ended")
+    assert b"zebra" not in events
     assert (await team.laptop.cli("allow", "olga"))["error"]["code"] == "forbidden"
     await host.kill()
     shown = (await team.laptop.run("needs")).out
