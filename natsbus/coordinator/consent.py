@@ -47,8 +47,8 @@ class Consent:
         return Grantee(without_job(machine), token=True) if rights.token else Grantee(rights.person)
 
     def decider(self, machine: str) -> str:
-        """The person who decides for this machine's agents."""
-        return self._people.rights_of(machine).answerer
+        """The person who decides for this machine's agents. Nobody stands in for them."""
+        return self._people.person_of(machine)
 
     def verdict(self, machine: str, agent: Actor) -> Verdict:
         """Whether what comes from a machine may reach an agent. Its own site decides for a linked one."""
@@ -61,7 +61,7 @@ class Consent:
         is_unguarded = bool(listed and listed.listing.skips_prompts)
         if rights.person == agents_rights.person and not (rights.token and is_unguarded):
             return "needless"
-        keys = ((agents_rights.answerer, self.sender(machine), name) for name in ("", agent.name))
+        keys = ((agents_rights.person, self.sender(machine), name) for name in ("", agent.name))
         return "given" if not rights.revoked and not self._allowed.isdisjoint(keys) else "lacking"
 
     def masked(self, entry: Entry, machine: str) -> Entry:

@@ -286,7 +286,11 @@ async def test_tokens_are_held_by_an_agent_that_skips_prompts_and_a_namesake_inh
     assert not (await olga.allow()).allowances
 
 
-async def test_one_sender_piles_up_only_so_much(team):
+async def test_one_sender_piles_up_only_so_much_and_nothing_that_nobody_could_allow(team, machines):
+    await listed(team.hub.admit(machines("server"), person="dora", agents_only=True), "doras")
+    await team.olga.allow("bob")
+    with refused("forbidden", "dora has no machine"):
+        await team.back.ask("dora/doras", "?")
     askers = [team.hub.bus(f"asker-{number}") for number in range(HOLDS_PER_SENDER + 3)]
     outcomes = await asyncio.gather(*(each.ask("bob/back", "?") for each in askers), return_exceptions=True)
     codes = sorted(getattr(outcome, "code", None) or outcome.status for outcome in outcomes)

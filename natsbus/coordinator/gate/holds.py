@@ -32,6 +32,9 @@ async def bounded(call: Call, *agents: Actor | None) -> AsyncIterator[holds.Requ
 
     def require_room(agent: Actor) -> None:
         person = call.consent.decider(agent.machine)
+        if call.people.rights_of(agent.machine).answerer != person:
+            problem = f"Nothing was stored: {person} has no machine from which to allow that."
+            raise BusError("forbidden", problem, f"An owner can invite one with `--person {person}`.")
         waiting = [hold for _, hold in held_for(call, person) if call.consent.sender(hold.machine) == sender]
         if len(waiting) >= HOLDS_PER_SENDER:
             problem = (
