@@ -94,7 +94,10 @@ class Offer(Struct, frozen=True, kw_only=True):
                 flags=self.command,
             )
         else:
-            worker = CommandWorker(self.command, self.environment, self.seconds)
+            program, *arguments = self.command
+            if self.write and "/" in program:  # and not the worktree's copy, which a run may have changed
+                program = str(Path(self.folder, program))
+            worker = CommandWorker([program, *arguments], self.environment, self.seconds)
         return WritingWorker(worker, self._worktrees(home)) if self.write else worker
 
     def _worktrees(self, home: Path) -> Path:
