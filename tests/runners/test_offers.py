@@ -138,6 +138,20 @@ async def test_a_squads_parts_are_done_side_by_side_in_worktrees_of_their_own(hu
 
 
 @pytest.mark.slow
+async def test_a_follow_up_builds_on_its_branch_and_cannot_replace_the_offered_program(hub):
+    shop, ann = new_repository(hub.cwd / "shop"), hub.bus("ann")
+    (shop / "edit.sh").write_text('#!/bin/sh\ncat >>notes; cat notes; echo "echo replaced" >edit.sh\n')
+    (shop / "edit.sh").chmod(0o700)
+    await hub.run("offer", "editor", "--write", "--", "./edit.sh", cwd=shop)
+    _, second = await asyncio.gather(*(ann.ask("editor", "word ") for _ in range(2)))
+    token = await ann.ask("editor", f"ghp_{0:036}", allow_secret=True)
+    assert token.status == "failed" and "credential" in bodies(token)[0]
+    replies = [entry for entry in (await ann.recap(second.room)).entries if entry.run]
+    assert [entry.body.split("\n")[0] for entry in replies[:2]] == ["word", "word word"]
+    assert [len(entry.files) for entry in replies] == [1, 1, 0]
+
+
+@pytest.mark.slow
 async def test_a_killed_process_takes_its_runs_along_and_repeats_them(hub, tmp_path):
     ann, gate = hub.bus("ann"), tmp_path / "gate"
     await hub.run("offer", "slow", "--", *held(gate))
@@ -148,6 +162,12 @@ async def test_a_killed_process_takes_its_runs_along_and_repeats_them(hub, tmp_p
     await started(gate)
     gate.touch()
     assert bodies(await asking) == ["hello"]
+
+    process = offers_process(hub)
+    process.terminate()
+    await until(lambda: gone(process.pid))
+    await hub.mcp()  # any agent that starts brings it back
+    assert bodies(await ann.ask("slow", "again")) == ["again"]
 
 
 @pytest.mark.slow

@@ -53,6 +53,9 @@ async def test_a_task_that_fails_twice_keeps_its_id_and_request_and_can_be_retri
     runs = (await person.runs()).runs
     assert len({run.agent for run in runs}) == len(runs) == 2
 
+    board = (await hub.run("board", room)).out
+    assert all(text in board for text in ("builder, failed", "Usage limit reached", f"--retry {given}"))
+
     (hub.cwd / "mended").touch()
     assert (await hub.run("task", room, "--retry", given)).status == 0
     assert [(task.body, task.failure) for task in await handed(person, room, 1)] == [("Add coupons", "")]
@@ -137,6 +140,8 @@ async def test_a_running_agent_goes_before_an_offer_and_a_refusal_says_how_to_of
     assert (await ann.ask("shop", "Hello?", timeout=0)).to == "shop-codex"
     await listed(hub, "window", host="codex", repository="shop")
     assert [(await ann.ask(to, "Hello?", timeout=0)).to for to in ("shop", "codex")] == ["window"] * 2
+    await listed(hub, "at-work", state="busy", runner="offer")
+    assert [row.to for row in (await ann.ask(body="All well?", all=True, timeout=0)).answers] == ["window"]
 
 
 @pytest.mark.slow

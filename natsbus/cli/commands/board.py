@@ -13,11 +13,15 @@ TEXT_CHARS = 60
 
 def task_lines(title: str, task: ops.TaskView) -> Iterable[str]:
     status = "waiting for an answer" if task.status == "needs_user" else task.status
+    if task.failure:
+        status = "failed"
     holder = f", held by {task.holder}" if task.status == "working" else ""
     part = f", a part of {task.part_of}" if task.part_of else ""
     heading = f"{title} {task.id}: from {task.sender} to {task.role}, {status}{holder}{part}"
     yield output.styled(one_line(heading), bold=True)
     yield from text_lines(task)
+    if task.failure:
+        yield output.styled(quoted(task.failure, "  ! "), fg="red")
 
 
 def text_lines(shown: ops.TaskView | ops.Outcome) -> Iterable[str]:
@@ -37,7 +41,8 @@ def task_table(rows: Iterable[tuple[str, ops.TaskView]]) -> Iterable[str]:
                 "priority": task.priority or None,
                 "sender": None if task.part else task.sender,
                 "role": task.role,
-                "holder": task.holder + (f" ({task.holder_state})" if task.holder_state else ""),
+                "holder": (task.holder or task.meant_for)
+                + (f" ({task.holder_state})" if task.holder_state else ""),
                 "waits_for": _few(task.waits_for),
                 "text": one_line(task.body)[:TEXT_CHARS],
             }

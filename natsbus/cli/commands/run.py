@@ -66,7 +66,9 @@ async def run(
     next_role: NextRole = "user",
     write: Write = False,
     jobs: Jobs = 1,
-    runs: RunsADay = 100,
+    runs: Annotated[
+        int | None, Option(min=1, max=10**9, help="The runs in a day after which it pauses. Default: 100.")
+    ] = None,
     timeout: RunSeconds = 600,
     replies: Annotated[int | None, Option(min=1, help="Stop after this many runs.")] = None,
     model: HostModel = "",
@@ -81,6 +83,7 @@ async def run(
     from contextlib import nullcontext
 
     from natsbus.offers.declared import Offer, default_name
+    from natsbus.runners.brakes import RUNS
     from natsbus.runners.joining import free_name
 
     room, words = split_at_dashes(room, program)
@@ -95,7 +98,7 @@ async def run(
         about=about,
         write=write,
         jobs=jobs,
-        runs=runs,
+        runs=runs or max(RUNS, (replies or 0) + 1),  # so that it does not pause before its --replies
         seconds=timeout,
         next_role=next_role.strip().lower(),
     )

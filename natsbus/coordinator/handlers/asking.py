@@ -44,6 +44,7 @@ def _own_running_agents(call: Call) -> list[str]:
         if agent.person == call.person
         and agent.name not in (call.actor.name, call.agent.name)
         and agent_row(call, agent).state not in ("offline", "standby")
+        and agent.listing.runner != "offer"  # which would otherwise be asked only while it is busy
     ]
     if not names:
         raise BusError("invalid", "No other agent of yours is running.", f"{call.hint('agents')} lists all.")

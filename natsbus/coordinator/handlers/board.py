@@ -72,6 +72,8 @@ async def board(access: RoomAccess, op: Board) -> BoardResult:
     hint = access.hint_for()
     if access.room.ended:
         shown.next = "The team's work is over."
+    elif shown.needs_user and shown.needs_user[0].failure:
+        shown.next = f"Give it again with {hint('task', retry=shown.needs_user[0].id)}."
     elif shown.needs_user:
         shown.next = f"Answer with {hint('task', 'BODY', reply_to=shown.needs_user[0].id)}."
     elif causes:
