@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import sys
+import time
 import traceback
 from contextlib import AsyncExitStack, suppress
 from datetime import datetime
@@ -13,15 +14,16 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from natsbus import settings
+from natsbus import __version__, settings
 from natsbus.client.bus import Bus
-from natsbus.files import private_folder
+from natsbus.files import private_folder, write_private
 from natsbus.offers import declared, waking
 from natsbus.offers.declared import Offer
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.text import one_line
 from natsbus.runners.program import on_our_death
 
+HANDOVER_SECONDS = 4  # for an earlier process to stop its runs
 RETRY_SECONDS = 10  # after an error, or after another runner has taken an offer's name
 
 
@@ -36,13 +38,16 @@ def main() -> None:
     lock = FileLock(private_folder(waking.folder_of(home)) / "serving.lock")
     if "--stay" in sys.argv:
         with lock.acquire(poll_interval=1):  # until a process that a command has started ends
-            asyncio.run(OfferServer(home, stays=True).serve())
+            asyncio.run((server := OfferServer(home, stays=True)).serve())
+        if server.gave_way:  # the service manager starts it again, once the newer process has the lock
+            time.sleep(HANDOVER_SECONDS)
+            sys.exit(1)
         return
-    signalled = False
-    while not signalled and declared.load_all(home):  # again, since one may have been added as it ended
+    told_to_end = False
+    while not told_to_end and declared.load_all(home):  # again, since one may have been added as it ended
         try:
-            with lock.acquire(timeout=0.5), on_our_death('sleep 1; exec "$@"', *waking.COMMAND):
-                signalled = asyncio.run(OfferServer(home).serve())
+            with lock.acquire(timeout=HANDOVER_SECONDS), on_our_death('sleep 1; exec "$@"', *waking.COMMAND):
+                told_to_end = asyncio.run(OfferServer(home).serve())
         except Timeout:
             return
 
@@ -55,22 +60,24 @@ class OfferServer:
         self._buses: dict[str, Bus] = {}  # by site, so that the offers share a connection
         self._stack = AsyncExitStack()
         self._changed = asyncio.Event()
-        self._signalled = False
+        self._told_to_end = False
+        self.gave_way = False
 
     async def serve(self) -> bool:
-        """Serve until no offer is left or a signal comes, and say whether it was a signal."""
+        """Serve until no offer is left or it is told to end, and say whether it was told."""
         async with self._stack:
             self._listen()
             try:
-                while not self._signalled and (await self._follow_files() or self._stays):
+                while not self._told_to_end and (await self._follow_files() or self._stays):
                     await self._changed.wait()
                     self._changed.clear()
             finally:
                 await self._stop(list(self._serving))
-        return self._signalled
+        return self._told_to_end
 
     def _listen(self) -> None:
         loop, path = asyncio.get_running_loop(), waking.pipe_of(self._home)
+        write_private(waking.version_of(self._home), __version__)
         with suppress(FileExistsError):
             os.mkfifo(path, 0o600)
         pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # as a writer too, or it would read an end each time
@@ -78,11 +85,12 @@ class OfferServer:
         self._stack.callback(loop.remove_reader, pipe)
 
         def note_change() -> None:
-            os.read(pipe, 4096)
+            if waking.GIVE_WAY in os.read(pipe, 4096):
+                self._told_to_end = self.gave_way = True
             self._changed.set()
 
         def note_signal() -> None:
-            self._signalled = True
+            self._told_to_end = True
             self._changed.set()
 
         loop.add_reader(pipe, note_change)

@@ -9,6 +9,11 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from natsbus import __version__
+from natsbus.files import write_private
+from natsbus.protocol.versions import release
+
+GIVE_WAY = b"q"  # in the pipe: a newer natsbus is starting its own process
 COMMAND = [sys.executable, "-P", "-m", "natsbus.offers"]
 LOG_BYTES = 5 * 2**20
 # These describe one agent or one run, and must not carry over to every offer.
@@ -37,6 +42,10 @@ def pipe_of(home: Path) -> Path:
     return folder_of(home) / "changed"
 
 
+def version_of(home: Path) -> Path:
+    return folder_of(home) / "version"
+
+
 def log_of(home: Path) -> Path:
     return folder_of(home) / "offers.log"
 
@@ -55,9 +64,15 @@ def is_served(home: Path, *, tell: bytes = b"") -> bool:
 
 
 def revive(home: Path) -> None:
-    """Start the process if there are offers and it does not run. This does not wait for it."""
-    if declared_files(home) and not is_served(home):
-        with suppress(OSError):  # a sandbox may forbid it, and then the next command outside does it
+    """Start the process if there are offers, unless it runs and is not older. Nothing waits for it."""
+    if not declared_files(home):
+        return
+    with suppress(OSError):  # a sandbox may forbid it, and then the next command outside does it
+        if not is_served(home):
+            start(home)
+        elif release(version_of(home).read_text()) < release(__version__):
+            write_private(version_of(home), __version__)
+            is_served(home, tell=GIVE_WAY)
             start(home)
 
 

@@ -54,7 +54,7 @@ async def run_program(
     stderr: IO[bytes] | None = None,
 ) -> Ended:
     """No shell reads the command or the text. By default its stderr is ours."""
-    with on_our_death('[ "$told" ] && kill -s KILL -- "-$told"') as shell:
+    with on_our_death('[ "$told" ] && kill -s KILL -- "-$told" 2>/dev/null', or_at_end=True) as shell:
         try:
             with TemporaryFile() as stdin:
                 stdin.write(text.encode())
@@ -97,10 +97,10 @@ async def run_program(
 
 
 @contextmanager
-def on_our_death(script: str, *arguments: str) -> Iterator[int]:
-    """Have a shell run a script if this process dies inside the block, even by SIGKILL.
+def on_our_death(script: str, *arguments: str, or_at_end: bool = False) -> Iterator[int]:
+    """Have a shell run a script if this process dies in the block, and with `or_at_end` when that ends too.
 
-    The shell sleeps on a pipe from this process, which the system closes at its death. This gives that
+    The shell sleeps on a pipe from this process, which the system closes even at a SIGKILL. This gives that
     pipe, and a line that is written to it is the script's `$told`.
     """
     command = ["/bin/sh", "-c", f"read told; read rest; {script}", "natsbus", *arguments]
@@ -111,7 +111,8 @@ def on_our_death(script: str, *arguments: str) -> Iterator[int]:
             assert shell.stdin
             yield shell.stdin.fileno()
         finally:
-            shell.kill()
+            if not or_at_end:
+                shell.kill()
 
 
 async def _within(seconds: float, event: asyncio.Event) -> bool:

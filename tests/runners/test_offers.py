@@ -169,6 +169,12 @@ async def test_a_killed_process_takes_its_runs_along_and_repeats_them(hub, tmp_p
     await hub.mcp()  # any agent that starts brings it back
     assert bodies(await ann.ask("slow", "again")) == ["again"]
 
+    process = offers_process(hub)
+    (hub.home / "offers/version").write_text("0.2.9")
+    await hub.run("agents")
+    await until(lambda: gone(process.pid))
+    assert bodies(await ann.ask("slow", "upgraded")) == ["upgraded"]
+
 
 @pytest.mark.slow
 async def test_a_colleagues_ask_starts_nothing_until_it_is_allowed_and_runs_stay_their_persons(

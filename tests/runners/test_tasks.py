@@ -70,6 +70,7 @@ async def test_a_task_that_fails_twice_keeps_its_id_and_request_and_can_be_retri
     assert not (await person.runs()).runs
 
 
+@pytest.mark.slow
 async def test_a_run_is_stopped_when_its_work_is_taken_away(hub, tmp_path):
     gate = tmp_path / "gate"
     stubborn = sh(f"trap '' TERM; sleep 1000 & echo $! > {gate}.pid; wait")
