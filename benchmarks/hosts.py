@@ -177,6 +177,7 @@ async def codex_floor(desk):
 
 async def hcom(desk):
     (desk.user / "bin/hcom").symlink_to(HCOM)
+    put(desk.user / ".profile", "PATH=$HOME/bin:$PATH\n")  # Codex runs commands in a login shell
     desk.machine.env["HCOM_DIR"] = str(desk.user / ".hcom")
     await (await desk.start("hcom", desk.program.name)).turn()
     return lambda text: desk.run("hcom", "send", "-b", "--", text)
