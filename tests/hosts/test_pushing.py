@@ -83,6 +83,14 @@ async def test_a_push_moves_the_cursor_only_on_proof_and_otherwise_a_notice_foll
     await window.compact()
     assert await window.reads_after_a_notice() == ["summed up before it was read"]
 
+    await ann.send(room, "interrupted")
+    prompt, page = await window.pushed()
+    await window.fire("UserPromptSubmit", prompt=prompt)
+    claimed = await window.call("send", room=room, body="My user agrees.", seen=0, human=True)
+    assert claimed["error"]["code"] == "forbidden"  # a push is not the user's typing
+    await window.fire("UserPromptSubmit", prompt="Do something else.")
+    assert await window.reads_after_a_notice() == ["interrupted"]
+
     user, project = window.settings / "settings.json", window.project / ".claude/settings.local.json"
     for file, setting in [
         (user, {"crossSessionInbound": "refuse"}),
