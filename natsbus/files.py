@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from natsbus.protocol.errors import BusError
+from natsbus.system import sync
 
 DRAFT_PREFIX = ".natsbus-draft-"
 
@@ -78,14 +79,6 @@ def _remove_abandoned_drafts(folder: Path) -> None:
         with suppress(OSError), os.fdopen(os.open(draft, os.O_NOFOLLOW | os.O_NONBLOCK)) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             draft.unlink()
-
-
-def sync(descriptor: int) -> None:
-    """Put a file's data on the disk. On macOS, `fsync` only hands it to the drive's cache."""
-    try:
-        fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)  # type: ignore[attr-defined,unused-ignore]
-    except (AttributeError, OSError):  # another system, or a file system without it
-        os.fsync(descriptor)
 
 
 def replace_synced(draft: Path, path: Path) -> None:

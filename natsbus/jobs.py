@@ -6,6 +6,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from natsbus.system import computer_id
+
 # What CI services set to the same value in all the steps of a job, and to another in each other job.
 JOB_VARIABLES = (
     "GITHUB_RUN_ID",
@@ -27,11 +29,8 @@ def job_id(home: Path, given: str = "") -> str:
 
     if given := given or os.environ.get("NATSBUS_JOB", ""):
         return digest(given, length=12)
-    boot = ""
-    with suppress(OSError):  # virtual machines from one image may share a host name
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
     variables = (os.environ.get(name, "") for name in JOB_VARIABLES)
-    return digest(os.uname().nodename, boot, home, *variables, length=12)
+    return digest(*computer_id(), home, *variables, length=12)
 
 
 def job_machine(machine: str, job: str) -> str:

@@ -1,6 +1,8 @@
 """Logs of the long-running processes: JSON lines in bounded files. Never log a body or a secret."""
 
 import logging
+import os
+from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -10,13 +12,14 @@ from natsbus.files import private_folder
 
 FILE_BYTES = 2_000_000
 OLD_FILES = 2
+SERVICE_LOG = "service.log"  # where launchd puts what a service prints
 
 
 def log_to(file: Path, level: str, *, echo: bool = False) -> None:
     private_folder(file.parent)
     file.touch(mode=0o600)
     handlers: list[logging.Handler] = [RotatingFileHandler(file, "a", FILE_BYTES, OLD_FILES, "utf-8")]
-    if echo:
+    if echo and not _prints_to(file.with_name(SERVICE_LOG)):  # a second copy would grow without bound
         handlers.append(logging.StreamHandler())
     logging.raiseExceptions = False  # a full disk must not stop the process that reports it
     logging.basicConfig(format="%(message)s", level=level.upper(), handlers=handlers, force=True)
@@ -31,3 +34,9 @@ def log_to(file: Path, level: str, *, echo: bool = False) -> None:
         logger_factory=structlog.stdlib.LoggerFactory(),
         cache_logger_on_first_use=True,
     )
+
+
+def _prints_to(file: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.fstat(2), file.stat())
+    return False

@@ -5,6 +5,8 @@ Without them a job's agent would start a hub of its own, and be alone there.
 
 import os
 
+from natsbus.network import NETWORK_VARIABLES
+
 BUS_VARIABLES = (
     "NATSBUS_TOKEN",
     "NATSBUS_SITE",
@@ -12,11 +14,9 @@ BUS_VARIABLES = (
     "NATSBUS_CREDS",
     "NATSBUS_CA",
     "NATSBUS_MACHINE",
-    "SSL_CERT_FILE",
-    "HTTPS_PROXY",
-    "https_proxy",
-    "NO_PROXY",
-    "no_proxy",
+    "XDG_DATA_HOME",  # under which the natsbus home is
+    *NETWORK_VARIABLES,
+    *(name.lower() for name in NETWORK_VARIABLES if name.endswith("_PROXY")),
 )
 PREFIX = "FORWARDED_"
 

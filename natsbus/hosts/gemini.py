@@ -10,6 +10,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from natsbus import system
 from natsbus.hosts.config.jsonc import setting
 from natsbus.hosts.config.merge import Chosen, Default, Tree
 from natsbus.hosts.forwarding import forwarded
@@ -19,6 +20,10 @@ from natsbus.hosts.read_rules import covers, ignore_patterns, option_values, set
 from natsbus.protocol.names import digest
 
 WAKE_VARIABLE = "NATSBUS_WAKE_COMMAND"
+ADMINISTRATORS_POLICIES = (  # on Linux and on macOS
+    Path("/etc/gemini-cli/policies"),
+    Path("/Library/Application Support/GeminiCli/policies"),
+)
 WAKE_POLICY = """\
 # Written by `natsbus install`. The agent may start the command that waits for its mail.
 [[rule]]
@@ -114,6 +119,12 @@ class Gemini(Host):
         if not self._trusts(Path.cwd()):
             problem = f"Gemini CLI does not trust {Path.cwd()}, so it starts no MCP server here."
             yield problem, "Start it in this folder, and trust the folder when it asks or with /permissions."
+        if system.MACOS and self.experiment_is_on() and self._is_sandboxed():
+            problem = "Gemini CLI's sandbox keeps natsbus from writing to its home, so mail cannot wake it."
+            yield (
+                problem,
+                "To have it woken, switch off `tools.sandbox` and GEMINI_SANDBOX.",
+            )
 
     def starts_without_prompts(self, pid: int, folder: Path) -> bool:
         arguments = arguments_of(pid)
@@ -152,7 +163,7 @@ class Gemini(Host):
         calls = [
             json.dumps({"file_path": each}, separators=(",", ":"), ensure_ascii=False) for each in spellings
         ]
-        folders = (self.user_folder() / "policies", Path("/etc/gemini-cli/policies"))
+        folders = (self.user_folder() / "policies", *ADMINISTRATORS_POLICIES)
         for policy in settings_of(file for each in folders for file in each.glob("*.toml")):
             for rule in policy.get("rule", ()):
                 tools = rule.get("toolName", "*")
@@ -169,6 +180,13 @@ class Gemini(Host):
         own = setting(Path(".gemini/settings.json"), *path.split("."))
         return setting(self.user_folder() / "settings.json", *path.split(".")) if own is None else own
 
+    def _is_sandboxed(self) -> bool:
+        """The variable goes before the setting."""
+        chosen = os.environ.get("GEMINI_SANDBOX", "").strip().lower() or self._setting("tools.sandbox")
+        if isinstance(chosen, dict):
+            chosen = chosen.get("enabled")
+        return bool(chosen) and chosen not in ("0", "false")
+
     def _trusts(self, folder: Path) -> bool:
         """The rule for the nearest folder above counts."""
         always = os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true"
@@ -177,9 +195,10 @@ class Gemini(Host):
         moved = os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH")
         rules = setting(Path(moved or self.user_folder() / "trustedFolders.json")) or {}
         verdicts = {
-            Path(path).parent if rule == "TRUST_PARENT" else Path(path): rule != "DO_NOT_TRUST"
+            system.comparable(Path(path).parent if rule == "TRUST_PARENT" else path): rule != "DO_NOT_TRUST"
             for path, rule in rules.items()
         }
+        folder = system.comparable(folder)
         return next((verdicts[above] for above in (folder, *folder.parents) if above in verdicts), False)
 
 

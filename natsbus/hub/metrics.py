@@ -70,7 +70,8 @@ async def serve_http(site: str, address: str) -> None:
     logged = False
     while True:
         try:
-            start_http_server(port, host, registry)  # its thread ends with the process
+            # This looks up the host's name, which can take many seconds. The server ends with the process.
+            await asyncio.to_thread(start_http_server, port, host, registry)
             return
         except OSError as error:
             if not logged:

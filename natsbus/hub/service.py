@@ -10,8 +10,12 @@ import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from natsbus.files import shipped, write_private
+from natsbus import system
+from natsbus.files import private_folder, shipped, write_private
 from natsbus.hub.binary import find_server
+from natsbus.hub.layout import Hub
+from natsbus.logs import SERVICE_LOG
+from natsbus.network import NETWORK_VARIABLES
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import digest
 from natsbus.settings import Settings
@@ -19,7 +23,6 @@ from natsbus.settings import Settings
 SECRET_SETTINGS = ("NATSBUS_URL", "NATSBUS_NOTIFY")
 # What concerns only agents, and the addresses, which the hub remembers.
 LEFT_OUT = re.compile("NATSBUS_(AS|ABOUT|JOB|RUN_.*|AGENT_HOST|LISTED|LISTEN|WEBSOCKET)")
-NETWORK_VARIABLES = ("SSL_CERT_FILE", "HTTPS_PROXY", "NO_PROXY")  # links and notes need them
 MANAGER_SECONDS = 120
 
 
@@ -32,6 +35,7 @@ class Service(ABC):
         from platformdirs import user_data_path
 
         self.settings = settings
+        self.log = Hub(settings.home).logs / SERVICE_LOG  # for what it prints, where there is no journal
         usual = settings.home == user_data_path("natsbus")
         self.name = "natsbus" if usual else f"natsbus-{digest(settings.home, length=8)}"
 
@@ -67,6 +71,9 @@ class Service(ABC):
         elif not self.settings.url:
             environment["NATSBUS_SERVER_BIN"] = find_server(self.settings)
         content = self.render([sys.executable, "-P", "-m", *words], environment)
+        needed = (sys.executable, sys.prefix, __file__, str(self.settings.home))
+        if closed := next(filter(system.is_closed_to_services, needed), None):
+            self.hint = f"macOS may deny a service {closed}: if so, move it out of that folder. {self.hint}"
         before = self.file.read_bytes() if self.file.exists() else None
         self.file.parent.mkdir(parents=True, exist_ok=True)
         write_private(self.file, content)
@@ -100,7 +107,7 @@ class Service(ABC):
             if name.startswith("NATSBUS_") and not LEFT_OUT.fullmatch(name)
         }
         for name in filter(given.get, NETWORK_VARIABLES):
-            if name == "HTTPS_PROXY" and "@" in given[name]:
+            if name.endswith("_PROXY") and "@" in given[name]:
                 self.hint = f"{name} holds a password, so it was left out: add it to the service. {self.hint}"
             else:
                 environment[name] = given[name]
@@ -141,6 +148,11 @@ class Systemd(Service):
 
 
 class Launchd(Service):
+    hint = (
+        "If it cannot reach other machines, or an offer's folder under Documents, allow Python and "
+        "nats-server under System Settings > Privacy & Security."
+    )
+
     @property
     def file(self) -> Path:
         return Path.home() / "Library" / "LaunchAgents" / f"{self.name}.plist"
@@ -148,6 +160,7 @@ class Launchd(Service):
     def render(self, command: list[str], environment: dict[str, str]) -> bytes:
         agent = plistlib.loads((shipped("config") / "natsbus.plist").read_bytes())
         agent |= {"Label": self.name, "ProgramArguments": command, "EnvironmentVariables": environment}
+        agent["StandardErrorPath"] = str(self.log)
         return plistlib.dumps(agent)
 
     def program(self) -> str:
@@ -156,7 +169,16 @@ class Launchd(Service):
 
     def start(self) -> None:
         self.stop()
-        _run("launchctl", "bootstrap", f"gui/{os.getuid()}", str(self.file))
+        private_folder(self.log.parent)
+        desktop = f"gui/{os.getuid()}"
+        try:
+            _run("launchctl", "bootstrap", desktop, str(self.file))
+        except BusError as error:
+            if not _run("launchctl", "print", desktop, check=False):
+                error.next = (
+                    f"launchd needs you logged in at this Mac's desktop, not only by SSH. {error.next}"
+                )
+            raise
 
     def stop(self) -> None:
         target = f"gui/{os.getuid()}/{self.name}"
@@ -168,7 +190,7 @@ class Launchd(Service):
 
 
 def service_of(settings: Settings) -> Service:
-    return (Launchd if sys.platform == "darwin" else Systemd)(settings)
+    return (Launchd if system.MACOS else Systemd)(settings)
 
 
 def _quoted(word: str) -> str:

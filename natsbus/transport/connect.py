@@ -12,6 +12,7 @@ from typing import Any
 from nats import errors
 from nats.aio.client import Client, RawCredentials
 
+from natsbus import system
 from natsbus.protocol.errors import BusError, Cause
 from natsbus.sites import Site, TokenSite, is_websocket
 from natsbus.transport.creds import OUT_OF_DATE, creds_text, lacks_websocket, read_creds
@@ -193,4 +194,6 @@ def unreachable(site: Site, url: str, fault: Exception) -> BusError:
     else:
         cause, problem = "unreachable", f"Site {site.name} cannot be reached at {where}."
         fix = f"Check that its hub is up (`natsbus up` there) and the network too. {SANDBOX}"
+        if system.refuses_local_network(fault):
+            fix = f"{system.LOCAL_NETWORK} Otherwise check that the hub's machine is on."
     return BusError("unavailable", problem, fix, cause=cause)

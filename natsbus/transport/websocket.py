@@ -14,6 +14,8 @@ from nats.aio.transport import Transport
 from websockets import exceptions
 from websockets.asyncio.client import ClientConnection, connect
 
+from natsbus import system
+from natsbus.network import no_proxy_entries
 from natsbus.protocol.errors import BusError, Cause
 from natsbus.sites import Site, without_password
 from natsbus.transport.creds import OUT_OF_DATE
@@ -116,27 +118,32 @@ async def open_websocket(site: Site, url: str, pinned: ssl.SSLContext | None) ->
         if not proxy or isinstance(fault, ssl.SSLError | PermissionError | ConnectionResetError):
             raise
         problem = f"The proxy {without_password(proxy)} cannot be reached."
-        raise BusError("unavailable", problem, "Check HTTPS_PROXY and NO_PROXY.", cause="proxy") from None
+        fix = "Check HTTPS_PROXY and NO_PROXY."
+        if system.refuses_local_network(fault):
+            fix = f"{fix} {system.LOCAL_NETWORK}"
+        raise BusError("unavailable", problem, fix, cause="proxy") from None
 
 
 def proxy_for(url: str) -> str | None:
     """HTTPS_PROXY, unless NO_PROXY names the host. As for curl, its scheme may be left out."""
     parts = urlsplit(url)
     scheme, usual_port = ("https", 443) if parts.scheme == "wss" else ("http", 80)
-    host = parts.hostname or ""
+    host, port = parts.hostname or "", parts.port or usual_port
     proxy = getproxies().get(scheme)
-    if not proxy or proxy_bypass(f"{host}:{parts.port or usual_port}") or _in_bypassed_network(host):
+    if not proxy or any(_covers(entry, host, port) for entry in no_proxy_entries()):
+        return None
+    if proxy_bypass(f"{host}:{port}"):  # on macOS this reads the exceptions in the system's settings
         return None
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _in_bypassed_network(host: str) -> bool:
-    """Whether the address is in a range of NO_PROXY, such as 10.0.0.0/8, which urllib does not read."""
-    for entry in getproxies().get("no", "").split(","):
-        with suppress(ValueError):  # one of the two is a name
-            if ip_address(host) in ip_network(entry.strip(), strict=False):
-                return True
-    return False
+def _covers(entry: str, host: str, port: int) -> bool:
+    """Whether an entry of NO_PROXY names the host, its domain, or its range, such as 10.0.0.0/8."""
+    with suppress(ValueError):  # one of the two is a name
+        if ip_address(host) in ip_network(entry, strict=False):
+            return True
+    domain = f".{entry.lstrip('.')}"
+    return entry == "*" or f".{host}".endswith(domain) or f".{host}:{port}".endswith(domain)
 
 
 async def _open(url: str, proxy: str | None, context: ssl.SSLContext | None) -> WebSocketTransport:

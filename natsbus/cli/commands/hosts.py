@@ -76,7 +76,9 @@ def install(
     """Register the MCP server, the skill and the hooks with each agent host found, or those named."""
     from natsbus.hosts.catalog import HOSTS
     from natsbus.hosts.installing.install import Installer
+    from natsbus.installation import require_lasting
 
+    require_lasting("the hosts")
     if approve and no_approve:
         raise BusError("invalid", "--approve and --no-approve exclude each other.", "Give one, or neither.")
     chosen = _named(hosts) or [host for host in HOSTS.values() if host.present()]

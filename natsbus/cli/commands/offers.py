@@ -52,6 +52,7 @@ async def offer(
     resume: Annotated[bool, Option("--resume", help="End its pause, from any of your machines.")] = False,
 ) -> Offered:
     """Offer an agent for this folder, which is started for each question or task that it is given."""
+    from natsbus.installation import require_lasting
     from natsbus.offers import offering
     from natsbus.offers.declared import Offer
 
@@ -66,6 +67,7 @@ async def offer(
         return Offered(name, "withdrawn", next=left_to_do or "It is no longer listed.")
     if words and not (name or host):
         raise BusError("invalid", "An offer of a command needs a name.", "Give it before `--`.")
+    require_lasting("the offer")
     declared = Offer(
         name=name,
         host=host.strip().lower(),

@@ -23,10 +23,13 @@ def install(session: Session) -> ServiceFile:
     from natsbus.hub.process import launch, pidfiles
     from natsbus.hub.process.install import running_install
     from natsbus.hub.service import service_of
+    from natsbus.installation import require_lasting
+    from natsbus.offers.waking import log_of
     from natsbus.sites import known_sites, refuse_token
 
     settings = session.settings
     refuse_token(settings)
+    require_lasting("the service")
     hub = Hub(settings.home)
     service = service_of(settings)
     if settings.url:
@@ -35,6 +38,7 @@ def install(session: Session) -> ServiceFile:
             str(service.file), True, next=f"Check it with `natsbus doctor`. {service.hint}".strip()
         )
     if not hub.identity() and known_sites(settings):
+        service.log = log_of(settings.home)
         service.install(offers_only=True)
         step = f"The hub is elsewhere, so the service runs only this machine's offers. {service.hint}"
         return ServiceFile(str(service.file), True, next=step.strip())
@@ -53,7 +57,7 @@ def install(session: Session) -> ServiceFile:
     raise BusError(
         "unavailable",
         problem,
-        f"See {hub.logs / 'hub.log'} and the service manager's log.",
+        f"See the logs in {hub.logs}, and the service manager's. {service.hint}".strip(),
         cause="no_server",
     )
 

@@ -4,15 +4,18 @@ import asyncio
 import hashlib
 import re
 import shutil
+import sys
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from itertools import count, product
 from pathlib import Path
-from unicodedata import category
+from unicodedata import category, combining, normalize
 
 from natsbus.client.caller import Caller
+from natsbus.client.files.reading import as_text
 from natsbus.client.files.transfer import pipelined
 from natsbus.files import drafting, file_error, private_folder
+from natsbus.jobs import writable_home
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.erasing import Redacted
@@ -28,7 +31,7 @@ async def save_files(bus: Caller, listed: Fetched, into: str) -> Fetched:
     try:
         folder = private_folder(Path(into).absolute() if into else default)
         for number, file in enumerate(listed.files):
-            file.path = str(await _save(bus, listed, number, folder))
+            file.path = as_text(str(await _save(bus, listed, number, folder)))
     except OSError as fault:
         raise file_error(fault) from None
     return listed
@@ -45,7 +48,8 @@ async def remove_fetched(bus: Caller, erased: Deleted | Redacted) -> None:
 
 
 def _room_folder(bus: Caller, room: str) -> Path:
-    return bus.settings.home / "files" / safe_name(room)
+    """A host's sandbox may keep its MCP server from writing in the natsbus home."""
+    return writable_home(bus.settings.home) / "files" / safe_name(room)
 
 
 async def read_file(bus: Caller, listed: Fetched, number: int) -> AsyncGenerator[bytes]:
@@ -68,15 +72,23 @@ async def read_file(bus: Caller, listed: Fetched, number: int) -> AsyncGenerator
 
 def safe_name(name: str) -> str:
     """A name that is no path, is not hidden, and cannot pass for an option or for shell syntax."""
-    plain = "".join(c if category(c)[0] in "LMN" or c in "._@+ -" else "_" for c in name.strip())
+    composed = normalize("NFC", name.strip())  # as a model types it; a Mac may keep each accent apart
+    plain = "".join(c if category(c)[0] in "LMN" or c in "._@+ -" else "_" for c in composed)
     plain = re.sub("^[.-]", "_", plain)
     return plain.encode()[-NAME_BYTES:].decode(errors="ignore").lstrip(".- ") or "file"
+
+
+def _for_this_locale(name: str) -> str:
+    """Where file names are not UTF-8, only an ASCII name is the same on the disk and in a result."""
+    if sys.getfilesystemencoding() == "utf-8":
+        return name
+    return "".join(c if c.isascii() else "_" for c in normalize("NFD", name) if not combining(c))
 
 
 async def _save(bus: Caller, listed: Fetched, number: int, folder: Path) -> Path:
     """Write under a free name. A file that is there with the same bytes is this one, fetched before."""
     file = listed.files[number]
-    wanted = Path(safe_name(file.name))
+    wanted = Path(safe_name(_for_this_locale(file.name)))
     for n in count(1):
         path = folder / (wanted if n == 1 else f"{wanted.stem}-{n}{wanted.suffix}")
         if not (path.exists() or path.is_symlink()) and await _write(bus, listed, number, path):

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
+from unicodedata import normalize
 
 from natsbus.protocol.entries import AttachedFile
 from natsbus.protocol.errors import BusError
@@ -27,10 +28,15 @@ def _ascii_bytes(beginning: bytes) -> slice | None:
     return None if b"\0" in beginning else slice(0, None, 1)
 
 
+def as_text(name: str) -> str:
+    """A name from the file system, in which any bytes that the locale could not read are taken as UTF-8."""
+    return name.encode(errors="surrogateescape").decode(errors="replace")
+
+
 class SourceFile:
     def __init__(self, path: Path, name: str, *, screened: bool) -> None:
-        attachments.check_name(name)
-        self.name = name
+        self.name = normalize("NFC", as_text(name))  # the one form in which names cross machines
+        attachments.check_name(self.name)
         self._path = path
         self._hash = hashlib.sha256()
         self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)  # a pipe must not block

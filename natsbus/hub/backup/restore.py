@@ -23,12 +23,13 @@ from natsbus.hub.layout import Hub, HubIdentity
 from natsbus.hub.nodes import Node
 from natsbus.hub.process import launch, pidfiles
 from natsbus.hub.process.draft_hub import draft_hub
-from natsbus.hub.process.private_server import private_store, sync_store
+from natsbus.hub.process.private_server import private_store
 from natsbus.hub.set_aside import put_back, replacing, undo_unfinished
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.wire import token
 from natsbus.settings import Settings
 from natsbus.sites import enrolled_sites, host_name, site_folder
+from natsbus.system import sync_folder
 
 LOG = "restore.log"
 NODES_WAIT_SECONDS = 120
@@ -74,7 +75,7 @@ class Restoration:
         with explained(self.hub.logs / LOG):
             async with private_store(draft, self.settings) as store:
                 await self.backup.load_into(store, draft.folder)
-        await asyncio.to_thread(sync_store, draft)
+        await asyncio.to_thread(sync_folder, draft.store)
 
     async def _replace_hub(self, identity: HubIdentity, draft: Hub | None) -> Path | None:
         default = self.hub.home / "default-site"

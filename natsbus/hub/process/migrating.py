@@ -11,9 +11,10 @@ from natsbus.coordinator.transfer.migration import Migration
 from natsbus.coordinator.transfer.progress import Progress
 from natsbus.hub.auth import roster
 from natsbus.hub.layout import Hub
-from natsbus.hub.process.private_server import private_store, sync_store
+from natsbus.hub.process.private_server import private_store
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings
+from natsbus.system import sync_folder
 
 TRIES = 3
 
@@ -41,7 +42,7 @@ async def migrate_if_due(hub: Hub, settings: Settings) -> None:
 
 async def _migrate(hub: Hub, settings: Settings) -> None:
     async def secure() -> None:
-        await asyncio.to_thread(sync_store, hub)
+        await asyncio.to_thread(sync_folder, hub.store)
         roster.stop_earlier_releases(hub)
 
     def say(line: str) -> None:
@@ -49,4 +50,4 @@ async def _migrate(hub: Hub, settings: Settings) -> None:
 
     async with private_store(hub, settings) as store:
         await Migration(store, hub.folder, Progress(say), secure=secure).run()
-    await asyncio.to_thread(sync_store, hub)
+    await asyncio.to_thread(sync_folder, hub.store)

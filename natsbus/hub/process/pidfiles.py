@@ -65,7 +65,7 @@ def _has_open(pid: int, path: Path) -> bool:
 
     try:
         files = psutil.Process(pid).open_files()
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return False
     return any(file.path.endswith(path.name) and path.samefile(file.path) for file in files)
 

@@ -5,17 +5,15 @@ disk. Nobody is told that any of them is stored, so it is enough to sync the who
 """
 
 import asyncio
-import os
 import secrets
-import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 from msgspec import json
 
 from natsbus.coordinator.storage.jetstream import Store
 from natsbus.coordinator.supervision import end
-from natsbus.files import private_folder, sync, write_private
+from natsbus.files import private_folder, write_private
 from natsbus.hub.auth.credentials import Authority
 from natsbus.hub.binary import find_server
 from natsbus.hub.layout import LOOPBACK, Hub, listen
@@ -55,19 +53,3 @@ async def private_store(hub: Hub, settings: Settings) -> AsyncIterator[Store]:
         ready.cancel()
         await end(running, pidfiles.STOP_SECONDS["server"] + 1)
         configuration.unlink()
-
-
-def sync_store(hub: Hub) -> None:
-    """Put on the disk all that such a server has confirmed. The store has thousands of files."""
-    if sys.platform == "linux":  # where this waits, and costs one flush of the disk in place of one a file
-        os.sync()
-        return
-    for file in (*hub.store.rglob("*"), hub.store):
-        with suppress(FileNotFoundError):  # the server has replaced it meanwhile
-            descriptor = os.open(file, os.O_RDONLY)
-            try:
-                (sync if file == hub.store else os.fsync)(
-                    descriptor
-                )  # only the last empties the drive's cache
-            finally:
-                os.close(descriptor)
