@@ -12,12 +12,14 @@ from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import claims as ops
+from natsbus.protocol.text import one_line
 
 CHECKED_AT_ONCE = 500
 
 
 class HookInstalled(Result):
     hook: str
+    entry: str = ""  # what to add to a hook manager's configuration, for the check to last
 
 
 @command("claims", "Teams", "claims ROOM --as builder --check src/auth/token.py", member=True)
@@ -54,6 +56,9 @@ async def _install_hook(session: Session, room: str) -> HookInstalled:
     if room:
         room = (await session.bus.claims(room)).room
     hook = await claim_hook.install(Path.cwd(), room, session.settings.name, session.settings.home)
+    if fault := await claim_hook.fault(Path.cwd()):
+        fix = "Add this entry to lefthook.yml or lefthook-local.yml." if fault.entry else fault.fix
+        return HookInstalled(str(hook), fault.entry, next=f"{fault.problem} {fix}")
     return HookInstalled(str(hook), next="A commit now stops at a file that another member holds.")
 
 
@@ -89,6 +94,11 @@ async def _check(session: Session, room: str, paths: list[str], *, committing: b
     session.status = 1 if held else 0
     step = "Ask the holders, or wait." if held else "Nobody else holds these."
     return ops.ClaimList(listed.room, list(held), next=step)
+
+
+@output.lines.register
+def _(result: HookInstalled) -> Iterable[str]:
+    return [f"hook: {one_line(result.hook)}", *result.entry.splitlines()]
 
 
 @output.lines.register

@@ -1,6 +1,7 @@
 """Proving that two agents can reach each other, and finding out why they cannot."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -66,6 +67,17 @@ def _findings(checks: "list[Check]") -> Iterable[str]:
             yield f"  {'':<{width}}  {one_line(check.fix)}"
 
 
+async def _check_claim_hook() -> "list[Check]":
+    from natsbus.checks.doctor import Check
+    from natsbus.cli import claim_hook
+
+    if not await claim_hook.is_installed(Path()):
+        return []
+    if fault := await claim_hook.fault(Path()):
+        return [Check("commit hook", False, fault.problem, fault.fix, "uncalled_check")]
+    return [Check("commit hook", True, "each commit here is checked against claims")]
+
+
 @command("doctor", "Start", "doctor", member=True)
 async def doctor(
     session: Session,
@@ -84,6 +96,7 @@ async def doctor(
     else:
         checks = [*await diagnose(settings, room, peer), *(Check(*row) for row in findings(settings))]
         checks += await check_offers(settings)
+        checks += await _check_claim_hook()
     fault = next((check for check in checks if not check.ok), None)
     session.status = int(bool(fault))
     if session.as_json:
