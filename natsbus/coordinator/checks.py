@@ -4,6 +4,7 @@ import asyncio
 
 from natsbus import __version__
 from natsbus.coordinator.gate.access import Call
+from natsbus.coordinator.notify.sender import service_name
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.search import indexing
 from natsbus.coordinator.storage.jetstream import StoreError
@@ -40,7 +41,7 @@ def health(call: Call) -> Health:
 async def findings(call: Call) -> list[Finding]:
     """Where a site has conversations that the caller may not see, these hold no count of the whole store."""
     read, searched = await asyncio.gather(history(call.rooms, counted=call.has_whole_site), search(call))
-    return [read, damage(call), jobs(call), searched]
+    return [read, damage(call), jobs(call), searched, *notes(call)]
 
 
 async def history(rooms: RoomRegistry, *, counted: bool) -> Finding:
@@ -90,6 +91,18 @@ def jobs(call: Call) -> Finding:
         problem = f"These keep failing: {some_of(failing, SHOWN)}."
         return Finding("background jobs", False, problem, SEE_LOG, "job_failing")
     return Finding("background jobs", True, "none keeps failing")
+
+
+def notes(call: Call) -> list[Finding]:
+    """The URLs that did not take their last note. Only an owner hears of another person's."""
+    fix = "Mend that on the hub, then run `natsbus notify --test` there."
+    return [
+        Finding(
+            "notifications", False, f"A note for {person} by {service_name(url)} failed. {why}", fix, "notify"
+        )
+        for (person, url), why in call.rooms.health.last_notes.items()
+        if why and (call.is_owner or person == call.person)
+    ]
 
 
 async def search(call: Call) -> Finding:

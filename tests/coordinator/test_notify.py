@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import ssl
 import time
 from datetime import UTC, datetime
 from types import SimpleNamespace
@@ -14,8 +15,11 @@ from hypothesis import strategies as st
 from natsbus.coordinator.notify import service
 from natsbus.coordinator.notify.note import RoomNeed, inert, note_for
 from natsbus.coordinator.notify.sender import urls_in
+from natsbus.hub.auth import certificates
+from natsbus.hub.layout import Hub
 from natsbus.protocol.ops.person import Need
 from tests.support.rooms import gather_in
+from tests.support.sites import faults
 from tests.support.waiting import until
 
 SECRET = "s3cret-topic"
@@ -43,9 +47,10 @@ class MockService:
         self.notes = []
         self.released = asyncio.Event()
 
-    async def start(self):
-        self.server = await asyncio.start_server(self._answer, "127.0.0.1", 0)
-        self.url = f"json://127.0.0.1:{self.server.sockets[0].getsockname()[1]}/{SECRET}"
+    async def start(self, tls=None):
+        self.server = await asyncio.start_server(self._answer, "127.0.0.1", 0, ssl=tls)
+        start = "jsons://localhost" if tls else "json://127.0.0.1"
+        self.url = f"{start}:{self.server.sockets[0].getsockname()[1]}/{SECRET}"
         return self
 
     async def _answer(self, reader, writer):
@@ -170,6 +175,47 @@ async def test_the_test_note_says_how_each_url_fared_and_shows_none(hub, mocks):
     await hub.restart_coordinator()
     assert (await hub.cli("notify", "--test"))["hub_uses_them"]
     assert [note["title"] for note in sound.notes] == ["natsbus: a test"] * 3
+
+
+@pytest.mark.slow
+async def test_a_note_that_is_under_way_when_the_hub_stops_is_sent_again(hubs, mocks):
+    mock, _ = mocks
+    mock.status = None
+    hub = await hubs(notify=mock.url)
+    room, a = await gather_in(hub, "a")
+    await a.signal(room, "waiting_user", text="Still there?")
+    await until(lambda: mock.tries)
+    mock.status = 503
+    await hub.restart_coordinator()
+
+    async def doctor_fails():
+        return (await faults(hub)).get("notify")
+
+    assert "status 503" in (await until(doctor_fails)).detail
+    mock.status = 200
+    (note,) = await until(lambda: mock.notes)
+    assert "Still there?" in note["message"]
+
+
+@pytest.mark.slow
+async def test_the_test_goes_through_the_hub_which_must_know_a_private_ca(machine, mocks):
+    private = Hub(machine.cwd)
+    certificates.renew(private, "private")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(private.keys / "server.pem")
+    mocks.append(mock := await MockService().start(tls))
+    machine.configure(notify=mock.url)
+    ca = {"SSL_CERT_FILE": str(private.keys / "ca.pem")}
+    await machine.run("up")
+    refusal = (await machine.cli("notify", "--test", env=ca))["error"]["message"]
+    assert "certificate" in refusal and "SSL_CERT_FILE" in refusal and not mock.notes
+    fault = (await faults(machine))["notify"]
+    assert "certificate" in fault.detail and SECRET not in str(fault)
+
+    await machine.run("down")
+    await machine.run("up", env=ca)
+    assert (await machine.cli("notify", "--test"))["hub_uses_them"] and len(mock.notes) == 1
+    assert not await faults(machine)
 
 
 @pytest.mark.slow

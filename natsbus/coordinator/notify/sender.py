@@ -1,25 +1,29 @@
 """Sending one note to one service, in a process of its own.
 
 Apprise takes a second to load, blocks while it sends, and logs URLs. Apart, it can neither delay the bus nor
-write a secret into its log, and a note that was handed over is sent even if the coordinator then dies.
+write a secret into its log.
 """
 
 import asyncio
-import io
 import json
 import logging
+import os
 import re
 import signal
 import subprocess
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from logging.handlers import BufferingHandler
 from typing import Self
 
 from natsbus.coordinator.notify.note import Note
+from natsbus.network import no_proxy_entries
 
 SEND_SECONDS = 30
+TEST_NOTE = Note("natsbus: a test", "Needs that have stood for a minute will arrive here.")
 NO_EXTRA = "Apprise is not installed: install natsbus with the `notify` extra."
+UNTRUSTED = "The service's certificate is not trusted. For a private CA, start the hub with SSL_CERT_FILE."
 
 
 def urls_in(setting: str) -> list[str]:
@@ -39,6 +43,11 @@ def destinations(setting: str | Mapping[str, str | list[str]]) -> list[tuple[str
     ]
 
 
+def labels(urls: list[tuple[str, str]]) -> list[str]:
+    """What may be shown of each destination."""
+    return [service_name(url) + (person and f" for {person}") for person, url in urls]
+
+
 def service_name(url: str) -> str:
     """A URL's scheme, which is all of it that is no secret."""
     found = re.match(r"\w{1,20}(?=://)", url)
@@ -46,7 +55,7 @@ def service_name(url: str) -> str:
 
 
 class Sender:
-    """A process that waits for one note. Leaving the block before `send` ends it."""
+    """A process that waits for one note. Leaving the block ends it."""
 
     def __enter__(self) -> Self:
         self._process = subprocess.Popen(
@@ -63,6 +72,8 @@ class Sender:
         assert self._process.stdin and self._process.stdout
         self._process.stdin.close()
         self._process.stdout.close()
+        self._process.kill()
+        self._process.wait()
 
     async def send(self, url: str, note: Note) -> str:
         """Give "" once the service has taken the note, or else why it has not."""
@@ -70,27 +81,54 @@ class Sender:
         assert process.stdin and process.stdout
         with suppress(BrokenPipeError), process.stdin:
             process.stdin.write(json.dumps([url, *note]).encode())
-        while process.poll() is None:  # asyncio's own subprocess would be killed when the loop closes
+        while process.poll() is None:
             await asyncio.sleep(0.05)
         if process.returncode == -signal.SIGALRM:
             return f"The service did not answer within {SEND_SECONDS} seconds."
         return "Apprise failed." if process.returncode else process.stdout.read().decode()
 
 
+async def send_test(urls: list[tuple[str, str]]) -> list[str]:
+    """Send a test to each destination, and give for each why it failed, or ""."""
+
+    async def send(url: str) -> str:
+        with Sender() as sender:
+            return await sender.send(url, TEST_NOTE)
+
+    return await asyncio.gather(*(send(url) for _, url in urls))
+
+
 def _send_here(url: str, title: str, body: str) -> str:
+    """Apprise sends with `requests`, which ignores SSL_CERT_FILE and some forms in NO_PROXY.
+
+    That file comes second, since it may hold only a private CA while the service has a public one.
+    """
+    os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(no_proxy_entries())
+    failure = _try_apprise(url, title, body)
+    if failure == UNTRUSTED and (own := os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR")):
+        os.environ["REQUESTS_CA_BUNDLE"] = own
+        return _try_apprise(url, title, body)
+    return failure
+
+
+def _try_apprise(url: str, title: str, body: str) -> str:
     try:
         import apprise
     except ImportError:
         return NO_EXTRA
-    log = io.StringIO()
-    logging.getLogger("apprise").addHandler(logging.StreamHandler(log))
+    logger, log = logging.getLogger("apprise"), BufferingHandler(capacity=sys.maxsize)
+    logger.addHandler(log)
+    logger.setLevel(logging.DEBUG)  # only there does it say why a connection failed
     service = apprise.Apprise.instantiate(url)
     if service is None:
         return "Apprise does not understand the URL."
     if apprise.Apprise(service).notify(body, title, body_format=apprise.NotifyFormat.TEXT):
         return ""
-    if status := re.search(r"error=(\d{3})\b", log.getvalue()):
+    warnings = " ".join(record.getMessage() for record in log.buffer if record.levelno >= logging.WARNING)
+    if status := re.search(r"error=(\d{3})\b", warnings):
         return f"The service refused the note with status {status[1]}."
+    if any("[SSL: CERTIFICATE_VERIFY_FAILED]" in record.getMessage() for record in log.buffer):
+        return UNTRUSTED
     return "The service could not be reached, or did not take the note."
 
 

@@ -9,7 +9,7 @@ from msgspec import DecodeError, json
 
 from natsbus.coordinator.gate.access import Call, now
 from natsbus.coordinator.notify.note import RoomNeed, note_for
-from natsbus.coordinator.notify.sender import Sender, destinations, service_name
+from natsbus.coordinator.notify.sender import Sender, destinations, send_test, service_name
 from natsbus.coordinator.replies.needs import room_needs
 from natsbus.coordinator.rooms.registry import RoomRegistry
 from natsbus.coordinator.storage.jetstream import StoreError, bucket
@@ -28,6 +28,7 @@ STANDING = 60.0  # a need that is answered sooner is never sent
 BURST = 10.0  # needs that came this soon after the first wait to share its note
 PAUSE = 30.0  # between two notes to one service; it doubles with each failure
 LONGEST_PAUSE = 1800.0
+LAST_CHANCE = 2.0  # for a try that is under way when the coordinator stops
 
 log = structlog.get_logger()
 
@@ -90,7 +91,7 @@ class Destination:
                 await self._forget_settled(needs)
                 if not (due := needs.due(self._person, self._sent)):
                     continue
-                failure = await self._send(due)
+                failure = await self._send_to_the_end(due)
             except (StoreError, OSError) as error:
                 failure = str(error)
             if failure:
@@ -104,15 +105,23 @@ class Destination:
             await asyncio.sleep(pause if failure else PAUSE)
             pause = min(2 * pause, LONGEST_PAUSE) if failure else PAUSE
 
+    async def _send_to_the_end(self, due: list[RoomNeed]) -> str:
+        """If the coordinator stops, let a try finish, so that the next repeats no note that arrived."""
+        sending = asyncio.create_task(self._send(due))
+        try:
+            return await asyncio.shield(sending)
+        finally:
+            await asyncio.wait([sending], timeout=LAST_CHANCE)
+            sending.cancel()
+
     async def _send(self, due: list[RoomNeed]) -> str:
-        """Store the needs as sent first, and take that back on a failure. The sender outlives a crash."""
-        before = self._sent
+        """Needs count as sent only once the service has taken them, so a crash loses no note."""
         with Sender() as sender:
-            await self._store(before | {each.key for each in due})
             failure = await sender.send(self._url, note_for(self._rooms.site, due))
-        if failure:
-            self._sent = before
-            await self._store(before)
+        _note_outcome(self._rooms, self._person, self._url, failure)
+        if not failure:
+            self._sent |= {each.key for each in due}  # even if the store then fails
+            await self._store(self._sent)
         return failure
 
     async def _forget_settled(self, needs: StandingNeeds) -> None:
@@ -137,6 +146,19 @@ class Destination:
         await self._rooms.store.ensure_bucket(NOTIFIED, DESCRIPTION)
         await self._rooms.store.write(self._subject, json.encode(sorted(sent)))
         self._sent = sent
+
+
+def _note_outcome(rooms: RoomRegistry, person: str, url: str, failure: str) -> None:
+    rooms.health.last_notes[person or rooms.people.first, url] = failure
+
+
+async def try_destinations(call: Call) -> list[str]:
+    """Send a test to each of the hub's URLs, and give for each why it failed, or ""."""
+    urls = destinations(call.settings.notify)
+    failures = await send_test(urls)
+    for (person, url), failure in zip(urls, failures, strict=True):
+        _note_outcome(call.rooms, person, url, failure)
+    return failures
 
 
 @service

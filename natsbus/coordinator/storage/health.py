@@ -33,6 +33,7 @@ class SiteHealth:
         self.damage: dict[str, list[str]] = {}  # by room, what its log has lost
         self.key_of: Callable[[str], str] = lambda _: ""  # a room's key by its id, where that is known
         self.rebuilt = 0  # how many derived values were bad, and were made again
+        self.last_notes: dict[tuple[str, str], str] = {}  # by person and URL, why the last one failed, or ""
         self._failures: dict[tuple[str, str], JobFailure] = {}  # by job and room
 
     def note_loss(self, room: str, what: str) -> None:
