@@ -12,7 +12,16 @@ from natsbus.hub.auth.accounts import account_jwts, bridge_key, link_key
 from natsbus.hub.auth.credentials import Authority, creds_text
 from natsbus.hub.auth.invites import host_and_port
 from natsbus.hub.auth.roster import Roster
-from natsbus.hub.layout import EVERYWHERE, ROUTE_OFFSET, Hub, HubIdentity, join_address, listen, split_address
+from natsbus.hub.layout import (
+    EVERYWHERE,
+    LOOPBACK,
+    ROUTE_OFFSET,
+    Hub,
+    HubIdentity,
+    join_address,
+    listen,
+    split_address,
+)
 from natsbus.hub.links.proxy import proxy_options
 from natsbus.protocol.errors import BusError
 from natsbus.sites import is_websocket
@@ -22,7 +31,16 @@ log = structlog.get_logger()
 
 def needs_restart(old: Roster, new: Roster) -> bool:
     """Whether the change adds to the leaf node settings, which a server cannot reload."""
-    return old.remotes != new.remotes or not set(_inbound_addresses(new)) <= set(_inbound_addresses(old))
+    return (
+        old.remotes != new.remotes
+        or not set(_inbound_addresses(new)) <= set(_inbound_addresses(old))
+        or (uses_link_port(new) and not uses_link_port(old))
+    )
+
+
+def uses_link_port(roster: Roster) -> bool:
+    """Whether any invited site dials the port for links. One with a wss:// address does not."""
+    return any(not is_websocket(url) for inbound in roster.inbound.values() for url in inbound.urls)
 
 
 def certified_hosts(identity: HubIdentity, roster: Roster) -> list[str]:
@@ -74,13 +92,20 @@ def _inbound_addresses(roster: Roster) -> list[tuple[str, int]]:
 
 def _listener(identity: HubIdentity, roster: Roster, tls: dict[str, Any]) -> dict[str, object]:
     """The settings of the port for links, which stays shut until a site is invited."""
-    if not (roster.inbound and _is_free(identity.host, identity.link_port, "linked sites")):
-        return {}
-    # A leaf also dials what is advertised, and would otherwise go around a tunnel.
-    public = (identity.nodes[identity.node][0], identity.link_port) if identity.nodes else None
     urls = sorted((url for grant in roster.inbound.values() for url in grant.urls), key=is_websocket)
-    advertised = join_address(*(public or host_and_port(urls[0])))
-    return {"listen": join_address(identity.host, identity.link_port), "advertise": advertised, "tls": tls}
+    # A leaf also dials what is advertised, and would otherwise go around a tunnel.
+    if uses_link_port(roster) and _is_free(identity.host, identity.link_port, "linked sites"):
+        public = (identity.nodes[identity.node][0], identity.link_port) if identity.nodes else None
+        advertised = join_address(*(public or host_and_port(urls[0])))
+        return {
+            "listen": join_address(identity.host, identity.link_port),
+            "advertise": advertised,
+            "tls": tls,
+        }
+    if url := next(filter(is_websocket, urls), None):
+        # The server takes links by WebSocket only if it has such a port too. With -1 it picks a free one.
+        return {"host": LOOPBACK, "port": -1, "advertise": join_address(*host_and_port(url)), "tls": tls}
+    return {}
 
 
 def _is_free(host: str, port: int, callers: str) -> bool:

@@ -11,6 +11,7 @@ from natsbus.hub.auth.roster import Remote, Roster
 from natsbus.hub.layout import LINK_OFFSET, HubIdentity, listen
 from natsbus.hub.links.redeem import redeem_link
 from natsbus.hub.links.status import link_statuses
+from natsbus.hub.server_config import uses_link_port
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import links as ops
 from natsbus.protocol.ops.machines import Invited
@@ -57,7 +58,8 @@ async def link_invite(call: Call, op: ops.LinkInvite) -> Invited:
     call.require_space()
 
     def add(roster: Roster) -> None:
-        if not (roster.inbound or roster.unlinked):  # else it may be our own server that holds it
+        may_hold_it = uses_link_port(roster) or roster.unlinked  # our own server may
+        if not (is_websocket(urls[0]) or may_hold_it):
             _require_link_port(identity)
         _clear_for_link(roster, site)
         roster.inbound[site] = replace(issuer.new_grant(op.ttl), urls=tuple(urls))

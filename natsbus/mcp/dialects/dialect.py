@@ -82,6 +82,9 @@ class Dialect:
         def register(function: F) -> F:
             arguments = arguments_of(function)
             offered = schema(fields_of(arguments).values())
+            for argument in fields_of(arguments).values():
+                if not argument.required and argument.default is not None:
+                    offered["properties"][argument.name]["default"] = argument.default
             for name, more in schemas.items():
                 offered["properties"][name] |= more
 
