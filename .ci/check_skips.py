@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 # The reasons for which a run, named as its report is, leaves a test to another run.
 LEFT_TO_ANOTHER_RUN = {
     "quick": r"needs the `\w+` extra|only under `make test-hosts`",
+    "quick-newest": r"needs the `\w+` extra|only under `make test-hosts`|only nats-server 2\.10",
     "newest": r"only nats-server 2\.10",
 }
 # Debian has no package of this program, so CI cannot run the test that needs it.
