@@ -58,11 +58,13 @@ class Consent:
         if site := FullName.parse(machine).site:
             return "lacking" if listed and site not in listed.listing.shared_with else "needless"
         rights, agents_rights = self._people.rights_of(machine), self._people.rights_of(agent.machine)
-        is_unguarded = bool(listed and listed.listing.skips_prompts)
-        if rights.person == agents_rights.person and not (rights.token and is_unguarded):
+        is_own = rights.person == agents_rights.person
+        if is_own and not rights.token:
             return "needless"
         keys = ((agents_rights.person, self.sender(machine), name) for name in ("", agent.name))
-        return "given" if not rights.revoked and not self._allowed.isdisjoint(keys) else "lacking"
+        if not rights.revoked and not self._allowed.isdisjoint(keys):
+            return "given"
+        return "needless" if is_own and not (listed and listed.listing.skips_prompts) else "lacking"
 
     def masked(self, entry: Entry, machine: str) -> Entry:
         """An entry with `hidden_from`, as a machine is shown it.
@@ -73,4 +75,5 @@ class Consent:
         if machine not in entry.hidden_from and (is_senders or entry.kind != "held"):
             return entry
         label = "" if entry.kind == "message" else entry.type
-        return replace(entry, body=HIDDEN, type=label, key="", metadata=None, files=())
+        kind = "held" if entry.kind == "packet" else entry.kind  # every reader parses a packet's body
+        return replace(entry, kind=kind, body=HIDDEN, type=label, key="", metadata=None, files=())

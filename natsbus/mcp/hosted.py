@@ -19,6 +19,7 @@ from natsbus.client.traits import MODEL
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.invitation import Invitation, read_invitation
 from natsbus.protocol.ops import Op, Result
+from natsbus.protocol.ops.asking import Ask
 from natsbus.racing import first_of
 from natsbus.settings import Settings
 from natsbus.sites import Site, TokenSite
@@ -31,7 +32,8 @@ class DisklessBus(Bus):
     """It skips every operation's part on this machine's disk, so a caller's path is never one here."""
 
     async def call(self, op: Op[R], site: str = "") -> R:
-        return await Caller.call(self, op, site)
+        is_plain_ask = isinstance(op, Ask) and not op.attaches_paths  # `Bus` splits one to several agents
+        return await (super().call(op, site) if is_plain_ask else Caller.call(self, op, site))
 
 
 class HostedAgent:

@@ -27,16 +27,16 @@ def is_lacking(decision: Decision, agent: Actor) -> bool:
     room = decision.room
     member = room.members.get(agent.name)
     if member and member.machine == agent.machine:
-        return _is_deaf(room, member, decision.actor.machine, decision.attendance)
+        return _is_unconsenting(room, member, decision.actor.machine, decision.attendance)
     return decision.attendance.consent(decision.actor.machine, agent) == "lacking"
 
 
-def deaf_to(room: Room, machine: str, attendance: Attendance) -> list[Member]:
-    """The members to which nothing but answers is delivered from this machine."""
-    return [member for member in room.members.values() if _is_deaf(room, member, machine, attendance)]
+def unconsenting(room: Room, machine: str, attendance: Attendance) -> list[Member]:
+    """The members whose people have not allowed this machine, so that only its answers reach them."""
+    return [each for each in room.members.values() if _is_unconsenting(room, each, machine, attendance)]
 
 
-def _is_deaf(room: Room, member: Member, machine: str, attendance: Attendance) -> bool:
+def _is_unconsenting(room: Room, member: Member, machine: str, attendance: Attendance) -> bool:
     is_protected = room.is_conversation or bool(member.brought_by)
     return is_protected and attendance.consent(machine, agent_of(member)) == "lacking"
 
@@ -76,31 +76,34 @@ def join_freely(decision: Decision) -> bool:
 def screen(decision: Decision, entry: Entry) -> Entry:
     """Keep an entry from the members that its sender may not reach. Every post passes here.
 
-    It is refused if it is meant only for them, so that no sender takes it for delivered. In a conversation,
-    which they could read with `recap`, its text is also hidden from their machines.
+    It is refused if it is meant only for them, so that no sender takes it for delivered. A run's report is
+    stored even so, since the run has been paid for. In a conversation, which they could read with `recap`,
+    the text is also hidden from their machines, except where another agent on one is to read it.
     """
     room = decision.room
-    if entry.kind in ("held", "task") or (entry.kind == "notice" and entry.to):  # the bus words such notices
+    if entry.kind in ("held", "task") or (entry.kind == "notice" and entry.to):  # natsbus wrote their text
         return entry
-    deaf = deaf_to(room, entry.machine, decision.attendance) + _absent_and_deaf(decision)
-    if deaf and room.awaits:  # its agent will read from the start, under a name that is not known yet
+    excluded = unconsenting(room, entry.machine, decision.attendance) + _absent_unconsenting(decision)
+    if excluded and room.awaits:  # its agent will read from the start, under a name that is not known yet
         if entry.kind != "notice" or _gives_reason(decision):
-            raise _refusal(decision, deaf[0])
+            raise _refusal(decision, excluded[0])
         return entry
-    deaf = [member for member in deaf if not _take_as_answer(decision, entry, member)]
-    if not deaf:
+    excluded = [member for member in excluded if not _take_as_answer(decision, entry, member)]
+    if not excluded:
         return entry
-    names = tuple(member.name for member in deaf)
+    names = tuple(member.name for member in excluded)
     readers = {name for name in room.members if entry.is_for(name)}
-    is_in_vain = readers and readers <= set(names) and (entry.to or room.is_conversation)
-    speaks = entry.kind in ("message", "packet") or entry.type == "answer"
-    if is_in_vain and speaks:
+    reaches_nobody = readers and readers <= set(names) and (entry.to or room.is_conversation)
+    has_content = entry.kind in ("message", "packet") or entry.type == "answer"
+    if reaches_nobody and has_content and not entry.run:
         raise _refusal(decision, room.members[min(readers)])
     if not room.is_conversation:
         return replace(entry, withheld=names)
     if _gives_reason(decision):
-        raise _refusal(decision, deaf[0], "Leave the reason out.")
-    return replace(entry, withheld=names, hidden_from=tuple(sorted({member.machine for member in deaf})))
+        raise _refusal(decision, excluded[0], "Leave the reason out.")
+    reached = {room.members[name].machine for name in readers.difference(names)}
+    hidden_from = {member.machine for member in excluded} - reached
+    return replace(entry, withheld=names, hidden_from=tuple(sorted(hidden_from)))
 
 
 def _gives_reason(decision: Decision) -> bool:
@@ -120,8 +123,8 @@ def note_parties(decision: Decision, agents: list[Actor]) -> None:
         decision.emit(FactNoted(PARTIES, parties))
 
 
-def _absent_and_deaf(decision: Decision) -> list[Member]:
-    """As `deaf_to`, for a side of a conversation that is no member now."""
+def _absent_unconsenting(decision: Decision) -> list[Member]:
+    """As `unconsenting`, for a side of a conversation that is no member now."""
     room = decision.room
     if not (room.awaits or set(room.between) - {PERSON, *room.members}):
         return []
@@ -130,7 +133,8 @@ def _absent_and_deaf(decision: Decision) -> list[Member]:
         for name, machine in (decision.fact(PARTIES, dict[str, str]) or {}).items()
         if name not in room.members and (room.awaits or name in room.between)
     )
-    return [each for each in absent if _is_deaf(room, each, decision.actor.machine, decision.attendance)]
+    machine = decision.actor.machine
+    return [each for each in absent if _is_unconsenting(room, each, machine, decision.attendance)]
 
 
 def owes_answer(decision: Decision, name: str, seen: int) -> bool:
@@ -141,12 +145,16 @@ def owes_answer(decision: Decision, name: str, seen: int) -> bool:
 
 
 def _take_as_answer(decision: Decision, entry: Entry, member: Member) -> bool:
-    """Count an entry as an answer to the member's own question, which may come in a few parts."""
+    """Count an entry as an answer to the member's own question, which may come in a few parts.
+
+    A runner replies to any message, so one that is sent to it counts as a question unless it is a reply.
+    """
     seq = entry.reply_to or entry.question
     if not (seq and asks.response_kind(entry) and entry.is_for(member.name)):
         return False
     question, parts = decision.entry(seq), decision.fact(_parts_of(seq), int) or 0
-    if not (asks.is_question(question) and question.sender == member.name and question.is_for(entry.sender)):
+    is_request = asks.is_question(question) or (entry.run and not (question.reply_to or question.question))
+    if not (is_request and question.sender == member.name and question.is_for(entry.sender)):
         return False
     if parts < ANSWER_PARTS:
         decision.emit(FactNoted(_parts_of(seq), parts + 1))

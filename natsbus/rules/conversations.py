@@ -130,6 +130,11 @@ def question(op: Ask, names: Sequence[str]) -> Send:
     )
 
 
+def names_if_several(agents: Collection[Actor]) -> tuple[str, ...]:
+    """The `asked` of a question to these agents. A question to one agent names it in `to`."""
+    return tuple(sorted(agent.name for agent in agents)) if len(agents) > 1 else ()
+
+
 def ask(
     decision: Decision, op: Send, agents: Mapping[Actor, str], seen: int, finished: Collection[str] = ()
 ) -> Posted:
@@ -145,7 +150,7 @@ def ask(
     askers_site = FullName.parse(decision.actor.name).site
     if askers_site and not op.room and askers_site not in room.shared_with:
         decision.emit(RoomShared((*room.shared_with, askers_site)))
-    asked = tuple(sorted(agent.name for agent in agents)) if len(agents) > 1 else ()
+    asked = names_if_several(agents)
     posted = messages.send(decision, op, seen, asked)
     if posted.duplicate:
         if decision.entry(posted.seq).asked != asked:

@@ -12,7 +12,7 @@ USUAL_ROLE = "builder"
 
 
 def to_agent(
-    decision: Decision, op: Delegate, agent: Actor, new_token: str, require_room: holds.RequireRoom
+    decision: Decision, op: Delegate, agent: Actor, new_token: str, check_limit: holds.CheckLimit
 ) -> Posted:
     """An agent that has no role gets the part's. A colleague's agent gets the part once that is allowed."""
     if agent.name == decision.actor.name:
@@ -32,9 +32,9 @@ def to_agent(
                 f"{agent.name} needs its person's consent, which is asked only for a part that can start."
             )
             raise BusError("conflict", problem, "Delegate it once the tasks that it comes after are done.")
-        holds.reassign(decision, Reassign(op.room, part.id), agent, new_token, require_room)
+        holds.reassign(decision, Reassign(op.room, part.id), agent, new_token, check_limit)
     elif not roles:
-        holds.assign(decision, part.role, agent, new_token, require_room)
+        holds.assign(decision, part.role, agent, new_token, check_limit)
     return posted
 
 

@@ -16,7 +16,7 @@ from natsbus.protocol.limits import HOLDS_PER_ROOM
 from natsbus.protocol.ops import Joining
 from natsbus.protocol.ops.steering import Reassign
 from natsbus.protocol.ops.talk import Send
-from natsbus.rules import attachments, consent, conversations, members, messages, steering
+from natsbus.rules import attachments, audience, consent, conversations, members, messages, steering
 from natsbus.rules.decision import Actor, Decision
 from natsbus.rules.declining import decline, outcome_of
 from natsbus.rules.events import CountRestarted, EntryPosted, FactNoted
@@ -29,7 +29,7 @@ from natsbus.rules.state import Hold
 HELD_FOR = timedelta(days=14)  # as long as an agent that is offline stays listed
 
 NewToken = Callable[[], str]
-RequireRoom = Callable[[Actor], None]  # refuses a sender that has too much held for that agent's person
+CheckLimit = Callable[[Actor], None]  # refuses a sender that has too much held for that agent's person
 
 
 def original_of(seq: int) -> str:
@@ -40,11 +40,6 @@ def original_of(seq: int) -> str:
 def copies_of(original: int) -> str:
     """The fact that holds the seqs of all those copies, which a redaction must find."""
     return f"copies.{original}"
-
-
-def agent_of(hold: Hold) -> Actor:
-    """The agent itself, for which allowances are given."""
-    return Actor(hold.agent, hold.agent_machine)
 
 
 # Holding
@@ -58,7 +53,7 @@ def ask(
     finished: Collection[str],
     uncapped: bool,
     awaited: Actor | None,
-    require_room: RequireRoom,
+    check_limit: CheckLimit,
 ) -> Posted:
     """As `conversations.ask`, but hold the question for each agent whose person has not consented.
 
@@ -71,7 +66,7 @@ def ask(
     consent.note_parties(decision, targets)
     in_return = consent.owes_answer(decision, op.to, seen)
     lacking = [agent for agent in targets if consent.is_lacking(decision, agent) and not in_return]
-    asked = tuple(sorted(agent.name for agent in agents)) if len(agents) > 1 else ()
+    asked = conversations.names_if_several(agents)
     first = entry_with_key(decision, op)
     if first and (lacking or decision.entry(first).kind == "held"):
         if decision.entry(first).asked != asked:
@@ -98,24 +93,24 @@ def ask(
     record_key(decision, op.key, seq)
     for agent in lacking:  # each person decides on an entry of their own
         own = _copy(decision, seq, to=agent.name, asked=()) if asked else seq
-        _hold(decision, own, agent, require_room)
+        _hold(decision, own, agent, check_limit)
     if others := {agent: token for agent, token in agents.items() if asked and agent not in lacking}:
         _put_to(decision, seq, others)
     return Posted(seq)
 
 
-def assign(decision: Decision, role: str, agent: Actor, new_token: str, require_room: RequireRoom) -> int:
+def assign(decision: Decision, role: str, agent: Actor, new_token: str, check_limit: CheckLimit) -> int:
     """As `steering.assign`. Gives the seq of the held entry, or 0 if the agent has the role now."""
     if not consent.is_lacking(decision, agent):
         _assign(decision, role, agent, new_token)
         return 0
     decision.require_not_ended()
     text = f"Take the role {role} in this team, and its tasks."
-    return _hold_work(decision, agent, require_room, text, role=role)
+    return _hold_work(decision, agent, check_limit, text, role=role)
 
 
 def reassign(
-    decision: Decision, op: Reassign, agent: Actor | None, new_token: str, require_room: RequireRoom
+    decision: Decision, op: Reassign, agent: Actor | None, new_token: str, check_limit: CheckLimit
 ) -> tuple[int, int]:
     """As `steering.reassign`. Gives the task's seq, and that of the held entry or 0."""
     if not (agent and consent.is_lacking(decision, agent)):
@@ -124,7 +119,7 @@ def reassign(
     seq = steering.reassign(trial, op, agent, new_token)
     if trial.events == decision.events:  # the agent has that task already
         return seq, 0
-    return seq, _hold_work(decision, agent, require_room, f"Take t{seq}.", task_id=f"t{seq}")
+    return seq, _hold_work(decision, agent, check_limit, f"Take t{seq}.", task_id=f"t{seq}")
 
 
 def _assign(decision: Decision, role: str, agent: Actor, new_token: str) -> None:
@@ -144,7 +139,7 @@ def _reassign(decision: Decision, op: Reassign, agent: Actor | None, new_token: 
 def _hold_work(
     decision: Decision,
     agent: Actor,
-    require_room: RequireRoom,
+    check_limit: CheckLimit,
     text: str,
     *,
     role: str = "",
@@ -157,7 +152,7 @@ def _hold_work(
             return hold.seq
     what = "assign" if role else "reassign"
     seq = decision.post("held", text, to=agent.name, type=what, hidden_from=(agent.machine,))
-    _hold(decision, seq, agent, require_room, role=role, task_id=task_id)
+    _hold(decision, seq, agent, check_limit, role=role, task_id=task_id)
     return seq
 
 
@@ -165,12 +160,12 @@ def _hold(
     decision: Decision,
     seq: int,
     agent: Actor,
-    require_room: RequireRoom,
+    check_limit: CheckLimit,
     *,
     role: str = "",
     task_id: str = "",
 ) -> None:
-    require_room(agent)
+    check_limit(agent)
     if len(decision.room.holds) >= HOLDS_PER_ROOM:
         problem = f"A room holds at most {HOLDS_PER_ROOM} asks that await consent."
         raise BusError("too_large", problem, "Wait until some are allowed or declined.")
@@ -259,14 +254,24 @@ def settle(
 
     `is_gone` says whether a machine was revoked, or its token has expired. With `ages`, old holds end too.
     """
+
+    def has_lost_access(machine: str) -> bool:
+        return is_gone(machine) or audience.is_left_behind(decision.people, decision.room, machine)
+
     released = 0
     for hold in decision.room.holds:
-        if is_gone(hold.machine) or is_gone(hold.agent_machine):
+        if has_lost_access(hold.machine) or has_lost_access(hold.agent_machine):
             decline(decision, hold.seq, "is withdrawn, since one side's access has ended.")
         elif hold.task_id and hold.task_id not in decision.room.work.active:
             decline(decision, hold.seq, "is withdrawn, since that task was finished or dropped.")
-        elif decision.attendance.consent(hold.machine, agent_of(hold)) != "lacking":
+        elif _is_allowed(decision, hold):
             released += release(decision, hold.seq, new_token)
         elif ages and decision.now - hold.at >= HELD_FOR:
             decline(decision, hold.seq, f"is withdrawn, since nobody allowed it in {HELD_FOR.days} days.")
     return released
+
+
+def _is_allowed(decision: Decision, hold: Hold) -> bool:
+    """A token's ask stays held when its agent stops skipping prompts, which may be only for a moment."""
+    verdict = decision.attendance.consent(hold.machine, Actor(hold.agent, hold.agent_machine))
+    return verdict == "given" or (verdict == "needless" and not decision.people.is_token(hold.machine))

@@ -21,7 +21,7 @@ class FormerMember(NamedTuple):
 
 def is_settled_conversation(room: Room) -> bool:
     """Whether this is a conversation in which every question has its answer."""
-    owed = room.questions or room.awaits or room.asks
+    owed = room.questions or room.awaits or room.asks or room.holds
     return room.is_conversation and not owed
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import json
 
-from natsbus.protocol.entries import PERSON, EntryKind
+from natsbus.protocol.entries import PERSON, EntryKind, Run
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import QUESTIONS
 from natsbus.protocol.ops.rooms import Signal
@@ -17,7 +17,9 @@ from natsbus.rules.secrets import refuse_secrets
 from natsbus.rules.state import Room
 
 
-def send(decision: Decision, op: Send, seen: int, asked: tuple[str, ...] = ()) -> Posted:
+def send(
+    decision: Decision, op: Send, seen: int, asked: tuple[str, ...] = (), run: Run | None = None
+) -> Posted:
     """Post a message. A topic takes one from any name that no other machine holds."""
     actor = decision.actor
     if not (actor.person or decision.room.kind.named):
@@ -51,6 +53,7 @@ def send(decision: Decision, op: Send, seen: int, asked: tuple[str, ...] = ()) -
         human=op.human,
         key=op.key,
         metadata=op.metadata,
+        run=run,
     )
     if actor.person and settles and "close" in room.votes:  # those votes were cast without the answer
         decision.emit(BallotRejected("close"))

@@ -86,10 +86,10 @@ def _reply(decision: Decision, op: ReportRun) -> int:
         messages.reopen_if_passed_over(decision)
         decision.require_not_ended()
         text = f"Nothing to add to entry {op.seq}."
-        return decision.post("signal", text, to=to, type="fold", reply_to=op.seq, key=op.key)
+        return decision.post("signal", text, to=to, type="fold", reply_to=op.seq, key=op.key, run=op.run)
     label = FAILURE if op.run.status == "failed" else ""
     reply = Send(decision.room.id, op.body, to=to, type=label, reply_to=op.seq, key=op.key, guard=False)
-    return messages.send(decision, reply, 0).seq
+    return messages.send(decision, reply, 0, run=op.run).seq
 
 
 def _hand_off(decision: Decision, task: Task, op: ReportRun) -> int:

@@ -97,6 +97,9 @@ class _Team:
                     takers[task.chain] = names
                 elif task.holder:
                     yield Stuck(task, f"{task.holder} is stale, and has not taken it")
+                elif task.meant_for and self._lacks_consent(task):
+                    cause = f"it is meant for {task.meant_for}, whose person has not allowed it"
+                    yield Stuck(task, cause, wakes=is_old)
                 elif task.meant_for:
                     yield Stuck(task, f"it is meant for {task.meant_for}, who is not here", wakes=is_old)
                 elif task.failed_by:
@@ -116,12 +119,18 @@ class _Team:
             is_here = task.meant_for in self._room.members and self._could_take(
                 task.meant_for, stale_too=not is_old
             )
-            return [task.meant_for] if is_here else []
+            return [task.meant_for] if is_here and not self._lacks_consent(task) else []
         if is_old not in self._available:
             self._available[is_old] = self._find_available(stale_too=not is_old)
         return [
             member.name for member in self._available[is_old] if tasks.suits(task, member.name, member.roles)
         ]
+
+    def _lacks_consent(self, task: Task) -> bool:
+        """Whether the agent that a task is meant for may not take it without its person's word."""
+        if member := self._room.members.get(task.meant_for):
+            return not consent.takes_tasks(member, self._attendance)
+        return any(hold.task_id == task.id for hold in self._room.holds)
 
     def _find_available(self, *, stale_too: bool) -> list[Member]:
         """The members that work on a task, and two free ones of each role: one may be a task's own sender."""

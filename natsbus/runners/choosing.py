@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.ops.runs import FAILURE
 
-KEY = "run-"  # with the seq that it answers, the key of a reply
-
 
 def key_of(seq: int) -> str:
-    return f"{KEY}{seq}"
+    """The key of a run's reply to this entry."""
+    return f"run-{seq}"
 
 
 def asks_for_answer(entry: Entry, name: str, *, open_to_all: bool) -> bool:
@@ -18,7 +17,7 @@ def asks_for_answer(entry: Entry, name: str, *, open_to_all: bool) -> bool:
     No runner answers what a run wrote, so runners cannot keep each other going.
     """
     is_content = entry.kind in ("message", "packet") and not entry.redacted
-    is_from_run = bool(entry.run) or entry.type == FAILURE or entry.key.startswith(KEY)
+    is_from_run = bool(entry.run) or entry.type == FAILURE or entry.key == key_of(entry.reply_to)
     is_meant = name in entry.asked if entry.asked else bool(entry.to or open_to_all)
     return is_content and not is_from_run and entry.is_for(name) and is_meant
 

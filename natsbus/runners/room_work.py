@@ -94,7 +94,7 @@ class RoomWork:
         version, has_ended = self.row.version, self.row.ended
         after = self._read_through if self._unanswered else self.row.seen
         found: dict[str, Entry] = {}  # by the key that its reply would have
-        open_to_all = self._is_own or self.row.conversation
+        open_to_all = self._is_own or self.row.is_party
         while True:
             page = await self.call(Recap(self.row.room, after))
             for entry in page.entries:
@@ -119,7 +119,7 @@ class RoomWork:
 
     async def earlier(self, seq: int, after: int) -> list[Entry]:
         """The latest messages between two seqs that this member wrote or was given."""
-        after = max(after, seq - 1 - EARLIER)
+        after = max(after, self.row.start, seq - 1 - EARLIER)
         entries: list[Entry] = []
         while after < seq - 1:
             page = await self.call(Recap(self.row.room, after, limit=seq - 1 - after))

@@ -91,6 +91,11 @@ async def test_two_tokens_are_two_agents_with_their_own_answers_and_no_way_to_th
     await backend.ask("two", "Still there?", timeout=0)
     assert bodies(await two.call("wait"))[-1] == "Still there?"
 
+    await listed(hub, "web")
+    for to in ("backend,web", ["backend", "web"]):
+        several = await one.call("ask", to=to, body="Both?", timeout=0)
+        assert [row["to"] for row in several["answers"]] == ["backend", "web"]
+
     for mode in ("legacy", "2026-07-28"):
         http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {one.token}"}, trust_env=False)
         async with http, mcp.Client(streamable_http_client(one.url, http_client=http), mode=mode) as official:

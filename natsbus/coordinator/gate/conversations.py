@@ -44,7 +44,12 @@ def _next_agent(call: Call, written: str) -> Actor:
 
 
 async def give_awaiting_questions(call: Call, agent: ListedAgent) -> None:
-    """Admit a running agent to each conversation that awaits its person's next agent in its repository."""
+    """Admit a running agent to each conversation that awaits its person's next agent in its repository.
+
+    A token's job is not that agent: it may run anyone's code, and may end before it answers.
+    """
+    if call.people.is_token(agent.listing.machine):
+        return
     repository, name = agent.terms.repository, agent.name
     awaiting = [
         live

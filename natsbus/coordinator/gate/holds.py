@@ -26,11 +26,11 @@ def held_for(call: Call, person: str) -> list[tuple[RoomAccess, Hold]]:
 
 
 @asynccontextmanager
-async def bounded(call: Call, *agents: Actor | None) -> AsyncIterator[holds.RequireRoom]:
-    """Around a commit that may hold something. Those of one sender take turns, so the count is exact."""
+async def hold_limit(call: Call, *agents: Actor | None) -> AsyncIterator[holds.CheckLimit]:
+    """Gives the check for a commit that may hold an ask. A sender's commits take turns, so it is exact."""
     sender = call.consent.sender(call.machine)
 
-    def require_room(agent: Actor) -> None:
+    def check_limit(agent: Actor) -> None:
         person = call.consent.decider(agent.machine)
         if call.people.rights_of(agent.machine).answerer != person:
             problem = f"Nothing was stored: {person} has no machine from which to allow that."
@@ -44,9 +44,9 @@ async def bounded(call: Call, *agents: Actor | None) -> AsyncIterator[holds.Requ
 
     if any(agent and call.consent.verdict(call.machine, agent) == "lacking" for agent in agents):
         async with site_lock(call, "holds", str(sender)):
-            yield require_room
+            yield check_limit
     else:
-        yield require_room
+        yield check_limit
 
 
 def stand_in(call: Call, written: str, awaited: Actor) -> Actor:

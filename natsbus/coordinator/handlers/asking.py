@@ -11,7 +11,7 @@ from natsbus.coordinator.gate.conversations import (
     whom_to_ask,
 )
 from natsbus.coordinator.gate.deadlocks import waits_for_caller
-from natsbus.coordinator.gate.holds import bounded, stand_in
+from natsbus.coordinator.gate.holds import hold_limit, stand_in
 from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.handlers.waiting import status_of
 from natsbus.coordinator.replies import answers
@@ -101,12 +101,12 @@ async def _post(access: RoomAccess, op: ops.Ask, agents: list[Actor]) -> Posted:
     finished = [name for name in names if _has_finished(access, name)]
     tokens = {agent: new_token() for agent in agents}
     listed_agents = filter(None, (call.directory.on_machine(agent.machine, agent.name) for agent in agents))
-    uncapped = any(agent.listing.runner for agent in listed_agents)
+    uncapped = any(agent.listing.runner and agent.name in access.room.between for agent in listed_agents)
     question = conversations.question(op, names)
     awaited = None if names else stand_in(call, op.names[0], agents[0])
-    async with bounded(call, *([awaited] if awaited else agents)) as require_room:
+    async with hold_limit(call, *([awaited] if awaited else agents)) as check_limit:
         posted = await access.commit(
-            holds.ask, question, tokens, proved, finished, uncapped, awaited, require_room
+            holds.ask, question, tokens, proved, finished, uncapped, awaited, check_limit
         )
     for seat in filter(None, map(access.seats.get, newcomers)):
         await seat.cursor.recount()
@@ -124,6 +124,10 @@ def _has_finished(access: RoomAccess, agent: str) -> bool:
     if not any(ask.passed_over for ask in asks.owed_by(access.room, agent)):
         return False
     return access.agent_state(agent) in ("idle", "waiting", "offline")
+
+
+def _has_left(access: RoomAccess, agent: str) -> bool:
+    return agent not in access.room.members and not access.room.awaits
 
 
 def _why_not_wait(access: RoomAccess, agent: str) -> str:
@@ -151,7 +155,8 @@ async def _await_answers(access: RoomAccess, question: int, rows: dict[str, ops.
         if all(row.entries for row in rows.values()):
             return []
         none_awaited = all(
-            row.entries or row.status or access.agent_state(name) in _HELD_UP for name, row in rows.items()
+            row.entries or row.status or _has_left(access, name) or access.agent_state(name) in _HELD_UP
+            for name, row in rows.items()
         )
         if interruptions or none_awaited or access.room.ended or not await access.call.sleep():
             return interruptions
@@ -180,5 +185,7 @@ def _status(access: RoomAccess, agent: str, row: ops.AgentAnswer, interruptions:
         return status_of(access, interruptions)
     if access.room.ended:
         return "closed"
+    if not row.status and _has_left(access, agent):
+        return "left"
     state = access.agent_state(agent)
     return row.status or (state if state in ("offline", *_HELD_UP) else "timeout")

@@ -53,9 +53,9 @@ async def send(access: RoomAccess, op: Send) -> Sent:
         op = replace(op, to=access.member_name(op.to))
     async with guarded(access, proved):
         posted = await access.commit(messages.send, op, proved)
-    is_heard = not consent.deaf_to(access.room, access.call.machine, access.attendance)
-    unheard = () if is_heard else (await access.entry(posted.seq)).withheld
-    others = (name for name in access.seats if name not in (access.name, *unheard) and op.to in ("", name))
+    reaches_all = not consent.unconsenting(access.room, access.call.machine, access.attendance)
+    withheld = () if reaches_all else (await access.entry(posted.seq)).withheld
+    others = (name for name in access.seats if name not in (access.name, *withheld) and op.to in ("", name))
     recipients = [
         Recipient(access.call.shown(name), access.attendance.presence(name), access.agent_state(name))
         for name in islice(others, RECIPIENTS_SHOWN)
@@ -68,11 +68,11 @@ async def send(access: RoomAccess, op: Send) -> Sent:
         unread=await access.cursor.unread_after(seen) if access.has_cursor else 0,
         duplicate=posted.duplicate,
         recipients=recipients,
-        next=_unheard_note(unheard) + _after_send(access, op, recipients, seen),
+        next=_withheld_note(withheld) + _after_send(access, op, recipients, seen),
     )
 
 
-def _unheard_note(names: tuple[str, ...]) -> str:
+def _withheld_note(names: tuple[str, ...]) -> str:
     return f"It does not reach {some_of(names, 3)}, whose person has not allowed you. " if names else ""
 
 

@@ -46,6 +46,7 @@ def _served(call: Call, op: ops.AwaitWork) -> list[RoomAccess]:
 
 def _row(access: RoomAccess) -> ops.ServedRoom:
     room, name, cursor = access.room, access.name, access.cursor
+    member = room.members[name]
     task_offered = bool(runs.offered(room, name, access.attendance, now()))  # time alone may change this
     return ops.ServedRoom(
         room=access.ref,
@@ -55,6 +56,8 @@ def _row(access: RoomAccess) -> ops.ServedRoom:
         seen=cursor.seq,
         unread=cursor.unread,
         conversation=room.is_conversation,
+        is_party=name in room.between,
+        start=member.start if member.brought_by or room.is_conversation else 0,
         ended=room.ended
         and not (room.state == "closed" and room.is_conversation and name in room.passed_over),
         full=room.at_cap and not room.is_conversation,

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from natsbus.coordinator.gate.access import RoomAccess, handler, now
 from natsbus.coordinator.gate.agents import find_agent
-from natsbus.coordinator.gate.holds import bounded
+from natsbus.coordinator.gate.holds import hold_limit
 from natsbus.coordinator.gate.roles import take_up
 from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.replies import assignments, paging
@@ -65,8 +65,8 @@ async def next_task(access: RoomAccess, op: ops.NextTask) -> ops.Assignment:
 async def delegate(access: RoomAccess, op: ops.Delegate) -> ops.TaskResult:
     if op.agent.strip():
         agent = _agent(access, op.agent)
-        async with bounded(access.call, agent) as require_room:
-            landed = await access.commit(delegating.to_agent, op, agent, new_token(), require_room)
+        async with hold_limit(access.call, agent) as check_limit:
+            landed = await access.commit(delegating.to_agent, op, agent, new_token(), check_limit)
     else:
         landed = await access.commit(tasks.delegate, op)
     if hold := next((hold for hold in access.room.holds if hold.task_id == f"t{landed.seq}"), None):
@@ -89,8 +89,8 @@ async def dismiss(access: RoomAccess, op: Dismiss) -> ops.TaskResult:
 async def reassign(access: RoomAccess, op: Reassign) -> ops.TaskResult:
     tasks.role_in(access.room, op.role or access.room.kind.entry)
     agent = _agent(access, op.agent) if op.agent.strip() else None
-    async with bounded(access.call, agent) as require_room:
-        seq, held = await access.commit(holds.reassign, op, agent, new_token(), require_room)
+    async with hold_limit(access.call, agent) as check_limit:
+        seq, held = await access.commit(holds.reassign, op, agent, new_token(), check_limit)
     if held:
         return replace(await _result(access, Posted(seq), after_holding(access, held)), status="held")
     return await _result(
@@ -102,8 +102,8 @@ async def reassign(access: RoomAccess, op: Reassign) -> ops.TaskResult:
 async def assign(access: RoomAccess, op: Assign) -> Assigned:
     role = tasks.role_in(access.room, op.role)
     agent = _agent(access, op.agent)
-    async with bounded(access.call, agent) as require_room:
-        held = await access.commit(holds.assign, role, agent, new_token(), require_room)
+    async with hold_limit(access.call, agent) as check_limit:
+        held = await access.commit(holds.assign, role, agent, new_token(), check_limit)
     if held:
         return Assigned(access.ref, agent.name, role, "held", next=after_holding(access, held))
     step = f"Give work with {access.hint('task', 'BODY')}."

@@ -101,6 +101,8 @@ def _after_one(access: RoomAccess, answer: Answer, agent: str) -> str:
                 f"First answer what you were asked: {Hints(call.request.view, '', access.own_name)('inbox')} "
                 "shows where."
             )
+        case "left":
+            return f"{shown} has left the room or was removed, so no answer will come. Tell your user."
         case "closed":
             return f"The room is {access.room.state}, so no answer will come."
     if answer.entries:

@@ -248,6 +248,8 @@ class LiveRoom:
                 self._join(member)
             case MemberLeft(name):
                 self._unseat(name)
+                if self.room.is_conversation:  # so that an `ask` does not go on waiting for it
+                    self.wake()
             case RoomDeleted():
                 for name in list(self.seats):
                     self._unseat(name)

@@ -27,7 +27,7 @@ from natsbus.protocol.views import AsTool
 from natsbus.protocol.wire import split_room
 
 # An ask has these besides a wait's. Only `message` means that it was answered.
-AskStatus = Literal["question", "folded", "interrupted", "deadlock", "failed"]
+AskStatus = Literal["question", "folded", "interrupted", "deadlock", "failed", "left"]
 
 _ANSWER_MAY_COME = ("timeout", "offline", "blocked", "paused", "held")
 

@@ -26,6 +26,8 @@ class ServedRoom(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seen: int
     unread: int
     conversation: bool = False
+    is_party: bool = False  # the conversation is with this runner, which was not brought in as a third
+    start: int = 0  # a run is shown no entry up to this one, since its person was not asked about those
     ended: bool = False  # for good: a late answer opens a conversation again that has ended by itself
     full: bool = False  # its cap keeps a reply out, which that of a conversation never does
     close_proposed: bool = False  # and this member has yet to vote
