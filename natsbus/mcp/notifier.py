@@ -102,7 +102,7 @@ async def directory_ready(session: HostSession) -> None:
 
 
 async def _restarting(job: Callable[[], Awaitable[None]]) -> None:
-    """An unforeseen fault is reported, and must not leave the agent deaf for the rest of its session."""
+    """An unforeseen fault is reported, and must not stop the notices for the rest of the session."""
     while True:
         try:
             return await job()

@@ -250,7 +250,7 @@ def _trial(decision: Decision, actor: Actor) -> Decision:
 def settle(
     decision: Decision, is_gone: Callable[[str], bool], new_token: NewToken, *, ages: bool = False
 ) -> int:
-    """End the holds that have lost their point, and release those that are now allowed. Counts the latter.
+    """Withdraw the holds that can no longer be met, release those that are now allowed, and count these.
 
     `is_gone` says whether a machine was revoked, or its token has expired. With `ages`, old holds end too.
     """

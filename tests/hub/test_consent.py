@@ -377,6 +377,8 @@ async def test_holds_and_allowances_survive_a_killed_coordinator_and_a_restore(m
     await old.bus().allow("bob")
     (file := old.cwd / "notes").write_text("stripes")
     asked = await old.bus("front").ask("bob/back", "zebra?", files=[str(file)])
+    private = (await laptop.bus("other").ask("back", "?", timeout=0)).room
+    await laptop.bus("back").leave(private)
     os.kill(old.pid("coordinator"), signal.SIGKILL)
     assert [need.body for need in (await laptop.bus().needs()).needs] == ["zebra?"]
     backup = (await old.cli("backup", "site.backup"))["file"]
@@ -385,7 +387,9 @@ async def test_holds_and_allowances_survive_a_killed_coordinator_and_a_restore(m
     await laptop.cli("sites", "--url", (await new.cli("restore", backup))["url"])
     back = laptop.bus("back")
     assert [each.who for each in (await new.bus().allow()).allowances] == ["bob"]
-    assert not (await back.inbox()).rooms
+    assert not (await back.inbox()).rooms and bodies(await back.recap(private)) == ["?"]
+    with refused("room_not_found"):
+        await new.bus().recap(private)
     assert (await back.allow("olga", once=True)).released == 1
     (question,) = (await answer(back, "Stripes.")).entries
     assert Path((await back.fetch(asked.room, question.seq)).files[0].path).read_text() == "stripes"

@@ -5,12 +5,13 @@ import asyncio
 import pytest
 
 from natsbus.protocol.ops.packets import Packet
-from natsbus.runners.job import Reply, Worker
+from natsbus.runners.job import Failed, Reply, Worker
 from natsbus.runners.runner import Runner
 from tests.hub.test_consent import Team
 from tests.support.agents import answer, listed, until_state
 from tests.support.rooms import bodies, refused
 from tests.support.runners import in_background
+from tests.support.sites import quick_linked_sites
 from tests.support.waiting import until
 
 
@@ -27,6 +28,8 @@ class Shouter(Worker):
 
     async def run(self, job):
         self.given[job.entry.body] = [entry.body for entry in await job.earlier(0)]
+        if job.entry.body == "fail":
+            raise Failed("It was told to.")
         return Reply(job.entry.body.upper())
 
 
@@ -56,6 +59,17 @@ async def test_a_colleagues_runner_answers_a_remark_and_outlives_a_reply_that_la
     await front.send_packet(asked.room, Packet(recipient="later", task_id="t", summary="zebra"))
     assert not (await team.bob.packet_log(asked.room)).packets
     assert [packet.summary for packet in (await front.packet_log(asked.room)).packets] == ["zebra"]
+
+
+async def test_one_ask_reaches_a_linked_sites_runner_and_is_held_for_a_colleague(hubs, machines):
+    home, lab, _ = await quick_linked_sites(hubs)
+    await shouter(home)
+    await home.bus().share_agent("bot", "lab")
+    await listed(lab.admit(machines("laptop"), person="bob"), "back")
+    for body, outcome in (("one", ("message", ["ONE"])), ("fail", ("failed", ["It was told to."]))):
+        asked = await lab.bus("front").ask(["bob/back", "bot@home"], body, timeout=10)
+        assert [(row.status, bodies(row)) for row in asked.answers] == [("held", []), outcome]
+    assert [run.request for run in (await home.bus().runs()).runs] == ["fail", "one"]
 
 
 async def test_an_ask_stops_waiting_when_its_agents_person_is_revoked(team):

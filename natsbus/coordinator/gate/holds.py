@@ -49,8 +49,11 @@ async def hold_limit(call: Call, *agents: Actor | None) -> AsyncIterator[holds.C
         yield check_limit
 
 
-def stand_in(call: Call, written: str, awaited: Actor) -> Actor:
-    """Stands for a repository's next agent, which is taken to skip prompts if an earlier one there did."""
+def expected_agent(call: Call, written: str, awaited: Actor) -> Actor:
+    """The agent by which consent is judged when a repository's next one is asked, who is not known yet.
+
+    It is on the machine of an earlier agent there, and skips prompts if any of those did.
+    """
     earlier = max(candidates_for(call, written), key=lambda agent: agent.listing.skips_prompts, default=None)
     if not earlier:  # only an ask that is sent again gets here, and its first try is stored
         return Actor(awaited.name, awaited.machine)

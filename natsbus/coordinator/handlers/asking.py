@@ -11,11 +11,11 @@ from natsbus.coordinator.gate.conversations import (
     whom_to_ask,
 )
 from natsbus.coordinator.gate.deadlocks import waits_for_caller
-from natsbus.coordinator.gate.holds import hold_limit, stand_in
+from natsbus.coordinator.gate.holds import expected_agent, hold_limit
 from natsbus.coordinator.gate.room_access import new_token
 from natsbus.coordinator.handlers.waiting import status_of
 from natsbus.coordinator.replies import answers
-from natsbus.coordinator.replies.holds import follow
+from natsbus.coordinator.replies.holds import question_and_statuses
 from natsbus.jobs import share_a_token
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
@@ -25,7 +25,7 @@ from natsbus.rules import asks, conversations, holds
 from natsbus.rules.decision import Actor
 from natsbus.rules.keys import Posted
 
-_HELD_UP = ("blocked", "paused")  # the states of an agent that answers only after its person has acted
+_AWAITS_PERSON = ("blocked", "paused")  # an agent in these states answers only after its person has acted
 
 
 @handler
@@ -71,7 +71,7 @@ async def ask(call: Call, op: ops.Ask) -> ops.Answer:
     room = access.room
     awaited = room.awaits or "".join(room.between[-1:])
     names = [awaited if agent.machine == conversations.ANY_MACHINE else agent.name for agent in agents]
-    question, held = await follow(access, posted.seq, names)
+    question, held = await question_and_statuses(access, posted.seq, names)
     posted = replace(posted, seq=question)
     rows = {
         name: ops.AgentAnswer(call.shown(name), held.get(name) or _why_not_wait(access, name))
@@ -103,7 +103,7 @@ async def _post(access: RoomAccess, op: ops.Ask, agents: list[Actor]) -> Posted:
     listed_agents = filter(None, (call.directory.on_machine(agent.machine, agent.name) for agent in agents))
     uncapped = any(agent.listing.runner and agent.name in access.room.between for agent in listed_agents)
     question = conversations.question(op, names)
-    awaited = None if names else stand_in(call, op.names[0], agents[0])
+    awaited = None if names else expected_agent(call, op.names[0], agents[0])
     async with hold_limit(call, *([awaited] if awaited else agents)) as check_limit:
         posted = await access.commit(
             holds.ask, question, tokens, proved, finished, uncapped, awaited, check_limit
@@ -155,7 +155,7 @@ async def _await_answers(access: RoomAccess, question: int, rows: dict[str, ops.
         if all(row.entries for row in rows.values()):
             return []
         none_awaited = all(
-            row.entries or row.status or _has_left(access, name) or access.agent_state(name) in _HELD_UP
+            row.entries or row.status or _has_left(access, name) or access.agent_state(name) in _AWAITS_PERSON
             for name, row in rows.items()
         )
         if interruptions or none_awaited or access.room.ended or not await access.call.sleep():
@@ -188,4 +188,4 @@ def _status(access: RoomAccess, agent: str, row: ops.AgentAnswer, interruptions:
     if not row.status and _has_left(access, agent):
         return "left"
     state = access.agent_state(agent)
-    return row.status or (state if state in ("offline", *_HELD_UP) else "timeout")
+    return row.status or (state if state in ("offline", *_AWAITS_PERSON) else "timeout")

@@ -45,7 +45,7 @@ async def held_need(access: RoomAccess, hold: Hold, excerpt: int) -> Need:
     )
 
 
-async def follow(access: RoomAccess, seq: int, names: list[str]) -> tuple[int, dict[str, str]]:
+async def question_and_statuses(access: RoomAccess, seq: int, names: list[str]) -> tuple[int, dict[str, str]]:
     """The question that an ask's entry is or has become, and a status for each agent that it has not reached.
 
     Of several, one that was allowed later has a question of its own, whose answer comes as mail.
