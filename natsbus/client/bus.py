@@ -66,7 +66,7 @@ class Bus(Caller, metaclass=HidesPlumbing):
 
         With `runs`, it pauses as an offer does: after that many runs in a day, or three failures in a row.
         """
-        from natsbus.runners.serving import serve
+        from natsbus.runners.function_agent import serve
 
         await serve(self, handler, about, jobs, runs)
 

@@ -14,7 +14,7 @@ from typing import Any
 from natsbus.client.files.confinement import confined
 from natsbus.client.repository import git
 from natsbus.files import file_error
-from natsbus.hosts.runtime.dialogs import Question
+from natsbus.hosts.runtime.dialogs import ApprovalRequest
 from natsbus.mcp.session import HostSession
 from natsbus.mcp.tool import Tool
 from natsbus.protocol.errors import BusError
@@ -69,7 +69,7 @@ async def check_human(session: HostSession, tool: Tool, arguments: dict[str, Any
         raise BusError("forbidden", problem, step)
 
 
-async def question_for(session: HostSession, tool: Tool, arguments: dict[str, Any]) -> Question | None:
+async def question_for(session: HostSession, tool: Tool, arguments: dict[str, Any]) -> ApprovalRequest | None:
     """What the user must be asked before this call, if anything. It refuses what no answer could allow."""
     given, bus = _guarded(tool, arguments), session.bus
     approved = bus.settings.approve == "files"
@@ -99,10 +99,10 @@ async def question_for(session: HostSession, tool: Tool, arguments: dict[str, An
     )
     text = f"Let the agent {', and '.join(deeds)}?{f' It goes to {target}.' if target else ''}"
     own = {name: value for name, value in arguments.items() if name in tool.schema["properties"]}
-    return Question(tool.name, text, digest(tool.name, text, json.dumps(own, sort_keys=True)))
+    return ApprovalRequest(tool.name, text, digest(tool.name, text, json.dumps(own, sort_keys=True)))
 
 
-def refusal(session: HostSession, question: Question, *, was_asked: bool) -> BusError:
+def refusal(session: HostSession, question: ApprovalRequest, *, was_asked: bool) -> BusError:
     """`was_asked`: the host took the question. With no window, it declines that by itself."""
     host = session.agent.host
     if was_asked:

@@ -7,7 +7,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import CallToolRequestParams, ElicitResult
 from pydantic import ValidationError
 
-from natsbus.hosts.runtime.dialogs import Dialogs, Question
+from natsbus.hosts.runtime.dialogs import ApprovalRequest, Dialogs
 
 KEY = "approval"
 # A host that skips its own dialogs may accept a form with no fields unseen, so this one has a field.
@@ -21,7 +21,7 @@ FORM: dict[str, Any] = {
 class InputRequired(Exception):
     """In the stateless version a server cannot ask. It gives this result, and the host calls again."""
 
-    def __init__(self, question: Question) -> None:
+    def __init__(self, question: ApprovalRequest) -> None:
         form = {"mode": "form", "message": question.text, "requestedSchema": FORM}
         self.result = {
             "resultType": "input_required",
@@ -34,7 +34,7 @@ async def ask_user(
     context: ServerRequestContext[None, Any],
     params: CallToolRequestParams,
     dialogs: Dialogs,
-    question: Question,
+    question: ApprovalRequest,
 ) -> bool | None:
     """Whether the user allows it. None means that they could not be asked."""
     capabilities = context.session.client_capabilities

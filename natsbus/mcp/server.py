@@ -18,7 +18,7 @@ from natsbus.client.bus import Bus
 from natsbus.client.traits import MODEL
 from natsbus.hosts.codex import HOOK_TOOL
 from natsbus.hosts.host import Payload
-from natsbus.hosts.runtime.dialogs import Question
+from natsbus.hosts.runtime.dialogs import ApprovalRequest
 from natsbus.hosts.runtime.hook_client import EVENTS
 from natsbus.importing import import_all
 from natsbus.mcp import approval
@@ -149,7 +149,7 @@ async def _await_approval(
 
 async def _question_for(
     session: HostSession, offered: Toolset, name: str, arguments: dict[str, Any]
-) -> Question | None:
+) -> ApprovalRequest | None:
     """For a hook that runs before the call. What is wrong with the arguments is left to the call."""
     with suppress(BusError):
         for tool in offered.tools:

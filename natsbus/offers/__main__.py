@@ -1,3 +1,3 @@
-from natsbus.offers.serving import main
+from natsbus.offers.process import main
 
 main()

@@ -17,14 +17,14 @@ from natsbus.client.names import repository, working_directory
 from natsbus.client.repository import name_of
 from natsbus.files import write_private
 from natsbus.hosts.worker import HostWorker, require_host
-from natsbus.offers.waking import declared_files, folder_of
+from natsbus.offers.starting import declared_files, folder_of
 from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import digest, slug
-from natsbus.runners.brakes import RUNS, Brakes
 from natsbus.runners.job import Worker
+from natsbus.runners.job_run import scratch_prefix
+from natsbus.runners.run_limits import RUNS, RunLimits
 from natsbus.runners.runner import Runner
-from natsbus.runners.running import scratch_prefix
 from natsbus.runners.workers import CommandWorker, WritingWorker, close_worktrees, require_program
 from natsbus.runners.worktrees import check_repository
 
@@ -66,7 +66,7 @@ class Offer(Struct, frozen=True, kw_only=True):
     def runner(self, bus: Bus, tell: Callable[[str], None], *, lasting: bool) -> Runner:
         """`lasting`: it is an offer, whose budget and pause outlast a restart."""
         home = bus.settings.home
-        brakes = Brakes(self.runs, brakes_file(home, self.name) if lasting else None)
+        limits = RunLimits(self.runs, counts_file(home, self.name) if lasting else None)
         return Runner(
             bus,
             self._worker(home),
@@ -77,7 +77,7 @@ class Offer(Struct, frozen=True, kw_only=True):
             folder=Path(self.folder),
             kind="offer" if lasting else "foreground",
             jobs=self.jobs,
-            brakes=brakes,
+            limits=limits,
         )
 
     def _worker(self, home: Path) -> Worker:
@@ -119,8 +119,8 @@ def file_of(home: Path, name: str) -> Path:
     return folder_of(home) / f"{digest(name.casefold())}.json"
 
 
-def brakes_file(home: Path, name: str) -> Path:
-    return file_of(home, name).with_suffix(".brakes")
+def counts_file(home: Path, name: str) -> Path:
+    return file_of(home, name).with_suffix(".counts")
 
 
 def serving_lock(home: Path, name: str) -> FileLock:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from natsbus.client.bus import Bus
-from natsbus.offers import declared, waking
+from natsbus.offers import declared, starting
 from natsbus.offers.declared import Offer
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
@@ -19,7 +19,7 @@ from natsbus.protocol.ops.agents import Agent, Agents, Unlist
 from natsbus.protocol.ops.runs import Resume
 from natsbus.protocol.text import some_of
 from natsbus.rules.names import member_name
-from natsbus.runners.brakes import Brakes
+from natsbus.runners.run_limits import RunLimits
 from natsbus.sites import known_sites, refuse_token
 
 START_SECONDS = 60
@@ -64,13 +64,13 @@ async def make(bus: Bus, offer: Offer) -> Offer:
     declared.save(home, offer)
     with suppress(BusError):  # whoever offers it anew has mended what failed
         await bus.call(Resume(offer.name))
-    if not waking.is_served(home, tell=b"\n"):
-        waking.start(home)
+    if not starting.is_served(home, tell=b"\n"):
+        starting.start(home)
     deadline = monotonic() + START_SECONDS
     while not (_is_running(bus, offer.name) and await _is_listed(bus, offer)):
         if monotonic() > deadline:
             problem = f"{offer.name} is declared, but the process that serves it has not started."
-            raise BusError("unavailable", problem, f"See {waking.log_of(home)}.", cause="fault")
+            raise BusError("unavailable", problem, f"See {starting.log_of(home)}.", cause="fault")
         await asyncio.sleep(0.05)
     return offer
 
@@ -117,11 +117,11 @@ async def withdraw(bus: Bus, name: str) -> str:
         problem = f"This machine has no offer called {name!r}. Its offers: {known}."
         raise BusError("invalid", problem, "Run this on the machine that made the offer.")
     declared.file_of(home, offer.name).unlink()
-    waking.is_served(home, tell=b"\n")
+    starting.is_served(home, tell=b"\n")
     await _until(lambda: not _is_running(bus, offer.name), STOP_SECONDS)
     if not _is_running(bus, offer.name):
         offer.tidy(home)
-    declared.brakes_file(home, offer.name).unlink(missing_ok=True)
+    declared.counts_file(home, offer.name).unlink(missing_ok=True)
     try:
         await bus.call(Resume(offer.name), offer.site)
         await bus.call(Unlist(offer.name), offer.site)
@@ -142,7 +142,7 @@ async def rows(bus: Bus) -> list[OfferRow]:
 
 
 def _row(bus: Bus, offer: Offer, listings: dict[str, Agent] | None) -> OfferRow:
-    brakes = Brakes(offer.runs, declared.brakes_file(bus.settings.home, offer.name))
+    limits = RunLimits(offer.runs, declared.counts_file(bus.settings.home, offer.name))
     listed = (listings or {}).get(offer.name)
     return OfferRow(
         name=offer.name,
@@ -154,8 +154,8 @@ def _row(bus: Bus, offer: Offer, listings: dict[str, Agent] | None) -> OfferRow:
         write=offer.write,
         jobs=offer.jobs,
         runs=offer.runs,
-        runs_today=brakes.runs_today,
-        paused=brakes.pause.cause if brakes.pause else "",
+        runs_today=limits.runs_today,
+        paused=limits.pause.cause if limits.pause else "",
         about=offer.about,
     )
 

@@ -54,7 +54,7 @@ async def run_program(
     stderr: IO[bytes] | None = None,
 ) -> Ended:
     """No shell reads the command or the text. By default its stderr is ours."""
-    with on_our_death('[ "$told" ] && kill -s KILL -- "-$told" 2>/dev/null', or_at_end=True) as shell:
+    with run_if_we_die('[ "$told" ] && kill -s KILL -- "-$told" 2>/dev/null', or_at_end=True) as shell:
         try:
             with TemporaryFile() as stdin:
                 stdin.write(text.encode())
@@ -97,7 +97,7 @@ async def run_program(
 
 
 @contextmanager
-def on_our_death(script: str, *arguments: str, or_at_end: bool = False) -> Iterator[int]:
+def run_if_we_die(script: str, *arguments: str, or_at_end: bool = False) -> Iterator[int]:
     """Have a shell run a script if this process dies in the block, and with `or_at_end` when that ends too.
 
     The shell sleeps on a pipe from this process, which the system closes even at a SIGKILL. This gives that

@@ -22,11 +22,11 @@ from natsbus.protocol.ops import Op, Result
 from natsbus.protocol.ops.agents import RunnerKind
 from natsbus.protocol.ops.runs import AwaitWork, PauseRunner, Resume, WorkNews
 from natsbus.racing import first_of
-from natsbus.runners.brakes import Brakes
 from natsbus.runners.job import Worker
+from natsbus.runners.job_run import JobRun, scratch_prefix
 from natsbus.runners.joining import OwnRoom, join
 from natsbus.runners.room_work import RoomWork, Work
-from natsbus.runners.running import JobRun, scratch_prefix
+from natsbus.runners.run_limits import RunLimits
 from natsbus.workflows.listing import Announcer, State
 from natsbus.workflows.poll import PASSING
 
@@ -52,14 +52,14 @@ class Runner:
     folder: Path = field(default_factory=working_directory)
     kind: RunnerKind = "foreground"
     jobs: int = 1
-    brakes: Brakes | None = None
+    limits: RunLimits | None = None
     most_runs: int = 0  # after which it ends; 0 is never
     replies: int = 0
     failures: int = 0
 
     def __post_init__(self) -> None:
         self._slots = asyncio.Semaphore(self.jobs)
-        self._starting = asyncio.Lock()  # so that the brakes count one start before they allow the next
+        self._starting = asyncio.Lock()  # so that the limits count one start before they allow the next
         self._started = 0
         self._unpaused, self._paused = asyncio.Event(), asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -90,25 +90,25 @@ class Runner:
                 await self._withdraw_pause()
 
     async def _start(self) -> None:
-        self._note_brakes()
+        self._note_pause()
         if self.room:
             self._joined = await join(
                 self.bus, self.room, self.role, self.next_role, self.model, self.unnamed
             )
             self.room = self._joined.room
             await self._call(self._joined.bus, AwaitWork(self.room))  # so that it is not also served below
-            self._spawn(self._attend(self._joined.bus, self.room))
+            self._spawn(self._follow_rooms(self._joined.bus, self.room))
             self.tell(f"{self._joined.name} is waiting in {self.room}.")
         elif self.kind == "foreground":
             await self.bus.ping()  # a bus that is away at the start is an error, as it is with a room
-        self._spawn(self._sit_out_pauses())
+        self._spawn(self._report_pauses())
         self._announcing = self._spawn(self.listing.keep())
         await self.listing.tried.wait()
         if self.listing.refusal and not self.room:
             raise self.listing.refusal
         if not self.listing.refusal:
             self.tell(f"{self.bus.name} is waiting to be asked.")
-            await self._attend(self.bus, "")
+            await self._follow_rooms(self.bus, "")
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         """An error in any of these ends the runner."""
@@ -131,7 +131,7 @@ class Runner:
 
     # Finding work
 
-    async def _attend(self, bus: Bus, own_room: str) -> None:
+    async def _follow_rooms(self, bus: Bus, own_room: str) -> None:
         """Follow its own room, or else all of its other rooms. Only those that have work are kept in mind."""
         rooms: dict[str, RoomWork] = {}
         while True:
@@ -212,9 +212,9 @@ class Runner:
             async with self._starting:
                 if not (self._paused.is_set() or self._is_spent) and (work := await room.next_work()):
                     self._started += 1
-                    if self.brakes:
-                        self.brakes.note_start()
-                    self._note_brakes()
+                    if self.limits:
+                        self.limits.note_start()
+                    self._note_pause()
                     room.track(work, stop := asyncio.Event())
                     self._spawn(self._run(room, work, stop))
         finally:
@@ -226,9 +226,9 @@ class Runner:
         status = await JobRun(
             self.worker, room, work, self.folder, prefix, self.next_role, self.tell
         ).until_reported(stop)
-        if self.brakes and status != "stopped":
-            self.brakes.note_end(failed=status == "failed")
-        self._note_brakes()
+        if self.limits and status != "stopped":
+            self.limits.note_end(failed=status == "failed")
+        self._note_pause()
         self._slots.release()
         try:
             await room.finish(work)
@@ -247,20 +247,20 @@ class Runner:
 
     # Pausing
 
-    def _note_brakes(self) -> None:
-        paused = bool(self.brakes and self.brakes.pause)
+    def _note_pause(self) -> None:
+        paused = bool(self.limits and self.limits.pause)
         (self._paused if paused else self._unpaused).set()
         (self._unpaused if paused else self._paused).clear()
         self.listing.changed.set()
 
-    async def _sit_out_pauses(self) -> None:
+    async def _report_pauses(self) -> None:
         while True:
             await self._paused.wait()
-            assert self.brakes and self.brakes.pause
-            name, pause = self.bus.name, self.brakes.pause
+            assert self.limits and self.limits.pause
+            name, pause = self.bus.name, self.limits.pause
             self.tell(f"{name} is paused ({pause.cause}). End that with `natsbus offer {name} --resume`.")
             try:
-                await self._await_resume(self.brakes, pause)
+                await self._await_resume(self.limits, pause)
             except BusError as error:
                 if error.code != "forbidden":
                     raise
@@ -268,12 +268,12 @@ class Runner:
                     await asyncio.sleep(RETRY_SECONDS)
                 return self._end("paused")
             self.tell(f"{name} goes on.")
-            self.brakes.resume()
-            self._note_brakes()
+            self.limits.resume()
+            self._note_pause()
 
-    async def _await_resume(self, brakes: Brakes, pause: PauseRunner) -> None:
+    async def _await_resume(self, limits: RunLimits, pause: PauseRunner) -> None:
         """A spent budget also ends with its day."""
-        while (left := brakes.seconds_to_next_day if pause.cause == "budget" else CALL_SECONDS) > 0:
+        while (left := limits.seconds_to_next_day if pause.cause == "budget" else CALL_SECONDS) > 0:
             if not (await self._call(self.bus, replace(pause, timeout=min(left, CALL_SECONDS)))).paused:
                 return
         await self._withdraw_pause()

@@ -13,7 +13,7 @@ from natsbus.hosts.catalog import HOSTS
 from natsbus.hosts.copilot import APPROVAL
 from natsbus.hosts.host import Payload
 from natsbus.hosts.runtime import dialogs
-from natsbus.hosts.runtime.dialogs import Dialogs, Question
+from natsbus.hosts.runtime.dialogs import ApprovalRequest, Dialogs
 from natsbus.hosts.runtime.turn import Turn
 from natsbus.mcp.server import toolset
 from tests.hosts.windows import Cursor
@@ -149,7 +149,7 @@ def test_no_tool_has_an_argument_for_a_file_that_the_check_does_not_know():
 
 
 async def test_a_host_without_elicitation_allows_only_what_it_has_shown_its_user(monkeypatch):
-    question = Question("send", "May it?", "digest")
+    question = ApprovalRequest("send", "May it?", "digest")
 
     async def question_for(*_):
         return question

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from natsbus.protocol.errors import BusError
-from natsbus.runners.brakes import Brakes
+from natsbus.runners.run_limits import RunLimits
 from tests.support.agents import listed, until_state
 from tests.support.rooms import bodies
 from tests.support.runners import SHOUT, gone, in_background, sh, start, started
@@ -17,7 +17,7 @@ async def team(hub, kind="pair", **commands):
     person = hub.bus()
     room = (await person.open("work", kind)).room
     for name, command in commands.items():
-        start(hub, "", command, name, brakes=Brakes(100))
+        start(hub, "", command, name, limits=RunLimits(100))
         await until_state(person, name, "idle")
         await person.assign(room, "builder", name)
     return person, room

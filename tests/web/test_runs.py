@@ -2,7 +2,7 @@
 
 import pytest
 
-from natsbus.runners.brakes import Brakes
+from natsbus.runners.run_limits import RunLimits
 from tests.support.agents import listed
 from tests.support.runners import sh, start
 from tests.web.browser import go, look, press
@@ -42,7 +42,7 @@ async def test_a_paused_offer_is_resumed_and_a_window_at_a_dialog_is_a_need(hub,
     asker = hub.bus("asker")
     await listed(hub, "window", state="blocked")
     await asker.ask("window", "Are you there?", timeout=0)
-    start(hub, "", ["false"], kind="offer", brakes=Brakes(100))
+    start(hub, "", ["false"], kind="offer", limits=RunLimits(100))
     page = await visit(hub, "#/agents")
     await expect(page.locator("[data-key=bot] .badge")).to_have_text("Offer")
     await expect(page.locator("[data-key=window] .status")).to_have_text("blocked")

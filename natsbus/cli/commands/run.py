@@ -83,8 +83,8 @@ async def run(
     from contextlib import nullcontext
 
     from natsbus.offers.declared import Offer, default_name
-    from natsbus.runners.brakes import RUNS
     from natsbus.runners.joining import free_name
+    from natsbus.runners.run_limits import RUNS
 
     room, words = split_at_dashes(room, program)
     host, role, name = host.strip().lower(), role.strip().lower(), session.settings.name

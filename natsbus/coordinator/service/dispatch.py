@@ -39,7 +39,7 @@ decode_request = json.Decoder(Request).decode
 
 
 @dataclass(slots=True)
-class Serving:
+class ActiveCall:
     call: Call
     reply: str
     since: float
@@ -54,7 +54,7 @@ class Dispatcher:
         self._lease_held = lease_held
         self._micro = MicroService(connection, rooms.site, holder)
         self._bounces = f"{inbox_prefix(rooms.site, '_coordinator')}.{holder}"
-        self._serving: dict[str, Serving] = {}
+        self._serving: dict[str, ActiveCall] = {}
         self._load: Counter[Load] = Counter()
         self._tasks: dict[asyncio.Task[None], Load] = {}
         self._waits = {verb for verb, served in HANDLERS.items() if served.op.waits}
@@ -135,7 +135,7 @@ class Dispatcher:
             call.guest_rooms = set()  # until the hub has looked them up
         key = digest(machine, request.id)
         self._abandon(key)
-        serving = self._serving[key] = Serving(call, message.reply, monotonic())
+        serving = self._serving[key] = ActiveCall(call, message.reply, monotonic())
         try:
             result = await serve(call, by_owner_subject=role == "owner")
         finally:

@@ -16,7 +16,7 @@ from natsbus.hosts.runtime.waking import FlagFile
 PLUGIN_SECONDS = 8  # within which a window's plugin takes a question, if it runs
 
 
-class Question(NamedTuple):
+class ApprovalRequest(NamedTuple):
     """What the user must allow before one call of a tool."""
 
     tool: str
@@ -28,7 +28,7 @@ class Question(NamedTuple):
 class _Announced:
     """A call that the host is about to make, and for which it has been told to show its dialog."""
 
-    question: Question
+    question: ApprovalRequest
     shown: bool = False
 
 
@@ -36,7 +36,7 @@ class Dialogs:
     def __init__(self, host: Host, pid: int, on_change: Callable[[], None]) -> None:
         self.is_open = False  # as far as the host has reported
         # Gives the question for a tool and its arguments, if there is one. The MCP server sets it.
-        self.question_for: Callable[[str, dict[str, Any]], Awaitable[Question | None]] | None = None
+        self.question_for: Callable[[str, dict[str, Any]], Awaitable[ApprovalRequest | None]] | None = None
         self._host = host
         self._on_change = on_change
         self._watch: asyncio.Task[None] | None = None  # for an end of the open dialog that no hook reports
@@ -73,7 +73,7 @@ class Dialogs:
             return ""
         return await self._announce(payload) if self._host.asks_by == "hook" else self._serve_plugin(payload)
 
-    async def ask(self, question: Question) -> bool | None:
+    async def ask(self, question: ApprovalRequest) -> bool | None:
         """Whether the user allows it. None means that they could not be asked."""
         if self._host.asks_by == "plugin":
             async with self._one_at_a_time:
@@ -112,7 +112,7 @@ class Dialogs:
 
     # By a plugin in the window, which watches for a file and then takes the question (OpenCode)
 
-    async def _ask_by_plugin(self, question: Question) -> bool | None:
+    async def _ask_by_plugin(self, question: ApprovalRequest) -> bool | None:
         key = token_hex()
         self._answers[key] = asyncio.get_running_loop().create_future()
         self._untaken.put_nowait(json.dumps({"key": key, "text": question.text}))

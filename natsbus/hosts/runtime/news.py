@@ -15,7 +15,7 @@ from natsbus.protocol.errors import BusError
 Received = Mapping[tuple[str, str], tuple[str, int]]  # see `Caller.received`
 
 
-class News:
+class AgentNews:
     def __init__(self, bus: Bus, identity: Identity, pusher: Pusher, received: Received) -> None:
         """`received` holds how far the agent's own calls have read."""
         self.mailbox = Mailbox(bus)

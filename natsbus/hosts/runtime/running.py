@@ -15,7 +15,7 @@ from natsbus.hosts.host import DUE_FILE, NO_PROMPTS, WOKEN_FILE, Host, HostStatu
 from natsbus.hosts.runtime.dialogs import Dialogs
 from natsbus.hosts.runtime.identity import Identity
 from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, InboxRow
-from natsbus.hosts.runtime.news import News, Received
+from natsbus.hosts.runtime.news import AgentNews, Received
 from natsbus.hosts.runtime.notices import request_to_listen
 from natsbus.hosts.runtime.proof import Returned
 from natsbus.hosts.runtime.push import Pusher
@@ -43,7 +43,7 @@ class RunningAgent:
         self.turn = Turn(host.wakes_in_turn, hears_of_tools=bool(host.wake_command()))
         self.wakers = Wakers(self._note_change)
         self.pusher = Pusher(bus, identity, self._note_change)
-        self.news = News(bus, identity, self.pusher, received)
+        self.news = AgentNews(bus, identity, self.pusher, received)
         self.dialogs = Dialogs(host, identity.origin.pid, self._note_dialog)
         self.due_file = FlagFile(DUE_FILE.format(pid=identity.origin.pid))
         self._woken_file = FlagFile(WOKEN_FILE.format(pid=identity.origin.pid))

@@ -23,7 +23,7 @@ class Counts(Struct):
     pause: PauseRunner | None = None
 
 
-class Brakes:
+class RunLimits:
     """With a `file`, the counts and the pause outlast this process, so a crash buys no more runs."""
 
     def __init__(self, runs_a_day: int, file: Path | None = None) -> None:

@@ -17,11 +17,11 @@ from filelock import FileLock, Timeout
 from natsbus import __version__, settings
 from natsbus.client.bus import Bus
 from natsbus.files import private_folder, write_private
-from natsbus.offers import declared, waking
+from natsbus.offers import declared, starting
 from natsbus.offers.declared import Offer
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.text import one_line
-from natsbus.runners.program import on_our_death
+from natsbus.runners.program import run_if_we_die
 
 HANDOVER_SECONDS = 4  # for an earlier process to stop its runs
 RETRY_SECONDS = 10  # after an error, or after another runner has taken an offer's name
@@ -35,7 +35,7 @@ class ServedOffer(NamedTuple):
 def main() -> None:
     """With `--stay` it is run by a service manager, which starts it again, and stays with no offers."""
     home = settings.default_home()
-    lock = FileLock(private_folder(waking.folder_of(home)) / "serving.lock")
+    lock = FileLock(private_folder(starting.folder_of(home)) / "serving.lock")
     if "--stay" in sys.argv:
         with lock.acquire(poll_interval=1):  # until a process that a command has started ends
             asyncio.run((server := OfferServer(home, stays=True)).serve())
@@ -46,7 +46,10 @@ def main() -> None:
     told_to_end = False
     while not told_to_end and declared.load_all(home):  # again, since one may have been added as it ended
         try:
-            with lock.acquire(timeout=HANDOVER_SECONDS), on_our_death('sleep 1; exec "$@"', *waking.COMMAND):
+            with (
+                lock.acquire(timeout=HANDOVER_SECONDS),
+                run_if_we_die('sleep 1; exec "$@"', *starting.COMMAND),
+            ):
                 told_to_end = asyncio.run(OfferServer(home).serve())
         except Timeout:
             return
@@ -76,8 +79,8 @@ class OfferServer:
         return self._told_to_end
 
     def _listen(self) -> None:
-        loop, path = asyncio.get_running_loop(), waking.pipe_of(self._home)
-        write_private(waking.version_of(self._home), __version__)
+        loop, path = asyncio.get_running_loop(), starting.pipe_of(self._home)
+        write_private(starting.version_of(self._home), __version__)
         with suppress(FileExistsError):
             os.mkfifo(path, 0o600)
         pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # as a writer too, or it would read an end each time
@@ -85,7 +88,7 @@ class OfferServer:
         self._stack.callback(loop.remove_reader, pipe)
 
         def note_change() -> None:
-            if waking.GIVE_WAY in os.read(pipe, 4096):
+            if starting.GIVE_WAY in os.read(pipe, 4096):
                 self._told_to_end = self.gave_way = True
             self._changed.set()
 

@@ -4,7 +4,7 @@ import logging
 
 from natsbus.client.bus import Bus, Handler
 from natsbus.protocol.errors import BusError
-from natsbus.runners.brakes import Brakes
+from natsbus.runners.run_limits import RunLimits
 from natsbus.runners.runner import Runner
 from natsbus.runners.workers import FunctionWorker
 
@@ -19,9 +19,9 @@ async def serve(bus: Bus, handler: Handler, about: str, jobs: int, runs: int | N
     for name, value in (("jobs", jobs), ("runs", 1 if runs is None else runs)):
         if not isinstance(value, int) or value < 1:
             raise BusError("invalid", f"`{name}` is wrong. It must be 1 or more.", "Give a whole number.")
-    brakes = Brakes(runs) if runs else None
+    limits = RunLimits(runs) if runs else None
     runner = Runner(
-        bus.named(bus.name), FunctionWorker(handler), log.info, about=about, jobs=jobs, brakes=brakes
+        bus.named(bus.name), FunctionWorker(handler), log.info, about=about, jobs=jobs, limits=limits
     )
     ending = await runner.run()
     problem = (
