@@ -138,3 +138,21 @@ async def test_a_job_reaches_the_site_of_its_token(hub, machines, desks, program
     await headless(desk, report, env={"NATSBUS_TOKEN": token})
     assert not desk.machine.hub.identity()
     assert bodies(await peer.wait(room, timeout=0)) == ["Built."]
+
+
+async def test_codex_installed_for_a_project_finds_the_home_under_xdg_data_home(hub, desks):
+    room, peer = await gather_in(hub, "peer", kind="topic")
+    desk = await desks(hub, PROGRAMS["codex"])
+    await desk.run("natsbus", "uninstall")
+    (data := desk.user / "data").mkdir()
+    (data / "natsbus").symlink_to(hub.env.pop("NATSBUS_HOME"))
+    hub.env["XDG_DATA_HOME"] = str(data)
+    await desk.install("--project")
+
+    def report(_):
+        joined = (yield Use("join_room", {"room": room})).result
+        yield Use("send", {"room": room, "body": "Built.", "seen": joined["seen"]})
+
+    await headless(desk, report)
+    assert bodies(await peer.wait(room, timeout=0)) == ["Built."]
+    assert not (desk.user / ".local/share/natsbus").exists()
