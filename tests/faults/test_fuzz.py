@@ -49,7 +49,7 @@ INVITATION = Invitation(
     expires_at=datetime(2030, 1, 1, tzinfo=UTC),
     ca="d",
     jwt="e",
-    seed="f",
+    seed="SU" + "A" * 56,
 )
 
 

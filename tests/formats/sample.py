@@ -142,6 +142,15 @@ async def populate(hub, laptop):
     await a.ask(b.name, "Is it indexed?", timeout=0)  # which drops the question that was passed over
     await b.call(RestartCounts())
 
+    first = (await a.ping()).person
+    desk = Machine(laptop.home.parents[1] / "colleague")
+    hub.stack.push_async_callback(desk.close)
+    hers = (await enrolled(hub, desk, person="alice")).bus("hers")
+    await hers.announce()
+    await a.ask("alice/hers", "Is that right?", room=talk, timeout=0)
+    await hers.allow(first, once=True)
+    await hers.ask(f"{first}/{b.name}", "This one stays held.", timeout=0)
+
     closed, deleted = (await a.open("closed")).room, (await a.open("deleted")).room
     for bus in (a, b):
         await bus.join(closed)

@@ -197,7 +197,8 @@ async def has_left(hub, team):
     assert {row.state for row in (await rows(olga)).values() if row.person == "alice"} == {"revoked"}
     with refused("conflict", "alice was revoked"):
         await olga.invite("new", person="alice")
-    return not (status.members or status.questions or (await olga.agents()).agents)
+    hers = [agent for agent in (await olga.agents()).agents if agent.person != "olga"]
+    return not (status.members or status.questions or hers)
 
 
 async def test_a_leaver_cannot_come_back_even_in_a_race(hubs, machines, monkeypatch):
@@ -244,9 +245,13 @@ async def test_a_leaver_cannot_come_back_even_in_a_race(hubs, machines, monkeypa
 
 
 @pytest.mark.slow
-async def test_a_leaver_stays_revoked_after_a_restore_and_a_failover(machines):
+async def test_a_revocation_a_hold_and_an_allowance_outlast_a_restore_and_a_failover(machines):
     hub = await whole_hub(machines, "home", person="olga")
     laptop, _, _, team = await settle_in(hub, machines)
+    await hub.bus("kept").announce()
+    bob, _ = [(await enrolled(hub, machines(name), person=name)).bus(name) for name in ("bob", "carl")]
+    await hub.bus().allow("carl")
+    assert (await bob.ask("olga/kept", "From bob")).status == "held"
     await hub.cli("backup", "before")
     await hub.bus().revoke(person="alice")
     assert "error" not in await hub.cli("restore", "before", "--yes")
@@ -261,6 +266,10 @@ async def test_a_leaver_stays_revoked_after_a_restore_and_a_failover(machines):
     assert await has_left(survivor, team) and await rights(survivor) == ("olga", True, True)
     with pytest.raises(BusError):
         await laptop.bus(patience=1).ping()
+    olga = survivor.bus()
+    assert [need.body for need in (await olga.needs()).needs if need.kind == "held"] == ["From bob"]
+    assert [row.who for row in (await olga.allow()).allowances] == ["carl"]
+    assert (await olga.allow("bob", once=True)).released == 1
 
 
 async def answers(machine):
