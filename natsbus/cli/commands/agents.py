@@ -13,7 +13,7 @@ from natsbus.protocol.ops import Result
 About = Annotated[str, Option(help="One line on what this agent knows or does, for the directory.")]
 
 
-class Serving(Result):
+class McpAddress(Result):
     url: str
 
 
@@ -76,4 +76,4 @@ def _serve_http(session: Session, address: str, origin: str | None) -> None:
     from natsbus.mcp.http import serve
 
     step = "Give each agent a line from `natsbus token NAME`, as its `Authorization: Bearer` header."
-    uvloop.run(serve(session.settings, address, origin, lambda url: session.show(Serving(url, next=step))))
+    uvloop.run(serve(session.settings, address, origin, lambda url: session.show(McpAddress(url, next=step))))

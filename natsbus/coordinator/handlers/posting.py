@@ -100,7 +100,8 @@ def _after_send(access: RoomAccess, op: Send, recipients: list[Recipient], seen:
     if owed := next_steps.still_owed(access, seen):
         return " ".join(["It is sent.", *notes, owed])
     if room.is_conversation:
-        return " ".join(["It is sent. You need not wait or vote: this conversation ends by itself.", *notes])
+        later = "Any further mail will wake you." if access.call.request.wakeable else ""
+        return " ".join(filter(None, ["It is sent, and you need not wait or vote.", later, *notes]))
     if not recipients and not op.to:
         notes.append(next_steps.nobody_else(access))
     return " ".join([*notes, next_steps.await_mail(access, seen)])

@@ -155,7 +155,9 @@ def overall_status(answers: Sequence[AgentAnswer]) -> str:
 def after_several(answers: Sequence[AgentAnswer], later: str) -> str:
     """The next step after asking several. `later` says how to get an answer that is yet to come."""
     if overall_status(answers) == "message":
-        return "All have answered. They need no reply."
+        return (
+            "All have answered. If there is more to settle, ask them again, with no `seen`. Send no thanks."
+        )
     silent = [answer.to[:40] for answer in answers if answer.status in _ANSWER_MAY_COME]
     step = "Only a row whose `status` is `message` holds an answer."
     return f"{step} {some_of(silent, 2)} may yet answer, so do not ask again. {later}" if silent else step
