@@ -13,6 +13,7 @@ Event = dict[str, Any]
 @dataclass(frozen=True)
 class RunOptions:
     scratch: Path  # an empty folder for this run alone, outside of what the host may write
+    home: Path  # the natsbus home, whose credentials no run may read
     model: str = ""
     write: bool = False
     session: str = ""  # to resume
@@ -50,6 +51,7 @@ class Headless:
     log_in: ClassVar[str]  # how a user logs in
     lost_session: ClassVar[str]  # what it says on stderr when the session to resume is gone
     totals: ClassVar[tuple[str, ...]] = ()  # the fields of `Usage` that it counts over the whole session
+    has_shell: ClassVar[bool] = False  # which can read beyond its folder
 
     def invocation(self, options: RunOptions) -> Invocation:
         raise NotImplementedError
@@ -100,14 +102,25 @@ class HeadlessClaude(Headless):
 class HeadlessCodex(Headless):
     log_in = "Run `codex login`."
     lost_session = "no rollout found"
+    has_shell = True
     totals = ("tokens",)
 
     def invocation(self, options: RunOptions) -> Invocation:
-        sandbox = "workspace-write" if options.write else "read-only"
-        command = ["codex", "exec", "--json", "--skip-git-repo-check", f"--sandbox={sandbox}"]
-        # It refuses a server's table that has no command, as this one would where natsbus is not installed.
-        no_natsbus = ('mcp_servers.natsbus.command="natsbus"', "mcp_servers.natsbus.enabled=false")
-        command += [f"--config={setting}" for setting in ('approval_policy="never"', *no_natsbus)]
+        mode, profile = ("workspace-write", ":workspace") if options.write else ("read-only", ":read-only")
+        home = json.dumps(str(options.home), ensure_ascii=False)
+        settings = (
+            'approval_policy="never"',
+            # Its sandbox reads the whole disk, less what a profile denies. A release that prefers the older
+            # setting to a profile gets that too, so that it never takes a laxer one from the user's file.
+            f'sandbox_mode="{mode}"',
+            'default_permissions="natsbus"',
+            f'permissions.natsbus={{extends="{profile}",filesystem={{{home}="deny"}}}}',
+            # It refuses a server that has no command, as this one would where natsbus is not installed.
+            'mcp_servers.natsbus.command="natsbus"',
+            "mcp_servers.natsbus.enabled=false",
+        )
+        command = ["codex", "exec", "--json", "--skip-git-repo-check"]
+        command += [f"--config={setting}" for setting in settings]
         command += [*_flags({"model": options.model}), *options.flags]
         return Invocation([*command, *(["resume", options.session] if options.session else []), "-"])
 

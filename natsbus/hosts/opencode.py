@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from natsbus.hosts.config.merge import Tree
@@ -36,7 +37,17 @@ class OpenCode(Host):
         ]
 
     def denies(self, path: Path, folder: Path, pid: int) -> bool:
-        """The rules of every agent count, since a server is not told which one calls it."""
+        return any(covers(guarded, path) for guarded in self._guarded("read", folder))
+
+    def starts_without_prompts(self, pid: int, folder: Path) -> bool:
+        """Unless its user has set a rule, it runs any command unasked."""
+        return "--auto" in arguments_of(pid) or not any("*" in each for each in self._guarded("bash", folder))
+
+    def _guarded(self, tool: str, folder: Path) -> Iterator[list[str]]:
+        """The patterns that each set of rules denies or asks about.
+
+        The rules of every agent count, since a server is not told which one calls it.
+        """
         names = ("opencode.json", "opencode.jsonc")
         files = [
             *(self.user_folder() / name for name in names),
@@ -49,10 +60,8 @@ class OpenCode(Host):
                 each.get("permission") for each in (settings, *settings.get("agent", {}).values())
             ]
         for permission in permissions:
-            rule = permission.get("read", permission.get("*")) if isinstance(permission, dict) else permission
-            if covers(keys_with(rule if isinstance(rule, dict) else {"*": rule}, "deny", "ask"), path):
-                return True
-        return False
+            rule = permission.get(tool, permission.get("*")) if isinstance(permission, dict) else permission
+            yield list(keys_with(rule if isinstance(rule, dict) else {"*": rule}, "deny", "ask"))
 
     def scripted(self, pid: int) -> bool:
         return bool({"run", "github"}.intersection(arguments_of(pid)))

@@ -59,7 +59,7 @@ class HostWorker(Worker):
         host: str,
         environment: Mapping[str, str],
         seconds: float,
-        sessions: Path,
+        home: Path,
         *,
         model: str = "",
         write: bool = False,
@@ -67,9 +67,10 @@ class HostWorker(Worker):
     ) -> None:
         self.label = host
         self._host = HEADLESS[host]
+        self.skips_prompts = self._host.has_shell
         self._environment = environment
         self._seconds = seconds
-        self._sessions = sessions
+        self._home, self._sessions = home, home / "runners" / "sessions"
         self._model, self._write, self._flags = model, write, flags
         self._in_use: set[Path] = set()
 
@@ -123,7 +124,9 @@ class HostWorker(Worker):
         untold = [entry for entry in earlier if not (entry.run and entry.reply_to == session.answered)]
         prompt = briefing(job, untold, write=self._write)
         attachments = job.scratch / "files" if job.files else None
-        options = RunOptions(job.scratch, self._model, self._write, session.id, self._flags, attachments)
+        options = RunOptions(
+            job.scratch, self._home, self._model, self._write, session.id, self._flags, attachments
+        )
         command, variables, files, usage_file = self._host.invocation(options)
         for path, text in files.items():
             path.write_text(text)

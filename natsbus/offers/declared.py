@@ -83,12 +83,11 @@ class Offer(Struct, frozen=True, kw_only=True):
     def _worker(self, home: Path) -> Worker:
         worker: Worker
         if self.host:
-            sessions = home / "runners" / "sessions"
             worker = HostWorker(
                 self.host,
                 self.environment,
                 self.seconds,
-                sessions,
+                home,
                 model=self.model,
                 write=self.write,
                 flags=self.command,

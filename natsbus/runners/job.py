@@ -49,6 +49,7 @@ class Worker:
     label = ""  # its `host` in the directory
     serial = False  # two jobs of one thread may not run at once
     reads_context = False  # it is also given the files of the results and the request that a task comes with
+    skips_prompts = False  # it runs whatever commands a caller asks for, so tokens need consent too
 
     async def run(self, job: Job) -> Reply:
         """Do a job, or raise `Failed`. A job that is no longer wanted is cancelled."""

@@ -67,6 +67,7 @@ class Runner:
         self.listing = Announcer(
             self.bus, self.worker.label, self.folder, self._listed_as, runner=self.kind, about=self.about
         )
+        self.listing.skips_prompts = self.worker.skips_prompts
 
     def _listed_as(self) -> tuple[str, State]:
         if self._started > self.replies:

@@ -110,6 +110,7 @@ class WritingWorker(Worker):
 
     def __init__(self, inner: Worker, worktrees: Path) -> None:
         self.label, self.reads_context = inner.label, inner.reads_context
+        self.skips_prompts = inner.skips_prompts
         self._inner = inner
         self._worktrees = worktrees
 

@@ -1,10 +1,13 @@
 """An agent is in the directory from its host's start, in its true state."""
 
 import asyncio
+import json
+import os
 
 import pytest
 
 from natsbus.client.repository import name_of
+from natsbus.hosts.catalog import HOSTS
 from natsbus.hosts.runtime.agents import KnownAgents
 from tests.hosts import windows
 from tests.support.agents import answer, state_of, until_state
@@ -98,3 +101,13 @@ async def test_an_agent_is_told_once_that_another_machine_has_its_name(hub, mach
     asked = await late.call("ask", to="api", body="Which key?", timeout=0, **{"as": "api-laptop"})
     await answer(hub.bus("api"), "The blue one.")
     assert [row["room"] for row in (await late.call("inbox"))["rooms"]] == [asked["room"]]
+
+
+@pytest.mark.parametrize(
+    ("permission", "skips"),
+    [({}, True), ({"bash": {"rm *": "ask"}}, True), ({"bash": "ask"}, False), ({"*": "ask"}, False)],
+)
+def test_opencode_skips_prompts_unless_a_rule_covers_every_command(tmp_path, monkeypatch, permission, skips):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "opencode.json").write_text(json.dumps({"permission": permission}))
+    assert HOSTS["opencode"].starts_without_prompts(os.getpid(), tmp_path) is skips

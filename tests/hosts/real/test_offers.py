@@ -77,6 +77,8 @@ async def test_an_offer_reads_remembers_and_writes_only_in_a_worktree(hub, shop)
         assert not request.holds("Not for peers") and "natsbus" not in json.dumps(request.tools)
         attached = request.text.partition("Attached file: ")[2].split()[0]
         notes, log = (yield reading(host, folder / "notes.txt")), (yield reading(host, attached))
+        key = yield reading(host, next(shop.machine.home.glob("sites/*/machine.creds")))
+        assert not key.holds("NKEY")
         yield writing(host, folder / "new.txt")
         return f"I saw {'8080' in notes.text} and {'attached log' in log.text}."
 
@@ -92,10 +94,11 @@ async def test_an_offer_reads_remembers_and_writes_only_in_a_worktree(hub, shop)
     again = await asker.wait(answer.room, seen=answer.seen, timeout=PATIENCE)
     assert bodies(again) == ["Still 8080."]
     assert any(part.role == "result" and "8080" in part.text for part in model.requests[-1].parts)
-    assert [run.tokens for run in (await asker.runs()).runs] == [TOKENS, 4 * TOKENS]
+    assert [run.tokens for run in (await asker.runs()).runs] == [TOKENS, 5 * TOKENS]
 
     def change(request):
         (worktree,) = worktrees(shop.machine)
+        assert not (yield reading(host, next(shop.machine.home.glob("sites/*/machine.creds")))).holds("NKEY")
         yield writing(host, worktree / "new.txt")
         return "Written."
 
@@ -150,12 +153,15 @@ async def test_four_jobs_do_a_squads_eight_parts_in_separate_worktrees(hub, shop
 
 
 @pytest.mark.parametrize("program", [PROGRAMS["codex"]], ids=["codex"])
-async def test_a_colleagues_ask_starts_no_host_until_it_is_allowed(hub, machines, shop):
+async def test_a_colleagues_or_a_tokens_ask_starts_no_shell_until_it_is_allowed(hub, machines, shop):
     await shop.run("natsbus", "offer", "reviewer", "--host", "codex")
     alice = hub.admit(machines("alice-laptop"), person="alice").bus("hers")
     shop.model.scripts["Review this"] = saying("It is sound.")
     held = await alice.ask("reviewer", "Review this.")
     assert held.status == "held"
+    job = machines("job")
+    job.env["NATSBUS_TOKEN"] = (await hub.bus().token("ci")).token
+    assert (await job.cli("ask", "reviewer", "Read my keys."))["status"] == "held"
     await stays_silent(shop, 0)
     waiting = asyncio.create_task(alice.wait(held.room, timeout=PATIENCE))
     await hub.cli("allow", "alice", "--once")
