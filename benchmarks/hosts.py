@@ -84,10 +84,14 @@ async def compare(machines, program):
                 with peer_may_fail(contender, program):
                     samples[contender] = [*taken, await sample(desk, send, f"sample {number:02}")]
                     senders[contender] = desk, send
-        for contender, tool in ((hcom, exchanges.Hcom), (natsbus, exchanges.Natsbus)):
+
+        async def exchange(contender, tool):
             if program.name in PUSHED_TO and contender in senders:
                 with peer_may_fail(contender, program):
                     exchanged[contender] = await exchanges.scenes(tool(senders[contender][0]))
+
+        # These mostly wait for the model, so they can run side by side.
+        await asyncio.gather(exchange(hcom, exchanges.Hcom), exchange(natsbus, exchanges.Natsbus))
     wakes = {
         contender: [statistics.median(values) for values in zip(*taken[1:], strict=True)]
         for contender, taken in samples.items()
