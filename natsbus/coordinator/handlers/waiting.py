@@ -50,8 +50,8 @@ async def _wait_everywhere(call: Call, op: ops.Wait) -> ops.Delivery:
             break
     if call.waiter.ended:
         return ops.Delivery("superseded", "", [], 0, next=next_steps.superseded(call))
-    again = Hints(call.request.view, "", call.name)("poll" if call.request.view == "cli" else "wait")
-    return ops.Delivery("timeout", "", [], 0, next=f"Nothing came. Run {again}.")
+    again = f"Run {Hints('cli', '', call.name)('poll')}." if call.request.view == "cli" else "Wait again."
+    return ops.Delivery("timeout", "", [], 0, next=f"Nothing came. {again}")
 
 
 async def _due(access: RoomAccess, after: int, op: ops.Wait) -> ops.Delivery | None:
