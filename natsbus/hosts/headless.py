@@ -1,4 +1,4 @@
-"""Running a host with no window: the command for one run, and reading what it printed. This has no I/O."""
+"""Running a host with no window: the command for one run, and reading what it printed."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from natsbus.hosts.read_rules import settings_of
+
 Event = dict[str, Any]
 
 
@@ -14,6 +16,7 @@ Event = dict[str, Any]
 class RunOptions:
     scratch: Path  # an empty folder for this run alone, outside of what the host may write
     home: Path  # the natsbus home, whose credentials no run may read
+    environment: Mapping[str, str]
     model: str = ""
     write: bool = False
     session: str = ""  # to resume
@@ -118,11 +121,21 @@ class HeadlessCodex(Headless):
             # It refuses a server that has no command, as this one would where natsbus is not installed.
             'mcp_servers.natsbus.command="natsbus"',
             "mcp_servers.natsbus.enabled=false",
+            # Its sandbox does not bind the user's other servers, and it asks about few of their tools.
+            *(f"mcp_servers.{name}.enabled=false" for name in self._servers(options.environment)),
         )
         command = ["codex", "exec", "--json", "--skip-git-repo-check"]
         command += [f"--config={setting}" for setting in settings]
         command += [*_flags({"model": options.model}), *options.flags]
         return Invocation([*command, *(["resume", options.session] if options.session else []), "-"])
+
+    def _servers(self, environment: Mapping[str, str]) -> list[str]:
+        """The MCP servers in the user's settings. Codex itself refuses a file that cannot be parsed."""
+        folder = environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex")
+        with suppress(OSError, ValueError, TypeError):
+            for settings in settings_of([Path(folder, "config.toml")]):
+                return list(settings.get("mcp_servers", ()))
+        return []
 
     def read(self, stdout: str, stderr: str, usage_file: str = "") -> HostOutput:
         output = HostOutput()

@@ -68,7 +68,7 @@ class HostWorker(Worker):
         self.label = host
         self._host = HEADLESS[host]
         self.skips_prompts = self._host.has_shell
-        self._environment = environment
+        self.environment = environment
         self._seconds = seconds
         self._home, self._sessions = home, home / "runners" / "sessions"
         self._model, self._write, self._flags = model, write, flags
@@ -76,7 +76,7 @@ class HostWorker(Worker):
 
     async def run(self, job: Job) -> Reply:
         try:
-            require_host(self.label, self._environment)
+            require_host(self.label, self.environment)
         except BusError as error:
             raise Failed(f"{error.message} On the machine of {job.runner}: {error.next}") from None
         with self._session_of(job) as (session, file):
@@ -125,12 +125,19 @@ class HostWorker(Worker):
         prompt = briefing(job, untold, write=self._write)
         attachments = job.scratch / "files" if job.files else None
         options = RunOptions(
-            job.scratch, self._home, self._model, self._write, session.id, self._flags, attachments
+            job.scratch,
+            self._home,
+            self.environment,
+            self._model,
+            self._write,
+            session.id,
+            self._flags,
+            attachments,
         )
         command, variables, files, usage_file = self._host.invocation(options)
         for path, text in files.items():
             path.write_text(text)
-        environment = environment_of(job, self._environment) | dict(variables)
+        environment = environment_of(job, self.environment) | dict(variables)
         with TemporaryFile() as errors:
             output, fault = await run_program(
                 command,
@@ -155,7 +162,7 @@ class HostWorker(Worker):
 
     def _reason(self, ran: HostRun, job: Job) -> str:
         said = ran.output.error or ran.stderr
-        reason = with_its_words(f"{self.label} {ran.fault or 'failed'}", said, self._environment)
+        reason = with_its_words(f"{self.label} {ran.fault or 'failed'}", said, self.environment)
         if any(sign in said.casefold() for sign in _NO_LOGIN):
             reason += f"\n\nIf it is not logged in on the machine of {job.runner}: {self._host.log_in}"
         return reason

@@ -21,12 +21,13 @@ from natsbus.offers.starting import declared_files, folder_of
 from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import digest, slug
+from natsbus.runners.environment import without_session
 from natsbus.runners.job import Worker
 from natsbus.runners.job_run import scratch_prefix
 from natsbus.runners.run_limits import RUNS, RunLimits
 from natsbus.runners.runner import Runner
-from natsbus.runners.workers import CommandWorker, WritingWorker, close_worktrees, require_program
-from natsbus.runners.worktrees import check_repository
+from natsbus.runners.workers import CommandWorker, WritingWorker, require_program
+from natsbus.runners.worktrees import OfferedFolder, close_leftovers
 
 
 class Offer(Struct, frozen=True, kw_only=True):
@@ -45,7 +46,7 @@ class Offer(Struct, frozen=True, kw_only=True):
     seconds: float = 600
     next_role: str = PERSON
     # That of the shell which declared it. The process that serves it may be started from anywhere.
-    environment: dict[str, str] = msgspec.field(default_factory=lambda: dict(os.environ))
+    environment: dict[str, str] = msgspec.field(default_factory=lambda: without_session(os.environ))
 
     def check(self) -> None:
         """Refuse an offer that cannot run."""
@@ -61,7 +62,7 @@ class Offer(Struct, frozen=True, kw_only=True):
                 "invalid", "No host or command was given.", "Give --host, or a command after `--`."
             )
         if self.write:
-            check_repository(folder)
+            OfferedFolder.read(folder)
 
     def runner(self, bus: Bus, tell: Callable[[str], None], *, lasting: bool) -> Runner:
         """`lasting`: it is an offer, whose budget and pause outlast a restart."""
@@ -97,14 +98,11 @@ class Offer(Struct, frozen=True, kw_only=True):
             if self.write and "/" in program:  # and not the worktree's copy, which a run may have changed
                 program = str(Path(self.folder, program))
             worker = CommandWorker([program, *arguments], self.environment, self.seconds)
-        return WritingWorker(worker, self._worktrees(home)) if self.write else worker
-
-    def _worktrees(self, home: Path) -> Path:
-        return home / "runners" / "worktrees" / digest(self.name, self.folder, length=8)
+        return WritingWorker(worker, worktrees_of(home)) if self.write else worker
 
     def tidy(self, home: Path) -> None:
-        """Remove what runs have left that were killed. None may be running."""
-        close_worktrees(Path(self.folder), self._worktrees(home))
+        """Remove what killed runs have left behind. Call it only while this offer is not running."""
+        close_leftovers(Path(self.folder), worktrees_of(home))
         for scratch in Path(tempfile.gettempdir()).glob(f"{scratch_prefix(home, self.name)}*"):
             shutil.rmtree(scratch, ignore_errors=True)
 
@@ -112,6 +110,10 @@ class Offer(Struct, frozen=True, kw_only=True):
 async def default_name(host: str) -> str:
     """The working directory's repository and the host, such as `shop-codex`."""
     return "-".join(filter(None, [slug(await name_of(repository(working_directory())), 40), host]))
+
+
+def worktrees_of(home: Path) -> Path:
+    return home / "runners" / "worktrees"
 
 
 def file_of(home: Path, name: str) -> Path:

@@ -33,7 +33,7 @@ class ServedOffer(NamedTuple):
 
 
 def main() -> None:
-    """With `--stay` it is run by a service manager, which starts it again, and stays with no offers."""
+    """A service manager passes `--stay`: it restarts the process itself, which goes on with no offers."""
     home = settings.default_home()
     lock = FileLock(private_folder(starting.folder_of(home)) / "serving.lock")
     if "--stay" in sys.argv:
@@ -83,7 +83,7 @@ class OfferServer:
         write_private(starting.version_of(self._home), __version__)
         with suppress(FileExistsError):
             os.mkfifo(path, 0o600)
-        pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # as a writer too, or it would read an end each time
+        pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # also a writer, so that it never reads EOF
         self._stack.callback(os.close, pipe)
         self._stack.callback(loop.remove_reader, pipe)
 
@@ -143,5 +143,7 @@ class OfferServer:
 
 
 def _log(name: str, text: str) -> None:
+    """Log only the first line. The rest quotes a run's words, which `redact` could not erase from here."""
     with suppress(OSError):
-        print(f"{datetime.now():%F %T} {name}: {one_line(text)}", file=sys.stderr, flush=True)
+        line = one_line(text.partition("\n")[0])
+        print(f"{datetime.now():%F %T} {name}: {line}", file=sys.stderr, flush=True)

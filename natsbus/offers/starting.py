@@ -16,15 +16,6 @@ from natsbus.protocol.versions import release
 GIVE_WAY = b"q"  # in the pipe: a newer natsbus is starting its own process
 COMMAND = [sys.executable, "-P", "-m", "natsbus.offers"]
 LOG_BYTES = 5 * 2**20
-# These describe one agent or one run, and must not carry over to every offer.
-_AGENTS_OWN = (
-    "NATSBUS_AS",
-    "NATSBUS_ABOUT",
-    "NATSBUS_LISTED",
-    "NATSBUS_SITE",
-    "NATSBUS_RUN_",
-    "NATSBUS_AGENT_",
-)
 
 
 def folder_of(home: Path) -> Path:
@@ -77,15 +68,17 @@ def revive(home: Path) -> None:
 
 
 def start(home: Path) -> None:
-    """Of two that start at once, the second ends. A shell stands between, so that it is nobody's child."""
+    """Start it through a shell, so that it is not the caller's child. If two start at once, one ends."""
     import json
     import subprocess
 
-    environment = dict(os.environ)  # an MCP server or a service has little of its user's
+    from natsbus.runners.environment import without_session
+
+    environment = without_session(os.environ)
+    # It takes the latest offer's variables, since an MCP server that starts it may lack its user's.
     with suppress(OSError, ValueError, LookupError, TypeError):
         latest = max(declared_files(home), key=lambda file: file.stat().st_mtime)
         environment = dict(json.loads(latest.read_bytes())["environment"])
-    environment = {name: value for name, value in environment.items() if not name.startswith(_AGENTS_OWN)}
     log = log_of(home)
     if log.exists() and log.stat().st_size > LOG_BYTES:
         log.replace(log.with_suffix(".log.1"))

@@ -1,6 +1,7 @@
 """One message or task, as it is given to a worker: a command, a host or a Python function."""
 
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -47,6 +48,7 @@ class Reply:
 
 class Worker:
     label = ""  # its `host` in the directory
+    environment: Mapping[str, str] = os.environ  # of its runs, whose credentials no reply may hold
     serial = False  # two jobs of one thread may not run at once
     reads_context = False  # it is also given the files of the results and the request that a task comes with
     skips_prompts = False  # it runs whatever commands a caller asks for, so tokens need consent too

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,9 @@ from natsbus.protocol.names import digest
 from natsbus.protocol.ops.files import Fetch
 from natsbus.protocol.ops.runs import ReportRun
 from natsbus.protocol.text import quoted
+from natsbus.rules.secrets import secret_detected
 from natsbus.runners.choosing import key_of
+from natsbus.runners.environment import likely_secrets
 from natsbus.runners.job import Failed, Job, Reply, Worker
 from natsbus.runners.room_work import RoomWork, Work
 
@@ -73,7 +75,7 @@ class JobRun:
                 return "stopped"
             report = await self._store(report)
         told = {"done": f"Answered {job.subject}.", "stopped": f"Stopped {job.subject}."}
-        self.tell(told.get(report.run.status) or f"The run for {job.subject} failed. {report.body}")
+        self.tell(told.get(report.run.status) or f"The run for {job.subject} failed.\n{quoted(report.body)}")
         return report.run.status
 
     async def _outcome(self, job: Job, stop: asyncio.Event) -> tuple[RunStatus, Reply]:
@@ -122,6 +124,7 @@ class JobRun:
         """Store a report, or what can be stored in its place, and give the one that counts."""
         while True:
             try:
+                await asyncio.to_thread(_refuse_own_secrets, report, self.worker.environment)
                 return replace(report, run=replace(report.run, status=(await self.room.call(report)).status))
             except BusError as error:
                 if error.code == "room_paused" or error.cause == "disk_full":
@@ -138,6 +141,14 @@ class JobRun:
                     report = instead
                 else:
                     raise
+
+
+def _refuse_own_secrets(report: ReportRun, environment: Mapping[str, str]) -> None:
+    """The bus knows credentials only by their form. Here we also know those that the run was given."""
+    if secrets := [os.fsencode(secret) for secret in likely_secrets(environment)]:
+        texts = [report.body.encode(errors="replace"), *(Path(file).read_bytes() for file in report.files)]
+        if any(secret in text for secret in secrets for text in texts):
+            raise secret_detected("It", "a credential of the run's environment", can_allow=False)
 
 
 def _in_place_of(report: ReportRun, error: BusError) -> ReportRun | None:

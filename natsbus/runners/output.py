@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from natsbus.protocol.text import escape_controls
 from natsbus.rules.secrets import find_secret
+from natsbus.runners.environment import possible_secrets
 
 REASON_CHARS = 1000
 WITHHELD = "[credential]"
@@ -15,7 +16,6 @@ _TERMINAL_CODES = re.compile(
     r"|\x1b[ -/]*[0-~]"
     r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]"
 )
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _OTHER_SECRETS = re.compile(r"(?<=Bearer )\S{8,}|(?<=://)[^\s/@:]+:[^\s/@]+(?=@)")
 
 
@@ -28,9 +28,8 @@ def plain(text: str) -> str:
 def screened(text: str, environment: Mapping[str, str]) -> str:
     """A failure's text without credentials, whether they are known by their form or from the environment."""
     text = _OTHER_SECRETS.sub(WITHHELD, plain(text))
-    for name, value in environment.items():
-        if _SECRET_NAME.search(name) and len(value) >= 8:
-            text = text.replace(value, WITHHELD)
+    for secret in possible_secrets(environment):
+        text = text.replace(secret, WITHHELD)
     while found := find_secret(text):
         before, secret = text[: found[1]], text[found[1] :]
         rest = "" if secret.startswith("-----") else re.sub(r"^[\w-]+", "", secret)  # a key has many lines

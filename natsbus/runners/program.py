@@ -98,10 +98,10 @@ async def run_program(
 
 @contextmanager
 def run_if_we_die(script: str, *arguments: str, or_at_end: bool = False) -> Iterator[int]:
-    """Have a shell run a script if this process dies in the block, and with `or_at_end` when that ends too.
+    """Have a shell run a script if this process dies in the block, or with `or_at_end` when the block ends.
 
-    The shell sleeps on a pipe from this process, which the system closes even at a SIGKILL. This gives that
-    pipe, and a line that is written to it is the script's `$told`.
+    The shell waits on a pipe from this process, which the system closes even after a SIGKILL. This yields
+    that pipe's descriptor. The script gets the first line that is written to it as `$told`.
     """
     command = ["/bin/sh", "-c", f"read told; read rest; {script}", "natsbus", *arguments]
     with subprocess.Popen(

@@ -133,7 +133,7 @@ class Runner:
     # Finding work
 
     async def _follow_rooms(self, bus: Bus, own_room: str) -> None:
-        """Follow its own room, or else all of its other rooms. Only those that have work are kept in mind."""
+        """Follow its own room, or else all of its other rooms. It tracks only those that have work."""
         rooms: dict[str, RoomWork] = {}
         while True:
             for name, room in list(rooms.items()):

@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,20 +14,11 @@ from natsbus.client.bus import Handler, ServedEntry
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.limits import BODY_BYTES
 from natsbus.protocol.names import digest, slug
+from natsbus.runners.environment import without_session
 from natsbus.runners.job import Failed, Job, Reply, Worker
 from natsbus.runners.output import plain, with_its_words
 from natsbus.runners.program import run_program
 from natsbus.runners.worktrees import Worktree
-
-# What a shell inside an agent's window or a git hook inherits. It would tie a run to that window or index.
-_INHERITED = (
-    "CLAUDECODE",
-    "CLAUDE_CODE_SESSION_ID",
-    "CLAUDE_CODE_MESSAGING_",
-    "CODEX_THREAD_ID",
-    "NATSBUS_ABOUT",
-)
-_GIT_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
 
 
 def environment_of(job: Job, base: Mapping[str, str]) -> dict[str, str]:
@@ -41,9 +31,8 @@ def environment_of(job: Job, base: Mapping[str, str]) -> dict[str, str]:
         "SENDER": entry.sender,
         "FILES": files,
     }
-    kept = {name: value for name, value in base.items() if not name.startswith(_INHERITED + _GIT_VARIABLES)}
     own = {"NATSBUS_AS": "", "NATSBUS_HOOK_WAIT": "0", "NATSBUS_LISTED": "false"}
-    return kept | own | {f"NATSBUS_RUN_{name}": value for name, value in facts.items()}
+    return without_session(base) | own | {f"NATSBUS_RUN_{name}": value for name, value in facts.items()}
 
 
 def require_program(program: str, folder: Path, environment: Mapping[str, str]) -> None:
@@ -60,11 +49,11 @@ class CommandWorker(Worker):
     def __init__(self, command: Sequence[str], environment: Mapping[str, str], seconds: float) -> None:
         self.label = Path(command[0]).name
         self._command = command
-        self._environment = environment
+        self.environment = environment
         self._seconds = seconds
 
     async def run(self, job: Job) -> Reply:
-        environment = environment_of(job, self._environment)
+        environment = environment_of(job, self.environment)
         output, fault = await run_program(
             self._command, job.entry.body, environment, job.folder, self._seconds
         )
@@ -94,7 +83,7 @@ class FunctionWorker(Worker):
                 result = await asyncio.to_thread(lambda: self._handler(entry))
             text = await result if inspect.isawaitable(result) else result
         except Exception as error:
-            raise Failed(with_its_words(type(error).__name__, str(error), os.environ)) from error
+            raise Failed(with_its_words(type(error).__name__, str(error), self.environment)) from error
         if not isinstance(text, str | None):
             raise Failed(f"The handler returned {type(text).__name__}, where a text or None is needed.")
         return Reply((text or "").rstrip())
@@ -110,15 +99,15 @@ class WritingWorker(Worker):
 
     def __init__(self, inner: Worker, worktrees: Path) -> None:
         self.label, self.reads_context = inner.label, inner.reads_context
-        self.skips_prompts = inner.skips_prompts
+        self.skips_prompts, self.environment = inner.skips_prompts, inner.environment
         self._inner = inner
         self._worktrees = worktrees
 
     async def run(self, job: Job) -> Reply:
-        name = (
-            f"{slug(job.runner, 24) or 'run'}-{digest(job.runner, job.thread, length=10)}"  # no caller's text
-        )
-        opening = asyncio.ensure_future(asyncio.to_thread(Worktree.open, job.folder, self._worktrees, name))
+        # The thread goes in as a digest, so that no caller's text is part of a path or a branch.
+        name = f"{slug(job.runner, 24) or 'run'}-{digest(job.runner, job.thread, length=10)}"
+        parent = self._worktrees / digest(job.folder, length=8)
+        opening = asyncio.ensure_future(asyncio.to_thread(Worktree.open, job.folder, parent, name))
         try:
             try:
                 worktree = await asyncio.shield(opening)
@@ -129,15 +118,14 @@ class WritingWorker(Worker):
                     job.tokens, job.cost = inside.tokens, inside.cost
             except BaseException as fault:
                 with suppress(BusError):
-                    patch = await asyncio.to_thread(
-                        _close, await opening, f"Unfinished work on {job.subject}"
-                    )
+                    worktree = await opening
+                    patch = await asyncio.to_thread(worktree.close, f"Unfinished work on {job.subject}")
                     if patch and isinstance(fault, Failed):
                         raise Failed(
                             f"{fault}\n\nIts changes so far are on the branch {worktree.branch}."
                         ) from None
                 raise
-            patch = await asyncio.to_thread(_close, worktree, f"Work on {job.subject}")
+            patch = await asyncio.to_thread(worktree.close, f"Work on {job.subject}")
         except BusError as error:
             raise Failed(f"{error.message} {error.next}") from None
         if not patch:
@@ -148,16 +136,3 @@ class WritingWorker(Worker):
         room_left = BODY_BYTES - len(note) - 2
         text = reply.text.encode()[:room_left].decode(errors="ignore")
         return Reply(f"{text}\n\n{note}".lstrip("\n"), [file])
-
-
-def close_worktrees(repository: Path, parent: Path) -> None:
-    """Commit and remove the worktrees that a killed runner left. A repeated run goes on from its branch."""
-    for root in parent.glob("*/"):
-        with suppress(BusError, OSError):
-            _close(Worktree.open(repository, parent, root.name), "Unfinished work")
-
-
-def _close(worktree: Worktree, message: str) -> bytes:
-    patch = worktree.save(message)
-    worktree.remove()
-    return patch

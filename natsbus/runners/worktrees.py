@@ -3,33 +3,67 @@
 These calls block, so a runner makes them in a thread.
 """
 
+import fcntl
 import os
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from filelock import FileLock
 
 from natsbus.protocol.errors import BusError
+from natsbus.runners.environment import without_session
 
 # A run may have edited the hooks that a repository keeps in its tree, and nobody is there to sign a commit.
 _GIT = ("git", "-c", f"core.hooksPath={os.devnull}", "-c", "commit.gpgSign=false")
 _AUTHOR = ("-c", "user.name=natsbus", "-c", "user.email=natsbus@localhost")
-_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+
+
+class OfferedFolder(NamedTuple):
+    path: Path
+    prefix: str  # its path from its repository's root
+    common_dir: Path  # the `.git` folder that all of the repository's worktrees share
+    has_branch: bool  # the one that was asked about
+
+    @classmethod
+    def read(cls, path: Path, branch: str = "") -> Self:
+        """Refuse a folder from which no worktree can be made. It is one call of git, since a run waits."""
+        refs = ["HEAD^{commit}", *([f"refs/heads/{branch}"] if branch else [])]
+        # With --revs-only, git prints no line for a ref that does not exist.
+        output = _git(
+            path, "rev-parse", "--git-common-dir", "--show-prefix", "--revs-only", *refs, check=False
+        )
+        match _line(output).split("\n"):
+            case [common_dir, prefix, _head, *found]:
+                return cls(path, prefix, (path / common_dir).resolve(), bool(found))
+        problem = f"{path} is not in a git repository that has a commit, so it can have no worktrees."
+        raise BusError("invalid", problem, "Commit your files, or leave out --write.")
+
+    def lock(self) -> FileLock:
+        """Git fails when it lists a worktree that another git is still making or removing."""
+        return FileLock(self.common_dir / "natsbus-worktrees.lock", is_singleton=True)
+
+    def git_dirs(self) -> dict[Path, Path]:
+        """The git folder of each worktree, by its root."""
+        return {
+            (link.parent / _line(link.read_bytes())).resolve().parent: link.parent
+            for link in self.common_dir.glob("worktrees/*/gitdir")
+        }
 
 
 @dataclass(frozen=True)
 class Worktree:
     root: Path
     folder: Path  # where the work runs: the place within `root` of the folder that was offered
-    name: str
-    repository: Path  # the folder that was offered
+    offered: OfferedFolder
     git_dir: Path  # taken from the repository, since a run may rewrite the worktree's `.git` file
+    in_use: int  # a descriptor of `root`, whose lock keeps `close_leftovers` away
 
     @property
     def branch(self) -> str:
-        return _branch(self.name)
+        return _branch(self.root.name)
 
     @classmethod
     def open(cls, repository: Path, parent: Path, name: str) -> Self:
@@ -37,34 +71,43 @@ class Worktree:
 
         `name` must be unique in the repository, and hold only lower-case letters, digits and hyphens.
         """
-        prefix = check_repository(repository)
-        root = parent.resolve() / name
-        with _lock(repository):
-            if not (root.exists() and _git_dir_of(repository, root)):
-                _add(repository, root, name)
-            git_dir = _git_dir_of(repository, root)
-        assert git_dir
-        (root / prefix).mkdir(parents=True, exist_ok=True)  # git keeps no folder that has no tracked file
-        return cls(root, root / prefix, name, repository, git_dir)
+        offered, root = OfferedFolder.read(repository, _branch(name)), parent.resolve() / name
+        with offered.lock():
+            if not (root.exists() and root in offered.git_dirs()):
+                _add(offered, root)
+            (root / offered.prefix).mkdir(parents=True, exist_ok=True)  # git keeps no empty folder
+            in_use = os.open(root, os.O_RDONLY)
+            fcntl.flock(in_use, fcntl.LOCK_SH)
+            return cls(root, root / offered.prefix, offered, offered.git_dirs()[root], in_use)
+
+    def close(self, message: str) -> bytes:
+        """Save the work, remove the worktree, and give the patch."""
+        try:
+            patch = self.save(message)
+            self.remove()
+            return patch
+        finally:
+            os.close(self.in_use)
 
     def save(self, message: str) -> bytes:
         """Commit what has changed, and give the patch of all the work so far, which `git apply` takes."""
+        self._git("symbolic-ref", "HEAD", f"refs/heads/{self.branch}")  # the run may have switched branches
         if self._has_changes():
             self._git("add", "--all")
             self._git(*_AUTHOR, "commit", "--quiet", "--allow-empty", "--message", message)
-        return self._git("diff-tree", "--patch", "--binary", "--find-renames", _base(self.name), "HEAD")
+        return self._git("diff-tree", "--patch", "--binary", "--find-renames", _base(self.root.name), "HEAD")
 
     def remove(self) -> bool:
         """Remove the worktree unless something in it is unsaved. Its branch stays only if it holds work."""
         if self._has_changes():
             return False
         (self.root / ".git").write_text(f"gitdir: {self.git_dir}\n")  # git checks it, and runs status there
-        with _lock(self.repository):
-            _git(self.repository, "worktree", "remove", "--force", str(self.root))
-            base = _commit(self.repository, _base(self.name))
-            if base == _commit(self.repository, f"refs/heads/{self.branch}"):
-                _git(self.repository, "update-ref", "-d", f"refs/heads/{self.branch}")
-                _git(self.repository, "update-ref", "-d", _base(self.name))
+        repository, refs = self.offered.path, (f"refs/heads/{self.branch}", _base(self.root.name))
+        with self.offered.lock():
+            _git(repository, "worktree", "remove", "--force", str(self.root))
+            tip, base = _git(repository, "rev-parse", *refs).split()
+            for ref in refs if tip == base else ():
+                _git(repository, "update-ref", "-d", ref)
         return True
 
     def _has_changes(self) -> bool:
@@ -74,22 +117,38 @@ class Worktree:
         return _git(self.root, f"--git-dir={self.git_dir}", f"--work-tree={self.root}", *arguments)
 
 
-def check_repository(folder: Path) -> str:
-    """Refuse a folder from which no worktree can be made. Give its path from its repository's root."""
-    if not _commit(folder, "HEAD"):
-        problem = f"{folder} is not in a git repository that has a commit, so it can have no worktrees."
-        raise BusError("invalid", problem, "Commit your files, or leave out --write.")
-    return _line(_git(folder, "rev-parse", "--show-prefix"))
+def close_leftovers(repository: Path, within: Path) -> None:
+    """Commit and remove the repository's worktrees in this folder that a killed runner has left.
+
+    A repeated run goes on from its branch.
+    """
+    if not any(within.glob("*/*/")):
+        return
+    with suppress(BusError, OSError), (offered := OfferedFolder.read(repository)).lock():
+        for root in offered.git_dirs():
+            if root.is_relative_to(within.resolve()):
+                with suppress(BusError, OSError):
+                    _refuse_if_in_use(root)
+                    Worktree.open(repository, root.parent, root.name).close("Unfinished work")
 
 
-def _add(repository: Path, root: Path, name: str) -> None:
-    branch = _branch(name)
-    if not _commit(repository, f"refs/heads/{branch}"):
-        _git(repository, "update-ref", _base(name), "HEAD")
-        _git(repository, "branch", "--no-track", branch, _base(name))
-    if _git_dir_of(repository, root):  # someone deleted the folder, and git still lists it
-        _git(repository, "worktree", "remove", "--force", str(root))
-    _git(repository, "worktree", "add", "--quiet", str(root), branch)
+def _refuse_if_in_use(root: Path) -> None:
+    descriptor = os.open(root, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    finally:
+        os.close(descriptor)
+
+
+def _add(offered: OfferedFolder, root: Path) -> None:
+    branch, base = _branch(root.name), _base(root.name)
+    if root in offered.git_dirs():  # someone deleted the folder, and git still lists it
+        _git(offered.path, "worktree", "remove", "--force", str(root))
+    if offered.has_branch:
+        _git(offered.path, "worktree", "add", "--quiet", str(root), branch)
+    else:
+        _git(offered.path, "update-ref", base, "HEAD")
+        _git(offered.path, "worktree", "add", "--quiet", "--no-track", "-b", branch, str(root), base)
 
 
 def _branch(name: str) -> str:
@@ -101,34 +160,12 @@ def _base(name: str) -> str:
     return f"refs/natsbus/base/{name}"
 
 
-def _common_dir(repository: Path) -> Path:
-    return repository / _line(_git(repository, "rev-parse", "--git-common-dir"))
-
-
-def _lock(repository: Path) -> FileLock:
-    """Git fails when it lists a worktree that another git is still making or removing."""
-    return FileLock(_common_dir(repository) / "natsbus-worktrees.lock")
-
-
-def _git_dir_of(repository: Path, root: Path) -> Path | None:
-    for link in _common_dir(repository).glob("worktrees/*/gitdir"):
-        if (link.parent / _line(link.read_bytes())).resolve().parent == root:
-            return link.parent.resolve()
-    return None
-
-
-def _commit(folder: Path, ref: str) -> str:
-    """The commit that a ref names, or "" if there is none."""
-    return _line(_git(folder, "rev-parse", "--quiet", "--verify", f"{ref}^{{commit}}", check=False))
-
-
 def _line(output: bytes) -> str:
     return os.fsdecode(output).removesuffix("\n")
 
 
 def _git(folder: Path, *arguments: str, check: bool = True) -> bytes:
-    # A variable such as GIT_INDEX_FILE, which git gives its hooks, would aim these at the user's own index.
-    environment = {name: value for name, value in os.environ.items() if name not in _REPOSITORY_VARIABLES}
+    environment = without_session(os.environ)
     try:
         ran = subprocess.run(
             [*_GIT, *arguments], cwd=folder, env=environment, stdin=subprocess.DEVNULL, capture_output=True

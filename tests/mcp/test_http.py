@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import shutil
 import sys
 from datetime import timedelta
@@ -82,8 +83,10 @@ async def test_two_tokens_are_two_agents_with_their_own_answers_and_no_way_to_th
     assert [file.get("text") for file in fetched["files"]] == ["é" * 20_000, None]
     refusal = await one.call("send", room=first["room"], body="x", files=[str(hub.cwd / "long.txt")])
     assert "no argument 'files'" in refusal["error"]["message"] and not (hub.home / "files").exists()
-    tools = {tool["name"] for tool in (await one.request()).json()["result"]["tools"]}
-    assert "ask" in tools and not tools & {"packet", "ready"}
+    tools = (await one.request()).json()["result"]["tools"]
+    assert "ask" in (names := {tool["name"] for tool in tools}) and not names & {"packet", "ready"}
+    arguments = {name for tool in tools for name in tool["inputSchema"]["properties"]}
+    assert not [name for name in arguments if re.search("file|path|root|folder|dir|into|secret", name)]
 
     leaving = asyncio.create_task(two.call("wait", room=second["room"], seen=second["seen"]))
     await until_state(backend, "two", "waiting")

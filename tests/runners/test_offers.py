@@ -23,7 +23,7 @@ if "resume" in flags and not file.exists():
     sys.exit("No conversation found with session ID")
 prompts = [*(json.loads(file.read_text()) if file.exists() else []), prompt]
 file.write_text(json.dumps(prompts))
-seen = {"prompts": prompts, "flags": flags, "key": os.environ.get("MY_KEY")}
+seen = {"prompts": prompts, "flags": flags, "setting": os.environ.get("MY_SETTING")}
 logged_out = (pathlib.Path.home() / "logged-out").exists()
 print(json.dumps({
     "type": "result", "session_id": session, "is_error": logged_out,
@@ -42,7 +42,7 @@ async def test_a_host_is_offered_asked_from_another_machine_and_remembers_after_
     laptop, ann = hub.admit(machines("laptop"), owner=True), hub.bus("ann")
     shop, user = new_repository(laptop.cwd / "shop"), laptop.cwd.parent / "user"
     (programs := user / "bin").mkdir()
-    env = {"PATH": f"{programs}:/usr/bin:/bin", "MY_KEY": "from the offering shell"}
+    env = {"PATH": f"{programs}:/usr/bin:/bin", "MY_SETTING": "from the offering shell"}
     offer = ["offer", "--host", "claude", "--model", "small", "--json", "--", "--max-turns=3"]
     assert "not on the PATH" in (await laptop.run(*offer, cwd=shop, env=env | {"PATH": str(programs)})).out
     (programs / "claude").write_text(f"#!{sys.executable}\n{CLAUDE}")
@@ -54,7 +54,9 @@ async def test_a_host_is_offered_asked_from_another_machine_and_remembers_after_
         return json.loads(bodies(await ann.ask("claude", text))[-1])
 
     first = await ask("/login --model=large")
-    assert first["key"] == "from the offering shell" and first["prompts"][0].startswith("You are shop-claude")
+    assert first["setting"] == "from the offering shell" and first["prompts"][0].startswith(
+        "You are shop-claude"
+    )
     assert (first["flags"]["model"], first["flags"]["max-turns"]) == ("small", "3")
     offers_process(laptop).kill()
     resumed = await ask("And then?")
@@ -209,3 +211,40 @@ async def test_what_cannot_be_offered_is_refused_with_the_next_step(hub):
         assert ran.status == 1 and said in ran.err, ran
     await hub.run("offer", "shout", "--", "rev")
     assert bodies(await hub.bus("ann").ask("shout", "abc")) == ["cba"]
+
+
+async def test_an_offer_keeps_nothing_of_the_window_that_made_it_and_gives_away_no_key(hub):
+    shop, ann, key = new_repository(hub.cwd / "shop"), hub.bus("ann"), "4f9c-of-no-known-form"
+    window = ("CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_CODE_CHILD_SESSION", "COPILOT_AGENT_SESSION_ID")
+    env = dict.fromkeys(window, "of-the-window") | {"MY_API_KEY": key, "DB_PASSWORD": "postgres"}
+    await hub.run("offer", "shell", "--write", "--", "sh", cwd=shop, env=env)
+    assert "of-the-window" not in next(hub.home.glob("offers/*.json")).read_text()
+    assert bodies(await ann.ask("shell", "env | grep of-the-window; echo postgres")) == ["postgres"]
+
+    told = await ann.ask("shell", "echo $MY_API_KEY")
+    assert told.status == "failed" and "credential" in bodies(told)[0]
+    assert "private words" in bodies(await ann.ask("shell", "echo private words; exit 1"))[0]
+    (patched,) = (await ann.ask("shell", "echo $MY_API_KEY >settings")).entries
+    assert "natsbus/shell-" in patched.body and not patched.files
+    log = (hub.home / "offers/offers.log").read_text()
+    assert "failed" in log and "private words" not in log  # which no `redact` could reach there
+
+
+@pytest.mark.slow
+async def test_a_worktree_that_a_killed_runner_left_is_saved_and_removed_by_the_next(hub, tmp_path):
+    shop, ann, gate = new_repository(hub.cwd / "shop"), hub.bus("ann"), tmp_path / "gate"
+    killed = await hub.spawn("run", "--as", "first", "--write", "--", *held(gate), cwd=shop)
+    await until_state(ann, "first", "idle")
+    await ann.ask("first", "hello", timeout=0)
+    await started(gate)
+    (left,) = hub.home.glob("runners/worktrees/*/*")
+    (left / "unsaved").write_text("half done")
+    await hub.run("offer", "second", "--write", "--", "cat", cwd=shop)
+    assert left.exists()  # since it is in use
+
+    killed.kill()
+    await killed.wait()
+    moved = shop.rename(hub.cwd / "moved")
+    await hub.spawn("run", "--as", "third", "--write", "--", "cat", cwd=moved)
+    await until(lambda: not left.exists())
+    assert b"half done" in subprocess.check_output(["git", "log", "--all", "--patch"], cwd=moved)

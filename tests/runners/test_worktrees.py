@@ -80,3 +80,27 @@ def test_a_folder_with_no_commit_is_refused(tmp_path):
     git(tmp_path, "init")
     with pytest.raises(BusError, match="has a commit"):
         Worktree.open(tmp_path, tmp_path / "trees", "talk")
+
+
+def test_work_is_saved_on_its_own_branch_even_if_the_run_has_switched_to_one_of_the_users(tmp_path):
+    shop = new_repository(tmp_path / "shop")
+    git(shop, "branch", "release")
+    worktree = Worktree.open(shop, tmp_path / "trees", "talk")
+    git(worktree.root, "switch", "release")
+    (worktree.folder / "one.txt").write_text("one\n")
+    assert b"+one" in worktree.save("Work") and worktree.remove()
+    assert said(shop, "rev-parse", "release") == said(shop, "rev-parse", "HEAD")
+    assert said(shop, "show", "natsbus/talk:one.txt") == "one\n"
+
+
+def test_opening_takes_three_calls_of_git_and_two_for_a_follow_up(tmp_path, monkeypatch):
+    shop, run, calls = new_repository(tmp_path / "shop"), subprocess.run, []
+    monkeypatch.setattr(
+        subprocess, "run", lambda *given, **named: calls.append(given) or run(*given, **named)
+    )
+    for most in (3, 2):
+        calls.clear()
+        worktree = Worktree.open(shop, tmp_path / "trees", "talk")
+        assert len(calls) == most
+        (worktree.folder / "one.txt").write_text("one\n")
+        assert worktree.save("Work") and worktree.remove()

@@ -1,6 +1,7 @@
 """Letting a host or a command answer as an agent, in the foreground."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -82,9 +83,10 @@ async def run(
     import signal
     from contextlib import nullcontext
 
-    from natsbus.offers.declared import Offer, default_name
+    from natsbus.offers.declared import Offer, default_name, worktrees_of
     from natsbus.runners.joining import free_name
     from natsbus.runners.run_limits import RUNS
+    from natsbus.runners.worktrees import close_leftovers
 
     room, words = split_at_dashes(room, program)
     host, role, name = host.strip().lower(), role.strip().lower(), session.settings.name
@@ -103,6 +105,7 @@ async def run(
         next_role=next_role.strip().lower(),
     )
     offer.check()
+    close_leftovers(Path(offer.folder), worktrees_of(session.settings.home))
     # With no name it is another agent than the one in this folder's window, whose mail is not its own.
     stem = f"{session.bus.name}-runner" if room else "" if name else f"{await default_name(host)}-runner"
     with nullcontext(name) if name else free_name(session.bus, stem) as own_name:

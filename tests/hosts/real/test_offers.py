@@ -154,6 +154,8 @@ async def test_four_jobs_do_a_squads_eight_parts_in_separate_worktrees(hub, shop
 
 @pytest.mark.parametrize("program", [PROGRAMS["codex"]], ids=["codex"])
 async def test_a_colleagues_or_a_tokens_ask_starts_no_shell_until_it_is_allowed(hub, machines, shop):
+    with (shop.user / ".codex/config.toml").open("a") as settings:  # a run that started this one would fail
+        settings.write('\n[mcp_servers.tickets]\ncommand = "false"\nrequired = true\n')
     await shop.run("natsbus", "offer", "reviewer", "--host", "codex")
     alice = hub.admit(machines("alice-laptop"), person="alice").bus("hers")
     shop.model.scripts["Review this"] = saying("It is sound.")
@@ -167,5 +169,6 @@ async def test_a_colleagues_or_a_tokens_ask_starts_no_shell_until_it_is_allowed(
     await hub.cli("allow", "alice", "--once")
     heard = await waiting
     while "It is sound." not in bodies(heard):
+        assert not any(entry.run for entry in heard.entries)
         heard = await alice.wait(held.room, seen=heard.seen, timeout=PATIENCE)
         assert heard.entries
