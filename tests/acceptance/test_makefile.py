@@ -13,7 +13,9 @@ pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 
 
 @pytest.fixture
-def make(tmp_path):
+def make(tmp_path, monkeypatch):
+    for name in ("MAKEFLAGS", "VENV", "PYTHON"):  # of the `make` that runs the tests
+        monkeypatch.delenv(name, raising=False)
     for name in ("Makefile", "pyproject.toml", "constraints.txt"):
         shutil.copy(CHECKOUT / name, tmp_path)
     return lambda *words: subprocess.run(["make", *words], cwd=tmp_path, capture_output=True, text=True)

@@ -1,5 +1,6 @@
 """Asking agents by name."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +18,7 @@ from natsbus.protocol.ops.asking import Answer, Ask
 from natsbus.protocol.text import one_line
 
 EXAMPLE = 'ask backend "Does /auth/refresh rotate the token?"'
+TERMINAL_SECONDS = 1800  # as long as an offer's run may take
 HELP = {name: field.help for name, field in fields_of(Ask).items()}
 
 
@@ -30,7 +32,9 @@ async def ask(
     ] = False,
     room: Annotated[str | None, Option(help="Bring the agents into this room, and ask them there.")] = None,
     seen: Annotated[int | None, Option(help=HELP["seen"])] = None,
-    timeout: Annotated[float, Option(help=HELP["timeout"])] = 50,
+    timeout: Annotated[
+        float | None, Option(help="How long to wait, such as 90s. Default: 30m at a terminal, or else 50s.")
+    ] = None,
     new: Annotated[bool, Option("--new", help=HELP["new"])] = False,
     fail: Annotated[bool, Option("--fail", help="Exit 1 unless each agent has answered.")] = False,
     key: Annotated[str | None, Option(help=HELP["key"])] = None,
@@ -44,6 +48,8 @@ async def ask(
     if not (to or everyone):
         raise BusError("invalid", "Missing argument 'TO'.", f"Such as `natsbus {EXAMPLE}`.")
     body = read_text(body, file, "body", f"as in `natsbus {EXAMPLE}`", attaches=True)
+    if timeout is None and sys.stdout.isatty():  # an agent's shell would give up on so long a command
+        timeout = TERMINAL_SECONDS
     given = {
         "to": to,
         "body": body,
