@@ -80,7 +80,7 @@ def tools():
 
 def operations():
     yield "# Operations"
-    yield "Each is a verb of the [protocol](../protocol.md) and a method of the [Python API](../python.md)."
+    yield "Each is a verb of the [protocol](protocol.md) and a method of the [Python API](../python.md)."
     yield "Arguments are in order, and required ones are in **bold**. Every result also has `next`."
     yield operation_table(op for op in OPERATIONS if op.verb not in PLUMBING)
     yield "## Plumbing"
@@ -122,7 +122,7 @@ def errors():
     yield 'An error is `{"error": {"code", "message", "next"}}`, with exit status 1 or `isError`.'
     yield table(["Code", "Meaning"], [[code(name), meanings[name]] for name in get_args(Code)])
     yield "## Causes"
-    yield "An error may have a `cause`. `doctor` and `ready` give [some more](../troubleshooting.md#causes)."
+    yield "An error may have a `cause`. `doctor` and `ready` give [some more](hub.md#what-doctor-finds)."
     yield table(["Cause", "Meaning"], [[code(name), meanings[name]] for name in get_args(Cause)])
     yield "## Limits"
     lines = (line.partition("  # ") for line in inspect.getsource(limits).splitlines())

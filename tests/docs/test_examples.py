@@ -41,6 +41,11 @@ def home_of(machine):
     return Path(machine.env["HOME"])
 
 
+def codex_that_says(machine, text):
+    event = {"type": "item.completed", "item": {"type": "agent_message", "text": text}}
+    stand_in(machine, "codex", f"echo '{json.dumps(event)}'")
+
+
 @slow
 async def test_rooms(page, hub):
     page["$ROOM"] = room = await page.run(hub, "open")
@@ -129,6 +134,12 @@ async def test_readme(page, machines):
     desk, laptop = machines("desk", listen=None), machines("laptop")
     page["0.0.0.0:14222"] = address = loopback()
     assert address in await page.run(desk, "up")
+    desk.cwd = new_repository(desk.cwd / "shop")
+    codex_that_says(desk, "Looks sound")
+    await page.run(desk, "offer")
+    assert "Looks sound" in await page.run(desk, "ask")
+    await desk.cli("offer", "shop-codex", "--stop")
+
     page["INVITE"] = await page.run(desk, "invite")
     await page.run(laptop, "enroll")
     assert (await laptop.bus().ping()).site == desk.hub.require().site
@@ -350,8 +361,7 @@ async def test_offers(page, hub):
     hub.cwd = new_repository(hub.cwd / "shop")
     (hub.cwd / "scripts").mkdir()
     stand_in(hub, "scripts/check.sh", 'echo "$* on $(cat)"')
-    answer = {"type": "item.completed", "item": {"type": "agent_message", "text": "Looks sound"}}
-    stand_in(hub, "codex", f"echo '{json.dumps(answer)}'")
+    codex_that_says(hub, "Looks sound")
     stand_in(hub, "claude", """echo '{"type": "result", "result": "Done"}'""")
     for start in ("offer --host", "offer checks --about", "offer coder"):
         await page.run(hub, start)

@@ -1,4 +1,4 @@
-// The API calls behind the `nats` commands in docs/operating.md, made with the official JavaScript client.
+// The API calls behind the `nats` commands in docs/reference/hub.md, made with the official JavaScript client.
 // Usage: node operator.mjs CONTEXT_FILE ROOM
 
 import { readFileSync } from "node:fs";

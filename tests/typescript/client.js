@@ -1,4 +1,4 @@
-// A natsbus client written from docs/protocol.md alone. It answers one message: client.js ROOM NAME
+// A natsbus client written from docs/reference/protocol.md alone. It answers one message: client.js ROOM NAME
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";

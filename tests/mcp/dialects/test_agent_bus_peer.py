@@ -10,7 +10,7 @@ from benchmarks import peer
 from tests.support.host import Host
 
 TIMES = ("created_at", "closed_at", "updated_at", "now", "age_seconds")
-OWN = ("package_version", "suggested_agent_names", "rank")  # docs/moving-over.md lists these
+OWN = ("package_version", "suggested_agent_names", "rank")  # docs/reference/dialects.md lists these
 ADDED = "earlier"  # names the entries that a dropped call may have hidden
 ID = re.compile(r"\b(?:[0-9a-f]{32}|[0-9a-f]{10})\b")
 
