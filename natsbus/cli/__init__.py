@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from types import FrameType
 
-from natsbus.offers.starting import revive
+from natsbus.offers.launch import revive
 from natsbus.protocol.errors import BusError
 from natsbus.settings import Settings, default_home, load
 

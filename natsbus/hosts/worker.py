@@ -18,8 +18,8 @@ from natsbus.hosts.headless import HEADLESS, HostOutput, RunOptions, Usage
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import digest
 from natsbus.runners.job import Failed, Job, Reply, Worker
-from natsbus.runners.output import plain, with_its_words
 from natsbus.runners.program import run_program
+from natsbus.runners.screening import plain, with_its_words
 from natsbus.runners.workers import environment_of
 
 OUTPUT_BYTES = 64 * 2**20  # some hosts print each tool's result as an event

@@ -54,7 +54,9 @@ async def check_human(session: HostSession, tool: Tool, arguments: dict[str, Any
     if not _guarded(tool, arguments).get("human"):
         return
     agent = session.agent
-    if agent.scripted and session.bus.settings.hook_wait:
+    # With its hooks switched off, a window counts as `scripted` too, and then only its host can tell.
+    hooks_are_on = bool(session.bus.settings.hook_wait)
+    if (agent.scripted and hooks_are_on) or agent.host.scripted(agent.identity.origin.pid):
         problem = "`human` relays your user's words, and this run has no window at which they could type."
         raise BusError("forbidden", problem, "Send it without `human`.")
     late = agent.host.reports_prompts_late and agent.attended.is_set()

@@ -20,6 +20,7 @@ from natsbus.hosts.codex import HOOK_TOOL
 from natsbus.hosts.host import Payload
 from natsbus.hosts.runtime.dialogs import ApprovalRequest
 from natsbus.hosts.runtime.hook_client import EVENTS
+from natsbus.hosts.runtime.hook_events import on_hook
 from natsbus.importing import import_all
 from natsbus.mcp import approval
 from natsbus.mcp.elicitation import InputRequired, ask_user
@@ -180,7 +181,7 @@ async def _codex_hook(session: HostSession, thread: str, given: dict[str, Any]) 
     if event not in EVENTS or event == "wake" or agent.identity.origin.conversation not in ("", thread):
         return text_result("")
     payload = Payload.of(given)
-    return text_result(agent.host.answer(event, await agent.on_hook(event, payload), payload).get("out", ""))
+    return text_result(agent.host.answer(event, await on_hook(agent, event, payload), payload).get("out", ""))
 
 
 async def _report_progress(context: Context) -> None:

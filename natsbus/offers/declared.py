@@ -17,7 +17,7 @@ from natsbus.client.names import repository, working_directory
 from natsbus.client.repository import name_of
 from natsbus.files import write_private
 from natsbus.hosts.worker import HostWorker, require_host
-from natsbus.offers.starting import declared_files, folder_of
+from natsbus.offers.launch import declared_files, folder_of
 from natsbus.protocol.entries import PERSON
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import digest, slug

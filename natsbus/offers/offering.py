@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from natsbus.client.bus import Bus
-from natsbus.offers import declared, starting
+from natsbus.offers import declared, launch
 from natsbus.offers.declared import Offer
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.ops import Result
@@ -64,13 +64,13 @@ async def make(bus: Bus, offer: Offer) -> Offer:
     declared.save(home, offer)
     with suppress(BusError):  # whoever offers it anew has mended what failed
         await bus.call(Resume(offer.name))
-    if not starting.is_served(home, tell=b"\n"):
-        starting.start(home)
+    if not launch.is_served(home, tell=b"\n"):
+        launch.start(home)
     deadline = monotonic() + START_SECONDS
     while not (_is_running(bus, offer.name) and await _is_listed(bus, offer)):
         if monotonic() > deadline:
             problem = f"{offer.name} is declared, but the process that serves it has not started."
-            raise BusError("unavailable", problem, f"See {starting.log_of(home)}.", cause="fault")
+            raise BusError("unavailable", problem, f"See {launch.log_of(home)}.", cause="fault")
         await asyncio.sleep(0.05)
     return offer
 
@@ -117,7 +117,7 @@ async def withdraw(bus: Bus, name: str) -> str:
         problem = f"This machine has no offer called {name!r}. Its offers: {known}."
         raise BusError("invalid", problem, "Run this on the machine that made the offer.")
     declared.file_of(home, offer.name).unlink()
-    starting.is_served(home, tell=b"\n")
+    launch.is_served(home, tell=b"\n")
     await _until(lambda: not _is_running(bus, offer.name), STOP_SECONDS)
     if not _is_running(bus, offer.name):
         offer.tidy(home)

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from natsbus import __version__, settings
 from natsbus.client.bus import Bus
 from natsbus.files import private_folder, write_private
-from natsbus.offers import declared, starting
+from natsbus.offers import declared, launch
 from natsbus.offers.declared import Offer
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.text import one_line
@@ -35,7 +35,7 @@ class ServedOffer(NamedTuple):
 def main() -> None:
     """A service manager passes `--stay`: it restarts the process itself, which goes on with no offers."""
     home = settings.default_home()
-    lock = FileLock(private_folder(starting.folder_of(home)) / "serving.lock")
+    lock = FileLock(private_folder(launch.folder_of(home)) / "serving.lock")
     if "--stay" in sys.argv:
         with lock.acquire(poll_interval=1):  # until a process that a command has started ends
             asyncio.run((server := OfferServer(home, stays=True)).serve())
@@ -48,7 +48,7 @@ def main() -> None:
         try:
             with (
                 lock.acquire(timeout=HANDOVER_SECONDS),
-                run_if_we_die('sleep 1; exec "$@"', *starting.COMMAND),
+                run_if_we_die('sleep 1; exec "$@"', *launch.COMMAND),
             ):
                 told_to_end = asyncio.run(OfferServer(home).serve())
         except Timeout:
@@ -79,8 +79,8 @@ class OfferServer:
         return self._told_to_end
 
     def _listen(self) -> None:
-        loop, path = asyncio.get_running_loop(), starting.pipe_of(self._home)
-        write_private(starting.version_of(self._home), __version__)
+        loop, path = asyncio.get_running_loop(), launch.pipe_of(self._home)
+        write_private(launch.version_of(self._home), __version__)
         with suppress(FileExistsError):
             os.mkfifo(path, 0o600)
         pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)  # also a writer, so that it never reads EOF
@@ -88,7 +88,7 @@ class OfferServer:
         self._stack.callback(loop.remove_reader, pipe)
 
         def note_change() -> None:
-            if starting.GIVE_WAY in os.read(pipe, 4096):
+            if launch.GIVE_WAY in os.read(pipe, 4096):
                 self._told_to_end = self.gave_way = True
             self._changed.set()
 

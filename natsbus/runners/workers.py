@@ -16,8 +16,8 @@ from natsbus.protocol.limits import BODY_BYTES
 from natsbus.protocol.names import digest, slug
 from natsbus.runners.environment import without_session
 from natsbus.runners.job import Failed, Job, Reply, Worker
-from natsbus.runners.output import plain, with_its_words
 from natsbus.runners.program import run_program
+from natsbus.runners.screening import plain, with_its_words
 from natsbus.runners.worktrees import Worktree
 
 

@@ -11,8 +11,8 @@ import pytest
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
 from natsbus.runners.job import Failed, Job
-from natsbus.runners.output import plain
 from natsbus.runners.program import run_program
+from natsbus.runners.screening import plain
 from natsbus.runners.workers import CommandWorker
 from tests.support.agents import state_of, until_state
 from tests.support.rooms import bodies

@@ -5,7 +5,7 @@ import os
 
 import psutil
 
-from natsbus.offers.starting import COMMAND
+from natsbus.offers.launch import COMMAND
 from natsbus.runners.runner import Runner
 from natsbus.runners.workers import CommandWorker
 from tests.support.waiting import until

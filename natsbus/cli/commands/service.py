@@ -24,7 +24,7 @@ def install(session: Session) -> ServiceFile:
     from natsbus.hub.process.install import running_install
     from natsbus.hub.service import service_of
     from natsbus.installation import require_lasting
-    from natsbus.offers.starting import log_of
+    from natsbus.offers.launch import log_of
     from natsbus.sites import known_sites, refuse_token
 
     settings = session.settings

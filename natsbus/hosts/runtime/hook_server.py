@@ -13,6 +13,7 @@ from natsbus.files import private_folder
 from natsbus.hosts.catalog import recognised
 from natsbus.hosts.host import DUE_FILE, Payload
 from natsbus.hosts.processes import lives
+from natsbus.hosts.runtime.hook_events import on_hook
 from natsbus.hosts.runtime.hook_socket import Document, beside
 from natsbus.hosts.runtime.running import RunningAgent
 from natsbus.racing import first_of
@@ -76,4 +77,4 @@ async def _answer(agent: RunningAgent, request: Document) -> Document:
         return {"declined": True}
     if host.ignores(event, payload):
         return {}
-    return host.answer(event, await agent.on_hook(event, payload), payload)
+    return host.answer(event, await on_hook(agent, event, payload), payload)

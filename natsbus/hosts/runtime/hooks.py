@@ -16,6 +16,7 @@ from natsbus.hosts.catalog import named
 from natsbus.hosts.host import Host, Payload
 from natsbus.hosts.processes import lives
 from natsbus.hosts.runtime.agents import Origin
+from natsbus.hosts.runtime.hook_events import on_hook
 from natsbus.hosts.runtime.hook_socket import Document, ask, sockets_of
 from natsbus.hosts.runtime.identity import Identity
 from natsbus.hosts.runtime.running import RunningAgent
@@ -69,7 +70,7 @@ async def _tell(
     async with Bus(settings, start_hub=False, patience=0.8 * limit) as bus:
         agent = RunningAgent(bus, host, identity, received={})
         agent.news.patience = limit
-        telling = asyncio.create_task(agent.on_hook(event, payload))
+        telling = asyncio.create_task(on_hook(agent, event, payload))
         if event == "wake":
             identity.record.waker = os.getpid()
             identity.save()

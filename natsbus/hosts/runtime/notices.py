@@ -48,6 +48,10 @@ def briefing(agent: AgentRecord, rows: list[InboxRow], claims: dict[str, list[st
     return "\n".join([*lines, "A recap of a room shows what was said there."])
 
 
+def joined_lines(*texts: str) -> str:
+    return "\n".join(filter(None, texts))
+
+
 def _standing(agent: AgentRecord, row: InboxRow, globs: list[str]) -> Iterable[str]:
     awaiting = row.awaiting
     yield f"- {awaiting.room} ({awaiting.state}) as {json.dumps(row.name)}, seen={awaiting.seen}."

@@ -1,8 +1,7 @@
-"""A running agent: what its host reports goes in, and what the agent is to be told comes out.
+"""A running agent's state, and waking the agent when its mail is due.
 
-It lives in the agent's MCP server, to which hooks pass their events. A hook that finds no server makes
-one for itself. `news.py` knows what is due, `turn.py` decides when the agent may be woken, and `watch`
-wakes it.
+It lives in the agent's MCP server, and a hook that finds no server makes one for itself. `hook_events.py`
+applies the hooks' events to it. `news.py` knows what is due, and `turn.py` decides when it may be woken.
 """
 
 import asyncio
@@ -11,12 +10,12 @@ from contextlib import contextmanager, suppress
 from time import monotonic
 
 from natsbus.client.bus import Bus
-from natsbus.hosts.host import DUE_FILE, NO_PROMPTS, WOKEN_FILE, Host, HostStatus, Payload
+from natsbus.hosts.host import DUE_FILE, WOKEN_FILE, Host, HostStatus
 from natsbus.hosts.runtime.dialogs import Dialogs
 from natsbus.hosts.runtime.identity import Identity
 from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, InboxRow
 from natsbus.hosts.runtime.news import AgentNews, Received
-from natsbus.hosts.runtime.notices import request_to_listen
+from natsbus.hosts.runtime.notices import joined_lines, request_to_listen
 from natsbus.hosts.runtime.proof import Returned
 from natsbus.hosts.runtime.push import Pusher
 from natsbus.hosts.runtime.turn import Turn
@@ -41,8 +40,8 @@ class RunningAgent:
         # The hook after a tool stays silent until something is due. An installation that gave a wake
         # command has that hook, and must not wait to hear from it: its host hides an Esc.
         self.turn = Turn(host.wakes_in_turn, hears_of_tools=bool(host.wake_command()))
-        self.wakers = Wakers(self._note_change)
-        self.pusher = Pusher(bus, identity, self._note_change)
+        self.wakers = Wakers(self.note_change)
+        self.pusher = Pusher(bus, identity, self.note_change)
         self.news = AgentNews(bus, identity, self.pusher, received)
         self.dialogs = Dialogs(host, identity.origin.pid, self._note_dialog)
         self.due_file = FlagFile(DUE_FILE.format(pid=identity.origin.pid))
@@ -53,7 +52,7 @@ class RunningAgent:
                 identity.origin.pid, identity.origin.folder
             )
         self.listed = bus.settings.listed and not identity.record.dialect
-        self._prompted = ""  # the conversation of its latest turn
+        self.prompted = ""  # the conversation of its latest turn
         self._counted_from = self.turn.typed_at  # the prompt at which its conversations' counts started again
 
     # What the MCP server reports
@@ -66,117 +65,34 @@ class RunningAgent:
         finally:
             self.turn.end_call(monotonic())
             self.called.set()
-            self._note_change()
+            self.note_change()
 
     def note_result(self, returned: Returned | None = None) -> None:
         self.turn.give(returned, monotonic())
         self.news.note_result(returned)
         if self.host.name:  # any other runs no hooks
-            self._mark_due()
+            self.mark_due()
 
     def takes_as_dropped(self, returned: Returned) -> bool:
         """Whether a hook would have shown this result by now, or the turn has ended without proof of it."""
         return self.turn.hears_of_tools or (self.attended.is_set() and returned not in self.turn.unproved)
 
-    # What the host reports
-
-    async def on_hook(self, event: str, payload: Payload) -> str:
-        """What to tell the agent at this event, if anything."""
-        if payload.permission_mode and not payload.agent_id:  # a subagent may have a mode of its own
-            self.listing.skips_prompts = payload.permission_mode == NO_PROMPTS
-            self.listing.changed.set()
-        if event in ("dialog", "approval"):
-            return "" if self.scripted else await self.dialogs.on_hook(event, payload)
-        if event != "wake":
-            self.dialogs.note_progress()
-        if self.scripted and (event == "wake" or not self.identity.named):
-            self.attended.set()
-            return ""
-        conversation = payload.conversation_id
-        if event in ("tool", "compact") and self.identity.name_aside(conversation):
-            return ""  # it runs out of view, and hears of its mail when it is shown again
-        overlaps = self.turn.begun and self._prompted and self._prompted == self.identity.origin.conversation
-        await self.identity.enter(conversation, apart=self.host.overlaps_turns and bool(overlaps))
-        if event in ("start", "prompt"):
-            self._prompted = conversation
-        self.attended.set()
-        self._note_change()  # the conversation may have brought another name
-        await self.pusher.on_hook(event, payload, self.news.patience)
-        text = ""
-        match event:
-            case "start":  # which gives back what a restart or a compaction took; its mail still wakes
-                await self.news.look_briefly(scripted=self.scripted)
-                text = await self.news.briefing()
-            case "compact":
-                self.identity.record.compacted = True
-            case "prompt":
-                text = await self._on_prompt(payload)
-                await self._restart_counts()
-            case "tool":
-                text = await self._on_tool(payload)
-            case "stop":
-                text = await self._on_stop(payload)
-            case "idle":
-                self.end_turn()
-            case "wake":
-                text = await self._on_wake(payload)
-        self._mark_due()
-        return text
+    # What hooks and Codex's daemon report
 
     def begin_turn(self) -> None:
         self.turn.begun = True
-        self._note_turn()
+        self.note_turn()
 
     def end_turn(self) -> None:
         self.turn.end()
         self.dialogs.forget_calls()
-        self._note_turn()
+        self.note_turn()
 
     def retract(self) -> None:
         """A notice did not get through, so all is to be told again."""
         self.identity.record.told.clear()
         self.turn.begun = False
-        self._note_turn()
-
-    async def _on_prompt(self, payload: Payload) -> str:
-        if not self.host.prompt_takes_context:
-            self.turn.hear(payload.prompt, monotonic())
-            return ""
-        woken = self.turn.prompt(monotonic(), payload.prompt)
-        self._note_turn()
-        self.identity.record.compacted |= self.host.briefs_each_prompt
-        if woken and not self.identity.record.compacted:  # the notice is this prompt, and must not wait
-            return ""
-        return _lines(await self._latest_news(), self._ask_to_listen(times=1, for_asks=self.listed))
-
-    async def _on_tool(self, payload: Payload) -> str:
-        for result in self.turn.prove(payload.tool_response):
-            with suppress(BusError, TimeoutError):  # the entries then come again
-                await asyncio.wait_for(result.confirm(), self.news.patience)
-        if payload.agent_id:  # the mail is not for a subagent
-            return ""
-        return _lines(await self._latest_news(), self._ask_to_listen(times=1))
-
-    async def _on_stop(self, payload: Payload) -> str:
-        """Hold the agent for its mail, unless a wake can bring it, which the person sees as mail."""
-        self.turn.stop()
-        text = ""
-        if not (payload.stop_hook_active or self.turn.wake_held):
-            text = _lines("" if self.wakers else await self._latest_news(), self._ask_to_listen(times=2))
-        if not text:
-            self.end_turn()
-        return text
-
-    async def _on_wake(self, payload: Payload) -> str:
-        self.turn.asked_to_listen = 0
-        if payload.hook_event_name == "UserPromptSubmit":
-            self.turn.hear(payload.prompt, monotonic())
-            self.begin_turn()
-        # Earlier wake commands are left running, since the end of one would itself start a turn.
-        text = await self.wakers.next_notice(alone=not self.host.wake_command())
-        if text:
-            self._prompted = payload.conversation_id
-        return text
+        self.note_turn()
 
     # Watching
 
@@ -192,15 +108,15 @@ class RunningAgent:
             return name, "busy"
         return name, "idle" if self.wakers else "unreachable"
 
-    def _note_turn(self) -> None:
+    def note_turn(self) -> None:
         self._woken_file.set(False)
-        self._note_change()
+        self.note_change()
 
     def _note_dialog(self) -> None:
-        self._mark_due()
+        self.mark_due()
         self.listing.changed.set()
 
-    def _note_change(self) -> None:
+    def note_change(self) -> None:
         self._changed.set()
         if self.attended.is_set():
             self.listing.changed.set()
@@ -214,14 +130,14 @@ class RunningAgent:
             try:
                 if self.identity.named:
                     await self.news.look(scripted=self.scripted, just_changed=only_mail)
-                    await self._restart_counts()  # for a host that reports its prompts in the background
+                    await self.restart_counts()  # for a host that reports its prompts in the background
                 if self._changed.is_set():  # the look may be out of date
                     continue
-                if self._can_wake() and (rows := self._due()):
+                if self._can_wake() and (rows := self.due()):
                     await self._wake(rows)
                     await asyncio.sleep(HEAD_START)
                     continue
-                self._mark_due()
+                self.mark_due()
                 mail = [self.news.mailbox.change()] if self.identity.named else []
                 await first_of(*mail, self._changed.wait(), self._unreported_change())
             except BusError:
@@ -239,7 +155,7 @@ class RunningAgent:
             await self._changed.wait()
         self.listing.changed.set()
 
-    async def _restart_counts(self) -> None:
+    async def restart_counts(self) -> None:
         """Once after each prompt that the user has typed, lift the caps of the agent's conversations."""
         if self.turn.typed_at > self._counted_from and not (self.scripted or self.news.bus_away):
             self._counted_from = self.turn.typed_at
@@ -248,25 +164,17 @@ class RunningAgent:
 
     # Telling
 
-    def _due(self) -> list[InboxRow]:
+    def due(self) -> list[InboxRow]:
         return self.news.due(trusts_results=self._trusts_results())
 
     def _trusts_results(self) -> bool:
         return self.turn.trusts_results(self._status(), monotonic())
 
-    def _mark_due(self) -> None:
-        asks = self._should_listen() and not self.turn.asked_to_listen
+    def mark_due(self) -> None:
+        asks = self.should_listen() and not self.turn.asked_to_listen
         unproved = self.turn.unproved or self.pusher.unproved
         awaits_hook = unproved or (self.dialogs.is_open and self.host.hides_dialog_end)
-        self.due_file.set(bool(awaits_hook or self._due() or self.identity.record.compacted or asks))
-
-    async def _latest_news(self) -> str:
-        await self.news.look_briefly(scripted=self.scripted)
-        text = self.news.tell(self._due())
-        if self.identity.record.compacted:
-            self.identity.record.compacted = False
-            return _lines(await self.news.briefing(), text)
-        return text
+        self.due_file.set(bool(awaits_hook or self.due() or self.identity.record.compacted or asks))
 
     def _can_wake(self) -> bool:
         return bool(self.wakers) and self.turn.can_wake(self._status()) and not self.pusher.in_flight
@@ -282,18 +190,12 @@ class RunningAgent:
         self.identity.record.compacted |= self.host.briefs_each_prompt  # the next tool call briefs it
         self._woken_file.set(self.host.has_prompt_command and not self.turn.wake_held)
         if not push:
-            self.wakers.wake(_lines(self.news.tell(rows), request_to_listen(command) if command else ""))
+            self.wakers.wake(
+                joined_lines(self.news.tell(rows), request_to_listen(command) if command else "")
+            )
         elif not await self.pusher.send(push):
             self.end_turn()
 
-    def _should_listen(self, *, for_asks: bool = False) -> bool:
+    def should_listen(self, *, for_asks: bool = False) -> bool:
         expects_mail = for_asks or any(not row.ended for row in self.news.rows)
         return expects_mail and not (self.scripted or self.wakers) and bool(self.host.wake_command())
-
-    def _ask_to_listen(self, times: int, *, for_asks: bool = False) -> str:
-        asks = self._should_listen(for_asks=for_asks) and self.turn.ask_to_listen(times)
-        return request_to_listen(self.host.wake_command()) if asks else ""
-
-
-def _lines(*texts: str) -> str:
-    return "\n".join(filter(None, texts))

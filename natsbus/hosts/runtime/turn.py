@@ -1,14 +1,14 @@
 """An agent's turn as a state machine: when it may be woken, and what it is taken to have in hand.
 
-It does no I/O. `running.py` passes in each event, the time and the host's status, and acts on the answers.
+It does no I/O. Its callers pass in each event, the time and the host's status, and act on the answers.
 """
 
 from dataclasses import dataclass, field
 from math import inf
 
 from natsbus.hosts.host import HostStatus
-from natsbus.hosts.runtime.prompts import is_typed
 from natsbus.hosts.runtime.proof import Returned
+from natsbus.hosts.runtime.typed_prompts import is_typed
 
 PROOF_SECONDS = 3  # after which a result that no hook has shown is taken to have been dropped
 WAKE_SECONDS = 1  # within which a wake becomes a prompt
