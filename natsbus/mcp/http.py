@@ -7,13 +7,14 @@ from typing import Any
 from mcp.server import Server, ServerRequestContext
 from mcp.server.auth.middleware.bearer_auth import BearerAuthBackend, RequireAuthMiddleware
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp.server.transport_security import TransportSecuritySettings
+from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS, CallToolRequestParams
 from starlette.middleware.authentication import AuthenticationMiddleware
-from starlette.requests import HTTPConnection
+from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, Router
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from natsbus import __version__
 from natsbus.client.bus import Bus
@@ -51,6 +52,18 @@ class FileTexts(Result):
     files: list[AttachedFile]
 
 
+class _OriginCheck:
+    """The SDK's check of Host and Origin, put first so that a web page cannot make this try a token."""
+
+    def __init__(self, app: ASGIApp, allowed: TransportSecuritySettings) -> None:
+        self._app = app
+        self._security = TransportSecurityMiddleware(allowed)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = await self._security.validate_request(Request(scope))
+        await (refusal or self._app)(scope, receive, send)
+
+
 async def serve(settings: Settings, address: str, origin: str | None, ready: Callable[[str], None]) -> None:
     """`ready` gets the URL for clients."""
     host, port = split_address(address)
@@ -71,11 +84,11 @@ async def serve(settings: Settings, address: str, origin: str | None, ready: Cal
             stateless=True,
             json_response=True,
             json_cancel_on_disconnect=True,
-            security_settings=_allowed(local, proxy),
             max_request_body_size=REQUEST_BYTES,
         )
         guarded = RequireAuthMiddleware(manager.handle_request, required_scopes=[])
-        endpoint = AuthenticationMiddleware(guarded, BearerAuthBackend(agents), _bus_is_away)
+        authenticated = AuthenticationMiddleware(guarded, BearerAuthBackend(agents), _bus_is_away)
+        endpoint = _OriginCheck(authenticated, _allowed(local, proxy))
         try:
             async with manager.run():
                 ready(f"{proxy or f'http://{local}'}/mcp")

@@ -127,7 +127,8 @@ async def test_each_bad_request_gets_its_status_and_no_token_is_logged(hub, hubs
     for host in ("bus.example", "bus.example:8443"):
         assert await client(good).status(Host=host, Origin="https://bus.example:8443") == 200
     assert await client(good).status(Host="other.example") == 421
-    assert await client(good).status(Origin="https://other.example") == 403
+    for given in (good, ""):
+        assert await client(given).status(Origin="https://other.example") == 403
     listing = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
     assert (await client(good).post(listing.ljust(REQUEST_BYTES))).status_code == 200
     assert (await client(good).post(listing.ljust(REQUEST_BYTES + 1))).status_code == 413
