@@ -58,11 +58,16 @@ async def staged_files(folder: Path) -> list[str]:
     A merge stages all that the other branch has changed, so only what differs from every parent counts.
     """
     names = await _differing(folder)
-    merging = (await _require_places(folder)).own / "MERGE_HEAD"
-    for parent in merging.read_text().split() if merging.exists() else ():
+    for parent in _merged_commits(await _require_places(folder)):
         from_parent = set(await _differing(folder, parent))
         names = [name for name in names if name in from_parent]
     return names
+
+
+def _merged_commits(places: Places) -> list[str]:
+    """A squash has no MERGE_HEAD. Its draft message lists the branch's commits, the tip first."""
+    squashed = re.findall(rb"^commit ([0-9a-f]{40,})", _text(places.own / "SQUASH_MSG"), re.MULTILINE)
+    return [commit.decode() for commit in _text(places.own / "MERGE_HEAD").split() or squashed[:1]]
 
 
 async def _differing(folder: Path, *commit: str) -> list[str]:

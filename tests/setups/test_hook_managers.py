@@ -91,13 +91,15 @@ async def test_the_check_outlasts_a_hook_manager(hub, shop, manager):
         assert "npm install" in (await doctors_verdict(hub, shop.parent / "second"))["fix"]
 
 
-async def test_a_merge_is_checked_only_for_what_it_changes_itself(hub, shop):
+@pytest.mark.parametrize("how", ["--no-commit", "--squash"])
+async def test_a_merge_is_checked_only_for_what_it_changes_itself(hub, shop, how):
     git(shop, "branch", "mine")
-    await commit(hub, shop, "src/api/cart.py")  # the holder's own
+    for _ in range(2):
+        await commit(hub, shop, "src/api/cart.py")  # the holder's own
     git(shop, "checkout", "mine")
     await commit(hub, shop, "free.py")
     await hub.cli("claims", "--install-hook", cwd=shop)
-    git(shop, "merge", "--no-commit", "-")
+    git(shop, "merge", how, "-")
     merged = (claimed := shop / "src/api/cart.py").read_text()
     for text, status in (("slipped into the merge", 1), (merged, 0)):
         claimed.write_text(text)
