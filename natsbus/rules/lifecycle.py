@@ -37,10 +37,10 @@ def openings(
     if kind.named and ("@" in subject or subject.startswith("/")):
         raise BusError("invalid", "A topic's name cannot hold @ or start with /.", "Choose another name.")
     refuse_secrets(subject, json.encode(op.metadata).decode())
-    if op.soft_cap and op.hard_cap and op.soft_cap > op.hard_cap and not kind.roles:
-        problem = f"The soft cap of {op.soft_cap} is above the hard cap of {op.hard_cap}."
-        raise BusError("invalid", problem, "Lower the soft cap, or raise the hard cap.")
     kind = replace(kind, hard_cap=op.hard_cap or kind.hard_cap, soft_cap=op.soft_cap or kind.soft_cap)
+    if op.soft_cap and kind.hard_cap and op.soft_cap > kind.hard_cap and not kind.roles:
+        problem = f"The soft cap of {op.soft_cap} is above the hard cap of {kind.hard_cap}."
+        raise BusError("invalid", problem, "Lower the soft cap, or raise the hard cap.")
     unaccented = "".join(c for c in unicodedata.normalize("NFKD", subject) if not unicodedata.combining(c))
     stem = f"{slug(unaccented) or 'room'}-{now:%Y%m%d-%H%M}{numbering.salt_for_minute(now)}"
     for n in count(1):

@@ -82,6 +82,8 @@ async def test_a_cap_quotes_the_latest_message_whoever_it_was_for(hub):
         assert (need.kind, need.body, need.subject) == (kind, body, "plan")
     with refused("invalid"):
         await a.open("upside down", hard_cap=2, soft_cap=3)
+    with refused("invalid"):
+        await a.open("above the default", soft_cap=21)
 
 
 async def test_a_promoted_item_is_finished_only_with_its_chain_which_leads_to_its_parts(hub):
