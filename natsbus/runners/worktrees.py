@@ -25,6 +25,7 @@ class OfferedFolder(NamedTuple):
     path: Path
     prefix: str  # its path from its repository's root
     common_dir: Path  # the `.git` folder that all of the repository's worktrees share
+    head: str  # the commit that is checked out
     has_branch: bool  # the one that was asked about
 
     @classmethod
@@ -36,8 +37,8 @@ class OfferedFolder(NamedTuple):
             path, "rev-parse", "--git-common-dir", "--show-prefix", "--revs-only", *refs, check=False
         )
         match _line(output).split("\n"):
-            case [common_dir, prefix, _head, *found]:
-                return cls(path, prefix, (path / common_dir).resolve(), bool(found))
+            case [common_dir, prefix, head, *found]:
+                return cls(path, prefix, (path / common_dir).resolve(), head, bool(found))
         problem = f"{path} is not in a git repository that has a commit, so it can have no worktrees."
         raise BusError("invalid", problem, "Commit your files, or leave out --write.")
 
@@ -95,20 +96,25 @@ class Worktree:
         if self._has_changes():
             self._git("add", "--all")
             self._git(*_AUTHOR, "commit", "--quiet", "--allow-empty", "--message", message)
-        return self._git("diff-tree", "--patch", "--binary", "--find-renames", _base(self.root.name), "HEAD")
+        return self._git("diff-tree", "--patch", "--binary", "--find-renames", self._base(), "HEAD")
 
     def remove(self) -> bool:
         """Remove the worktree unless something in it is unsaved. Its branch stays only if it holds work."""
         if self._has_changes():
             return False
         (self.root / ".git").write_text(f"gitdir: {self.git_dir}\n")  # git checks it, and runs status there
-        repository, refs = self.offered.path, (f"refs/heads/{self.branch}", _base(self.root.name))
+        repository = self.offered.path
         with self.offered.lock():
             _git(repository, "worktree", "remove", "--force", str(self.root))
-            tip, base = _git(repository, "rev-parse", *refs).split()
-            for ref in refs if tip == base else ():
-                _git(repository, "update-ref", "-d", ref)
+            if _line(_git(repository, "rev-parse", f"refs/heads/{self.branch}")) == self._base():
+                _git(repository, "branch", "--delete", "--force", self.branch, check=False)
         return True
+
+    def _base(self) -> str:
+        """The commit at which the work began, or where a branch that was made by hand left HEAD."""
+        repository = self.offered.path
+        noted = _git(repository, "config", "--local", _base_key(self.branch), check=False)
+        return _line(noted or _git(repository, "merge-base", "HEAD", f"refs/heads/{self.branch}"))
 
     def _has_changes(self) -> bool:
         return bool(self._git("status", "--porcelain", "--untracked-files=all", "--ignore-submodules=dirty"))
@@ -141,23 +147,23 @@ def _refuse_if_in_use(root: Path) -> None:
 
 
 def _add(offered: OfferedFolder, root: Path) -> None:
-    branch, base = _branch(root.name), _base(root.name)
+    branch = _branch(root.name)
     if root in offered.git_dirs():  # someone deleted the folder, and git still lists it
         _git(offered.path, "worktree", "remove", "--force", str(root))
     if offered.has_branch:
         _git(offered.path, "worktree", "add", "--quiet", str(root), branch)
     else:
-        _git(offered.path, "update-ref", base, "HEAD")
-        _git(offered.path, "worktree", "add", "--quiet", "--no-track", "-b", branch, str(root), base)
+        _git(offered.path, "config", "--local", _base_key(branch), offered.head)
+        _git(offered.path, "worktree", "add", "--quiet", "--no-track", "-b", branch, str(root), offered.head)
 
 
 def _branch(name: str) -> str:
     return f"natsbus/{name}"
 
 
-def _base(name: str) -> str:
-    """The ref of the commit at which the work began, since the user's HEAD moves on."""
-    return f"refs/natsbus/base/{name}"
+def _base_key(branch: str) -> str:
+    """The setting that holds a branch's base, since the user's HEAD moves on. Git deletes it with the branch."""
+    return f"branch.{branch}.natsbusBase"
 
 
 def _line(output: bytes) -> str:

@@ -61,6 +61,20 @@ def test_a_follow_up_goes_on_from_its_branch_and_work_that_changed_nothing_leave
     assert said(shop, "branch", "--list", "natsbus/*").split() == ["natsbus/talk"]
 
 
+def test_nothing_stays_of_a_deleted_branch_and_one_that_is_made_again_goes_on(tmp_path):
+    shop = new_repository(tmp_path / "shop")
+    before = said(shop, "for-each-ref"), (shop / ".git/config").read_text()
+    assert not Worktree.open(shop, tmp_path / "trees", "idle").close("Nothing")
+    worktree = Worktree.open(shop, tmp_path / "trees", "talk")
+    (worktree.folder / "one.txt").write_text("one\n")
+    patch, tip = worktree.close("Work"), said(shop, "rev-parse", "natsbus/talk").strip()
+    git(shop, "branch", "-D", "natsbus/talk")
+    assert (said(shop, "for-each-ref"), (shop / ".git/config").read_text()) == before
+
+    git(shop, "branch", "natsbus/talk", tip)
+    assert Worktree.open(shop, tmp_path / "trees", "talk").close("Nothing") == patch
+
+
 def test_what_a_run_writes_cannot_make_git_start_a_program(tmp_path):
     shop = new_repository(tmp_path / "shop")
     git(shop, "config", "core.hooksPath", "hooks")
