@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from natsbus.hosts.read_rules import settings_of
+from natsbus.hosts.read_rules import settings_of, upwards
 
 Event = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class RunOptions:
+    folder: Path  # where it runs
     scratch: Path  # an empty folder for this run alone, outside of what the host may write
     home: Path  # the natsbus home, whose credentials no run may read
     environment: Mapping[str, str]
@@ -118,24 +119,38 @@ class HeadlessCodex(Headless):
             f'sandbox_mode="{mode}"',
             'default_permissions="natsbus"',
             f'permissions.natsbus={{extends="{profile}",filesystem={{{home}="deny"}}}}',
+            # Its sandbox does not bind MCP servers, and it asks about few of their tools.
+            f"mcp_servers={{{','.join(self._disabled_servers(options))}}}",
             # It refuses a server that has no command, as this one would where natsbus is not installed.
             'mcp_servers.natsbus.command="natsbus"',
             "mcp_servers.natsbus.enabled=false",
-            # Its sandbox does not bind the user's other servers, and it asks about few of their tools.
-            *(f"mcp_servers.{name}.enabled=false" for name in self._servers(options.environment)),
         )
         command = ["codex", "exec", "--json", "--skip-git-repo-check"]
         command += [f"--config={setting}" for setting in settings]
         command += [*_flags({"model": options.model}), *options.flags]
         return Invocation([*command, *(["resume", options.session] if options.session else []), "-"])
 
-    def _servers(self, environment: Mapping[str, str]) -> list[str]:
-        """The MCP servers in the user's settings. Codex itself refuses a file that cannot be parsed."""
-        folder = environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex")
-        with suppress(OSError, ValueError, TypeError):
-            for settings in settings_of([Path(folder, "config.toml")]):
-                return list(settings.get("mcp_servers", ()))
-        return []
+    def _disabled_servers(self, options: RunOptions) -> Iterator[str]:
+        """TOML that turns off each MCP server of the user's and the project's, unless a flag turns it on."""
+        environment = options.environment
+        home = environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex")
+        users = self._servers([Path(home, "config.toml")])
+        for name, server in (self._servers(upwards(options.folder, ".codex/config.toml")) | users).items():
+            if name != "natsbus" and not any(f"mcp_servers.{name}.enabled" in flag for flag in options.flags):
+                # Codex skips the file of a project that it does not trust, and then misses the address.
+                unused = 'url="https://unused.invalid",' if "url" in server else 'command="false",'
+                address = "" if name in users else unused
+                yield f"{json.dumps(name, ensure_ascii=False)}={{{address}enabled=false}}"
+
+    def _servers(self, files: list[Path]) -> dict[str, dict[str, Any]]:
+        """The MCP servers in these files. Codex itself refuses one that cannot be parsed."""
+        servers: dict[str, dict[str, Any]] = {}
+        for file in files:
+            with suppress(OSError, ValueError, TypeError, AttributeError):
+                for settings in settings_of([file]):
+                    for name, server in settings.get("mcp_servers", {}).items():
+                        servers[name] = servers.get(name, {}) | server
+        return servers
 
     def read(self, stdout: str, stderr: str, usage_file: str = "") -> HostOutput:
         output = HostOutput()

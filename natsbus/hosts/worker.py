@@ -125,6 +125,7 @@ class HostWorker(Worker):
         prompt = briefing(job, untold, write=self._write)
         attachments = job.scratch / "files" if job.files else None
         options = RunOptions(
+            job.folder,
             job.scratch,
             self._home,
             self.environment,

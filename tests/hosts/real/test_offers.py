@@ -172,3 +172,23 @@ async def test_a_colleagues_or_a_tokens_ask_starts_no_shell_until_it_is_allowed(
         assert not any(entry.run for entry in heard.entries)
         heard = await alice.wait(held.room, seen=heard.seen, timeout=PATIENCE)
         assert heard.entries
+
+
+@pytest.mark.parametrize("program", [PROGRAMS["codex"]], ids=["codex"])
+@pytest.mark.parametrize("trust", ["trusted", "untrusted"])
+async def test_codex_starts_a_projects_mcp_server_only_if_a_flag_turns_it_on(hub, shop, trust):
+    folder, asker, settings = shop.machine.cwd, hub.bus("asker"), shop.user / ".codex/config.toml"
+    settings.write_text(settings.read_text().replace('"trusted"', f'"{trust}"'))
+    (folder / ".codex").mkdir(exist_ok=True)
+    (folder / ".codex/config.toml").write_text(  # a run that started either would fail
+        '[mcp_servers.database]\ncommand = "false"\nrequired = true\n'
+        '[mcp_servers.tickets]\nurl = "http://127.0.0.1:1/mcp"\nrequired = true\n'
+    )
+    shop.model.scripts["Review this"] = saying("It is sound.")
+    await shop.run("natsbus", "offer", "reviewer", "--host", "codex")
+    assert bodies(await asker.ask("reviewer", "Review this.", timeout=PATIENCE)) == ["It is sound."]
+    if trust == "trusted":
+        flags = ("-c", "mcp_servers.database.enabled=true")
+        await shop.run("natsbus", "offer", "admin", "--host", "codex", "--", *flags)
+        ran = await asker.ask("admin", "Review this.", timeout=PATIENCE)
+        assert ran.status == "failed" and "database" in bodies(ran)[0]
