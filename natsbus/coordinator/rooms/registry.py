@@ -1,6 +1,7 @@
 """All of a site's rooms, for as long as one coordinator holds the lease."""
 
 import asyncio
+import gc
 from bisect import insort
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -132,6 +133,10 @@ class RoomRegistry:
 
     async def load(self) -> None:
         """Each room comes from its value in KV, plus whatever its log holds beyond that."""
+        with _without_collecting():
+            await self._load()
+
+    async def _load(self) -> None:
         store = self.store
         await store.ensure()
         site, values, seats, counts = await asyncio.gather(
@@ -240,6 +245,18 @@ class RoomRegistry:
                 index[live.id] = live
             else:
                 index.pop(live.id, None)
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Keep the garbage collector from scanning what is made here, which would take a quarter of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()  # with the next line, this moves all objects to the oldest generation unscanned
+        gc.unfreeze()
+        gc.enable()
 
 
 def _is_current(saved: RoomValue | None, records: int) -> bool:
