@@ -17,6 +17,7 @@ from tests.support.machine import Machine
 
 PARTS = [
     "versus",
+    "slow_sync",
     "network",
     "operations",
     "asks",

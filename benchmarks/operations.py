@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import statistics
+import sys
 from itertools import count
 from time import perf_counter
 
@@ -24,8 +25,10 @@ ROOMS = 250
 SMALL, LARGE = text(100), text(200_000)
 TIMES = {"MCP": 21, "CLI": 3, "Python": 21, "Web": 21}
 TOOLS = {"open": "open_room", "join": "join_room", "leave": "leave_room", "rooms": "status"}
+# Without this parent the benchmark would be the agent's host, whose commands `allow` refuses.
+OWN_PARENT = [sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:])"]
 COMMANDS = {"rooms": "list", "next_task": "get-next-task", "system_prompt": "get-system-prompt"}
-POSITIONAL = ("subject", "machine", "room", "to", "query", "body", "globs", "seq", "task_id")
+POSITIONAL = ("subject", "machine", "who", "room", "to", "query", "body", "globs", "seq", "task_id")
 
 
 class Views:
@@ -33,7 +36,7 @@ class Views:
 
     async def start(self, machine):
         self.side, self.bus = Natsbus(machine), machine.bus("a")
-        self.host = await self.side.start("a")
+        self.host = await machine.mcp("--as", "a", program=[*OWN_PARENT, *self.side.program])
         self.tools = {tool["name"] for tool in (await self.host.request("tools/list"))["result"]["tools"]}
         self.console = await Console().start(machine)
         return self
@@ -58,8 +61,8 @@ class Views:
         for name in filter(given.__contains__, POSITIONAL):
             value = given.pop(name)
             words += value if isinstance(value, list) else [value]
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
-        if verb in ("redact", "delete"):
+        flags = [f"--{name.replace('_', '-')}={value}".removesuffix("=True") for name, value in given.items()]
+        if verb in ("redact", "delete", "revoke"):
             flags.append("--yes")
         await self.side.command(*words, *flags, "--as", "a", "--json", stdin=stdin)
 
@@ -68,10 +71,13 @@ class Views:
         self.console.call(verb, given)
 
 
-async def cases(bus):
-    """A label, a verb, and a function that readies the bus and gives the arguments."""
+async def cases(bus, colleague):
+    """A label, a verb, and a function that readies the bus and gives the arguments.
+
+    `colleague` is a bus on a machine of the person alice.
+    """
     other, numbers = bus.named("b"), count()
-    team = (await bus.open("team", "pair")).room
+    team, first_person = (await bus.open("team", "pair")).room, (await bus.ping()).person
 
     def fixed(**given):
         async def ready():
@@ -127,6 +133,32 @@ async def cases(bus):
         await agent.announce()
         return {"to": agent.name, "body": SMALL, "timeout": 0}
 
+    async def three_agents():
+        asks = [await listed_agent() for _ in range(3)]
+        return asks[0] | {"to": ",".join(ask["to"] for ask in asks)}
+
+    async def offered():
+        return {"to": "echo", "body": SMALL}
+
+    async def colleagues_agent():
+        agent = colleague.named(f"hers{next(numbers)}")
+        await agent.announce()
+        await colleague.allow(first_person, stop=True)  # declines the last, since holds are limited
+        return {"to": f"alice/{agent.name}", "body": SMALL, "timeout": 0}
+
+    async def held():
+        agent = (await listed_agent())["to"]
+        assert (await colleague.ask(f"{first_person}/{agent}", SMALL, timeout=0)).status == "held"
+        return {"who": "alice", "once": True}
+
+    async def newcomer():
+        return await new_token() | {"person": f"person{next(numbers)}"}
+
+    async def leaver():
+        given = await newcomer()
+        await bus.invite(**given)
+        return {"person": given["person"]}
+
     async def just_sent():
         return {"room": "t0", "seq": (await other.send("t0", SMALL)).seq}
 
@@ -162,13 +194,17 @@ async def cases(bus):
         yield f"wait, {size} unread", "wait", unread(body)
         yield f"recap, {size}", "recap", latest
     yield "ask, opening a conversation", "ask", listed_agent
+    yield "ask, of three agents", "ask", three_agents
+    yield "ask, until an offer of `cat` has answered", "ask", offered
+    yield "ask, held for a colleague", "ask", colleagues_agent
+    yield "allow --once", "allow", held
     yield "redact", "redact", just_sent
     yield "delete, of one message", "delete", short_chat
     yield "vote", "vote", chat
     yield "signal", "signal", fixed(room="t0", type="wake")
     for verb in ("status", "claims"):
         yield verb, verb, fixed(room="t0")
-    for verb in ("inbox", "rooms", "who", "agents", "needs", "metrics", "ping"):
+    for verb in ("inbox", "rooms", "who", "agents", "needs", "runs", "allow", "machines", "metrics", "ping"):
         yield verb, verb, fixed()
     yield "claim", "claim", fixed(room="t0", globs=["src/**"])
     yield "release", "release", fixed(room="t0")
@@ -184,10 +220,12 @@ async def cases(bus):
     yield "system_prompt", "system_prompt", fixed(room=team, role="builder")
     yield "token", "token", new_token
     yield "grant", "grant", guest
+    yield "invite --person", "invite", newcomer
+    yield "revoke --person", "revoke", leaver
 
 
-async def measure(views):
-    async for label, verb, ready in cases(views.bus):
+async def measure(views, colleague):
+    async for label, verb, ready in cases(views.bus, colleague):
         for name, view in views.offered(verb).items():
             views.console.http.close()  # the console drops an idle connection, and the next request opens one
             if view:
@@ -255,7 +293,9 @@ async def run(machines, *sizes):
         await until(indexed, 1800)
         if entries == max(SIZES):
             await crowded(hub, machines("empty"))
-        async for label, view, milliseconds in measure(await Views().start(hub)):
+        assert (await hub.run("offer", "echo", "--runs", 1000, "--", "cat")).status == 0
+        colleague = hub.admit(machines(f"alice{entries}"), person="alice").bus("colleague")
+        async for label, view, milliseconds in measure(await Views().start(hub), colleague):
             cells.setdefault(label, {}).setdefault(view, []).append(milliseconds)
         await hub.close()
     rows = [

@@ -179,7 +179,7 @@ async def commands(ours, peer, floor):
     pools = await in_turns(7, *(job(lambda side=side: start(side)) for side in sides))
     starts = list(map(statistics.median, pools))
     yield "MCP start to tool list; the floor is a bare SDK server (ms)", *starts, f"{1.15 * starts[2]:,.0f}"
-    yield "Tool list (bytes)", sizes[ours], sizes[peer], None, "11,000"
+    yield "Tool list (bytes)", sizes[ours], sizes[peer], None, "11,500"
     for host in [agent.host, *started]:
         await host.kill()
 

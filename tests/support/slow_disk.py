@@ -12,6 +12,20 @@ from natsbus import settings
 from natsbus.hub.binary import find_server
 
 
+def slow_syncs(milliseconds):
+    """The start of a command line that delays each of the command's syncs."""
+    if not shutil.which("strace"):
+        pytest.skip("needs strace")
+    # With -D the command keeps the pid that it was started with, so signals and pid files reach it.
+    strace = [shutil.which("strace"), "-D", "-f", "--seccomp-bpf", "-qq", "-o", "/dev/null"]
+    delay = f"inject=fsync,fdatasync:delay_enter={round(milliseconds * 1000)}"
+    strace += ["-e", "trace=fsync,fdatasync", "-e", delay]
+    tried = subprocess.run([*strace, "true"], capture_output=True, text=True)
+    if tried.returncode or tried.stderr:
+        pytest.skip(f"strace may not trace here: {tried.stderr.strip()}")
+    return strace
+
+
 def slow_server(folder, milliseconds):
     """Write a script that runs the server under test with each sync delayed, and give its path.
 
@@ -20,15 +34,7 @@ def slow_server(folder, milliseconds):
 
         monkeypatch.setenv("NATSBUS_SERVER_BIN", slow_server(tmp_path, 2))
     """
-    if not shutil.which("strace"):
-        pytest.skip("needs strace")
-    # With -D the server keeps the pid that it was started with, so signals and pid files reach it.
-    strace = [shutil.which("strace"), "-D", "-f", "--seccomp-bpf", "-qq", "-o", "/dev/null"]
-    delay = f"inject=fsync,fdatasync:delay_enter={round(milliseconds * 1000)}"
-    strace += ["-e", "trace=fsync,fdatasync", "-e", delay]
-    tried = subprocess.run([*strace, "true"], capture_output=True, text=True)
-    if tried.returncode or tried.stderr:
-        pytest.skip(f"strace may not trace here: {tried.stderr.strip()}")
+    strace = slow_syncs(milliseconds)
     Path(folder).mkdir(parents=True, exist_ok=True)
     own_folder = Path(tempfile.mkdtemp(prefix="slow-disk-", dir=folder))
     server = find_server(settings.load(own_folder))
