@@ -162,7 +162,7 @@ def _branch(name: str) -> str:
 
 
 def _base_key(branch: str) -> str:
-    """The setting that holds a branch's base, since the user's HEAD moves on. Git deletes it with the branch."""
+    """The setting for a branch's base, since the user's HEAD moves on. Git deletes it with the branch."""
     return f"branch.{branch}.natsbusBase"
 
 
