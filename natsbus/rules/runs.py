@@ -57,11 +57,11 @@ def report(decision: Decision, op: ReportRun) -> int:
         raise BusError("conflict", f"There is no entry {op.seq}.", "Report a run for one that the room has.")
     refuse_secrets(op.body, op.key)
     run = op.run
-    if not op.is_task:
+    if run.status == "stopped":
+        seq = _note_stop(decision, op)
+    elif not op.is_task:
         seq = _reply(decision, op)
-    elif run.status == "stopped" or (task := find(decision, f"t{op.seq}")) not in holding(
-        decision.room, name
-    ):
+    elif (task := find(decision, f"t{op.seq}")) not in holding(decision.room, name):
         seq, run = _note_stop(decision, op), replace(run, status="stopped")
     else:
         seq = _fail(decision, task, op.body) if run.status == "failed" else _hand_off(decision, task, op)
@@ -127,8 +127,13 @@ def _fail(decision: Decision, task: Task, reason: str) -> int:
 
 
 def _note_stop(decision: Decision, op: ReportRun) -> int:
-    """An entry of the kind `task` wakes nobody, and still puts what the run cost on record."""
-    text = f"The run for t{op.seq} was stopped, since the task was dropped or given to another."
+    """An entry of the kind `task` wakes nobody and answers nothing, and still puts the run on record."""
+    subject, reason = f"t{op.seq}" if op.is_task else f"entry {op.seq}", "its runner was stopped"
+    if decision.room.ended:
+        reason = "the room has ended"
+    elif op.is_task and subject not in (task.id for task in holding(decision.room, decision.actor.name)):
+        reason = "the task was dropped or given to another"
+    text = f"The run for {subject} was stopped, since {reason}."
     decision.upload = None
     return decision.post("task", text, type="run_stopped", reply_to=op.seq)
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ from natsbus.runners.job import Failed, Job, Reply, Worker
 from natsbus.runners.room_work import RoomWork, Work
 
 PAUSED_SECONDS = 1  # between tries of a report while its room is paused or the hub's disk is full
+LAST_REPORT_SECONDS = 1  # that a runner which is ending waits for the hub
 # A report that is refused for one of these has no place to go.
 REFUSALS = ("cap_reached", "room_closed", "room_not_found", "not_a_member", "name_taken", "conflict")
 
@@ -42,7 +44,7 @@ class JobRun:
     folder: Path
     scratch_prefix: str
     next_role: str
-    tell: Callable[[str], None]
+    tell: Callable[[str], None]  # an offer logs the first line, so that names no room: `delete` erases ids
 
     async def until_reported(self, stop: asyncio.Event) -> RunStatus | str:
         """Run the job unless `stop` is set first, store how it ended, and give that status."""
@@ -59,24 +61,38 @@ class JobRun:
                 redactions=room.row.redactions,
             )
             started = monotonic()
-            status, reply = await self._outcome(job, stop)
-            report = ReportRun(
-                job.room,
-                Run(status, round(monotonic() - started, 3), job.tokens, job.cost),
-                key=os.urandom(8).hex() if job.assignment else key_of(entry.seq),  # a task may be run again
-                seq=entry.seq,
-                body=reply.text,
-                is_task=bool(job.assignment),
-                next_role=self.next_role,
-                files=list(map(str, reply.files)),
-            )
+            try:
+                status, reply = await self._outcome(job, stop)
+            except asyncio.CancelledError:  # the runner is ending
+                await self._report_stop(job, started)
+                raise
             if room.is_gone or (status == "stopped" and not job.assignment):
-                self.tell(f"Stopped {job.subject}, since {job.room} has ended or {room.name} has left it.")
+                await self._report_stop(job, started)
+                self.tell(f"Stopped {job.subject}, since its room has ended or {room.name} has left it.")
                 return "stopped"
-            report = await self._store(report)
+            report = await self._store(self._report(job, started, status, reply))
         told = {"done": f"Answered {job.subject}.", "stopped": f"Stopped {job.subject}."}
         self.tell(told.get(report.run.status) or f"The run for {job.subject} failed.\n{quoted(report.body)}")
         return report.run.status
+
+    def _report(self, job: Job, started: float, status: RunStatus, reply: Reply) -> ReportRun:
+        may_run_again = job.assignment or status == "stopped"
+        return ReportRun(
+            job.room,
+            Run(status, round(monotonic() - started, 3), job.tokens, job.cost),
+            key=os.urandom(8).hex() if may_run_again else key_of(job.entry.seq),
+            seq=job.entry.seq,
+            body=reply.text,
+            is_task=bool(job.assignment),
+            next_role=self.next_role,
+            files=list(map(str, reply.files)),
+        )
+
+    async def _report_stop(self, job: Job, started: float) -> None:
+        """Put a run that was cut short on record, if the room still takes that and the hub answers soon."""
+        with suppress(BusError, TimeoutError):
+            async with asyncio.timeout(LAST_REPORT_SECONDS):
+                await self.room.call(self._report(job, started, "stopped", Reply("")))
 
     async def _outcome(self, job: Job, stop: asyncio.Event) -> tuple[RunStatus, Reply]:
         working, stopping = asyncio.create_task(self._work(job)), asyncio.create_task(stop.wait())
@@ -129,12 +145,12 @@ class JobRun:
             except BusError as error:
                 if error.code == "room_paused" or error.cause == "disk_full":
                     if self.room.row.state == "paused":
-                        self.tell(f"{report.room} is paused; the reply waits.")
+                        self.tell("Its room is paused; the reply waits.")
                     await asyncio.sleep(PAUSED_SECONDS)
                     while self.room.row.state == "paused" and not self.room.is_gone:
                         await asyncio.sleep(PAUSED_SECONDS / 10)
                 elif error.code in REFUSALS:
-                    self.tell(f"This reply was not stored. {error.message}\n{quoted(report.body)}")
+                    self.tell(f"This reply was not stored.\n{error.message}\n{quoted(report.body)}")
                     self.room.note_refusal(self.work, error)
                     return report
                 elif instead := _in_place_of(report, error):

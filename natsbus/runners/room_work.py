@@ -99,7 +99,8 @@ class RoomWork:
             page = await self.call(Recap(self.row.room, after))
             for entry in page.entries:
                 if entry.sender == self.name:
-                    found.pop(key_of(entry.reply_to) if entry.run else entry.key, None)
+                    is_reply = entry.run and entry.run.status != "stopped"
+                    found.pop(key_of(entry.reply_to) if is_reply else entry.key, None)
                 elif entry.seq not in self.skipped and asks_for_answer(
                     entry, self.name, open_to_all=open_to_all
                 ):

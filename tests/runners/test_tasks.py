@@ -8,7 +8,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.runners.run_limits import RunLimits
 from tests.support.agents import listed, until_state
 from tests.support.rooms import bodies
-from tests.support.runners import SHOUT, gone, in_background, sh, start, started
+from tests.support.runners import SHOUT, gone, held, in_background, sh, start, started
 from tests.support.waiting import until
 
 
@@ -87,6 +87,45 @@ async def test_a_run_is_stopped_when_its_work_is_taken_away(hub, tmp_path):
     await taken_away(lambda task: person.reassign(room, task, "other"))
     await taken_away(lambda task: person.evict(room, "bot"))
     assert [run.status for run in (await person.runs()).runs] == ["stopped"] * 2
+
+
+@pytest.mark.slow
+async def test_a_run_that_its_runners_or_its_rooms_end_cuts_short_is_listed(hub, tmp_path):
+    gate, ann = tmp_path / "gate", hub.bus("ann")
+    await hub.run("offer", "bot", "--", *held(gate))
+    person, room = await team(hub)
+    await person.assign(room, "builder", "bot")
+    task = (await person.task(room, "build")).task.id
+    await started(gate)
+    asking = asyncio.create_task(ann.ask("bot", "hello", timeout=60))
+    await started(gate)
+    await hub.run("offer", "bot", "--stop")
+
+    async def stopped(count):
+        runs = [run for run in (await person.runs()).runs if run.status == "stopped"]
+        return len(runs) == count and runs
+
+    runs = await until(lambda: stopped(2))
+    assert {(run.request, run.task_id) for run in runs} == {("build", task), ("hello", "")}
+    assert all("its runner was stopped" in run.reason and run.seconds for run in runs)
+
+    await hub.run(
+        "offer", "bot", "--", *sh('[ "$(cat)" != slow ] || { echo $$ >gate.pid; sleep 99; }; echo ok')
+    )
+    assert [result.body for result in await handed(person, room, 1)] == ["ok"]
+    talk = (await asking).room
+    await until(lambda: answered(ann, talk))
+    await ann.ask("bot", "slow", timeout=0)
+    await started(hub.cwd / "gate")
+    await hub.cli("close", talk, "--force", "--yes")
+    assert "the room has ended" in (await until(lambda: stopped(3)))[0].reason
+    log = hub.home / "offers/offers.log"
+    await until(lambda: "Stopped" in log.read_text())
+    assert talk not in log.read_text()
+
+
+async def answered(bus, room):
+    return "ok" in bodies(await bus.recap(room))
 
 
 async def test_a_part_goes_to_the_agent_that_it_is_meant_for_and_a_failed_one_says_so(hub):

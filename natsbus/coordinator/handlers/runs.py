@@ -45,7 +45,7 @@ async def _own_runs(access: RoomAccess, start: datetime) -> list[Found]:
 
 
 async def _row(access: RoomAccess, entry: Entry, run: Run) -> ops.RunRow:
-    member = access.room.members.get(entry.sender)
+    member, request = access.room.members.get(entry.sender), await access.entry(entry.reply_to)
     return ops.RunRow(
         agent=member.agent if member and member.agent else entry.sender,
         machine=entry.machine,
@@ -58,8 +58,8 @@ async def _row(access: RoomAccess, entry: Entry, run: Run) -> ops.RunRow:
         tokens=run.tokens,
         cost=run.cost,
         reason="" if run.status == "done" else paging.cut(entry.body, REASON_BYTES),
-        request=paging.cut((await access.entry(entry.reply_to)).body, REQUEST_BYTES),
-        task_id=f"t{entry.reply_to}" if entry.kind == "task" else "",
+        request=paging.cut(request.body, REQUEST_BYTES),
+        task_id=f"t{entry.reply_to}" if entry.kind == request.kind == "task" else "",
     )
 
 
