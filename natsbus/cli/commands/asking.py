@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,12 +14,14 @@ from natsbus.cli.declare import command
 from natsbus.cli.session import Session, read_text
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.fields import build, fields_of
+from natsbus.protocol.hints import Hints
 from natsbus.protocol.ops import Result
-from natsbus.protocol.ops.asking import Answer, Ask
+from natsbus.protocol.ops.asking import Answer, Ask, RestartCounts, site_of
 from natsbus.protocol.text import one_line
 
 EXAMPLE = 'ask backend "Does /auth/refresh rotate the token?"'
 TERMINAL_SECONDS = 1800  # as long as an offer's run may take
+SILENT_SECONDS = 3  # after which a person is told that the command is waiting
 HELP = {name: field.help for name, field in fields_of(Ask).items()}
 
 
@@ -60,13 +63,55 @@ async def ask(
         "files": files,
     }
     session.bus.page = session.settings.page_bytes
-    answer = await session.call(
-        build(Ask, given | {"all": everyone, "new": new, "allow_secret": allow_secret})
-    )
+    op = build(Ask, given | {"all": everyone, "new": new, "allow_secret": allow_secret})
+    answer = await (_ask_for_person(session, op) if _is_typed(session) else session.call(op))
     has_failed = any(each.status == "failed" for each in answer.answers) or answer.status == "failed"
     if has_failed or (fail and answer.status != "message"):
         session.status = 1
     return answer
+
+
+def _is_typed(session: Session) -> bool:
+    """Whether a person gave the command, and reads its result. An agent's shell may have a terminal too."""
+    if not sys.stdout.isatty():
+        return False
+    from natsbus.hosts.runtime.own_agent import is_run_by_agent
+
+    return not is_run_by_agent(session.settings.home)
+
+
+async def _ask_for_person(session: Session, op: Ask) -> Answer:
+    import asyncio
+
+    from natsbus.hosts.runtime.own_agent import name_beside_windows
+
+    bus = session.bus
+    if not session.settings.name:
+        bus.name = name_beside_windows(session.settings.home, bus.name)
+    poll = Hints("cli", name=bus.name)("poll")
+    waiting = f"Waiting for the answer. Ctrl-C ends only the wait, and {poll} gets the answer later."
+    timer = asyncio.get_running_loop().call_later(SILENT_SECONDS, output.note, waiting)
+    try:
+        answer = await session.call(op)
+    finally:
+        timer.cancel()
+    # The caps are for agents that talk with nobody watching, and this answer has a reader.
+    for site in {site_of(each.room) for each in (answer, *answer.answers) if each.room}:
+        with suppress(BusError):
+            await bus.call(RestartCounts(), site)
+    return replace(answer, next=_step_for_person(answer))
+
+
+def _step_for_person(answer: Answer) -> str:
+    """Where an agent is told to leave it to its user, the person is told what to do."""
+    if answer.answers:
+        return answer.next
+    if answer.status == "failed":
+        return f"The run of {answer.to} has failed, for the reason above. Mend that, and ask again."
+    if answer.status == "paused" and not answer.entries:
+        resume = Hints("cli", answer.to)("offer", resume=True)
+        return f"{answer.next} If it is yours, `natsbus runs` shows why it paused, and {resume} resumes it."
+    return answer.next
 
 
 @output.lines.register

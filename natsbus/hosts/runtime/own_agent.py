@@ -15,6 +15,17 @@ def own_name(home: Path, default_name: str) -> str:
     return [*_runners_among(here), default_name][0]
 
 
+def name_beside_windows(home: Path, default_name: str) -> str:
+    """The name for a person's own question: the default, unless an agent that runs here has that.
+
+    Under the agent's name, the answer would wake the agent, and the person could not ask it. No window gets
+    the number 0, and a numbered name still tells its repository.
+    """
+    known = KnownAgents(home)
+    is_taken = default_name in known.read() and known.served(default_name)
+    return f"{default_name}-0" if is_taken else default_name
+
+
 def is_run_by_agent(home: Path) -> bool:
     """Whether any agent that runs on this machine gave this command."""
     known = KnownAgents(home)
