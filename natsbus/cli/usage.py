@@ -54,6 +54,8 @@ def _remedy(problem: str, unknown_option: str | None, parameters: list[Any], arg
         return "If the invite was broken into pieces, put all of it in quotes."
     if unknown_option and any(word.startswith(unknown_option) and " " in word for word in arguments):
         return "Put -- before a text that starts with a dash, after all options; or use --file."
+    if command == "ask" and unknown_option in ("--write", "--host", "--model"):
+        return f"{unknown_option} belongs to `natsbus offer`, on the agent's machine."
     if unknown_option == "--room" and any(parameter.name == "room" for parameter in parameters):
         return "Name the room first, with no flag."
     if has_extra_words:

@@ -44,7 +44,7 @@ class HostRun(NamedTuple):
 def require_host(host: str, environment: Mapping[str, str]) -> None:
     if host not in HEADLESS:
         raise BusError(
-            "invalid", f"{host!r} is no host that runs with no window.", f"Use {', '.join(HEADLESS)}."
+            "invalid", f"natsbus can start no host called {host!r}.", f"Use {', '.join(HEADLESS)}."
         )
     if not shutil.which(host, path=environment.get("PATH")):
         step = f"Install it, so that `{host}` starts in this shell. {HEADLESS[host].log_in}"

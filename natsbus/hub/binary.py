@@ -30,7 +30,7 @@ def find_server(settings: Settings) -> str:
     beside = Path(sys.executable).with_name("nats-server")
     places = [str(beside), "nats-server", *(f"{folder}/nats-server" for folder in OFF_PATH)]
     problem = "No nats-server was found. A hub needs one; a machine that enrols in another hub does not."
-    fix = "To get one, run:"
+    fix = "To enrol, run `natsbus enroll INVITE`. To get a server, run:"
     if settings.server_bin:
         places, problem = [settings.server_bin], f"There is no nats-server at {settings.server_bin}."
         fix = "Point NATSBUS_SERVER_BIN at nats-server 2.10 or newer, or unset it. To get one:"

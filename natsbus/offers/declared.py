@@ -16,6 +16,7 @@ from natsbus.client.bus import Bus
 from natsbus.client.names import repository, working_directory
 from natsbus.client.repository import name_of
 from natsbus.files import write_private
+from natsbus.hosts.headless import HEADLESS
 from natsbus.hosts.worker import HostWorker, require_host
 from natsbus.offers.launch import declared_files, folder_of
 from natsbus.protocol.entries import PERSON
@@ -58,9 +59,9 @@ class Offer(Struct, frozen=True, kw_only=True):
         elif self.command:
             require_program(self.command[0], folder, self.environment)
         else:
-            raise BusError(
-                "invalid", "No host or command was given.", "Give --host, or a command after `--`."
-            )
+            host = self.name if self.name in HEADLESS else "codex"  # a host's name, with the flag forgotten
+            fix = f"Give --host, as in `--host {host}`, or a command after `--`."
+            raise BusError("invalid", "No host or command was given.", fix)
         if self.write:
             OfferedFolder.read(folder)
 

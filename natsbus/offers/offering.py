@@ -115,7 +115,8 @@ async def withdraw(bus: Bus, name: str) -> str:
     if not offer:
         known = some_of(each.name for each in declared.load_all(home))
         problem = f"This machine has no offer called {name!r}. Its offers: {known}."
-        raise BusError("invalid", problem, "Run this on the machine that made the offer.")
+        fix = "Give its whole name, on the machine that made the offer. `natsbus agents` shows both."
+        raise BusError("invalid", problem, fix)
     declared.file_of(home, offer.name).unlink()
     launch.is_served(home, tell=b"\n")
     await _until(lambda: not _is_running(bus, offer.name), STOP_SECONDS)
@@ -149,8 +150,8 @@ def _row(bus: Bus, offer: Offer, listings: dict[str, Agent] | None) -> OfferRow:
         state="unknown" if listings is None else listed.state if listed else "offline",
         host=offer.host,
         model=offer.model,
-        command=_printable(shlex.join(offer.command)),
-        folder=_printable(offer.folder),
+        command=printable(shlex.join(offer.command)),
+        folder=printable(offer.folder),
         write=offer.write,
         jobs=offer.jobs,
         runs=offer.runs,
@@ -160,7 +161,7 @@ def _row(bus: Bus, offer: Offer, listings: dict[str, Agent] | None) -> OfferRow:
     )
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 

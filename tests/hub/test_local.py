@@ -119,6 +119,14 @@ def test_a_missing_or_old_server_gives_the_line_that_fixes_it(tmp_path, monkeypa
     assert "get-nats-server" in refusal.value.next
 
 
+def test_a_machine_with_no_server_is_told_that_it_may_enrol(tmp_path, monkeypatch):
+    monkeypatch.delenv("NATSBUS_SERVER_BIN", raising=False)
+    monkeypatch.setattr("shutil.which", lambda _: None)
+    with refused("unavailable", "No nats-server") as refusal:
+        ensure(settings.load(tmp_path / "home"))
+    assert "natsbus enroll INVITE" in refusal.value.next
+
+
 @pytest.mark.slow
 async def test_the_certificate_is_renewed_under_open_connections(machines, monkeypatch):
     desk = machines("desk")

@@ -197,10 +197,15 @@ async def test_a_colleagues_ask_starts_nothing_until_it_is_allowed_and_runs_stay
 @pytest.mark.slow
 async def test_what_cannot_be_offered_is_refused_with_the_next_step(hub):
     (other := hub.cwd / "other").mkdir()
-    await hub.run("offer", "shout", "--", *SHOUT)
+    assert "has no offers" in (await hub.run("offers")).out
+    assert "natsbus offer --host" in (await hub.run("agents")).out
+    assert f"folder: {hub.cwd}" in (await hub.run("offer", "shout", "--", *SHOUT)).out
+    assert "belongs to `natsbus offer`" in (await hub.run("ask", "shout", "--write", "Edit it.")).err
     for arguments, folder, said in [
         (["--", "cat"], hub.cwd, "needs a name"),
         (["x"], hub.cwd, "Give --host"),
+        (["claude"], hub.cwd, "`--host claude`"),
+        (["sho", "--stop"], hub.cwd, "Give its whole name"),
         (["--host", "vim"], hub.cwd, "Use claude, codex"),
         (["x", "--write", "--", "cat"], hub.cwd, "leave out --write"),
         (["SHOUT", "--", "cat"], other, "offer shout --stop"),

@@ -40,6 +40,7 @@ async def demo(session: Session) -> Demonstrated:
     )
     status = await session.bus.status(room)
     step = (
+        "In a repository, `natsbus offer --host HOST` makes an agent that you can ask. "
         "`natsbus install` connects your own agents, `natsbus web` opens the console, "
         "`natsbus invite NAME` adds a machine, and `natsbus down` stops the hub."
     )

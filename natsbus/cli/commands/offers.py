@@ -33,6 +33,7 @@ REQUEST_CHARS = 40
 class Offered(Result):
     name: str
     state: str
+    folder: str = ""
 
 
 @command("offer", "Agent hosts", "offer --host codex")
@@ -80,9 +81,10 @@ async def offer(
         seconds=timeout,
         next_role=next_role.strip().lower(),
     )
-    name = (await offering.make(session.bus, declared)).name
-    step = f"Ask it with {Hints('cli').ask(name)}. `natsbus service install` brings it back after a reboot."
-    return Offered(name, "standby", next=step)
+    made = await offering.make(session.bus, declared)
+    ask = Hints("cli").ask(made.name)
+    step = f"Ask it with {ask}. `natsbus service install` brings it back after a reboot."
+    return Offered(made.name, "standby", offering.printable(made.folder), next=step)
 
 
 async def _resume(session: Session, name: str) -> Offered:
@@ -97,6 +99,8 @@ async def offers(session: Session) -> Result:
 
     rows = await offering.rows(session.bus)
     step = "`natsbus runs` shows what they did." if rows else "Make one with `natsbus offer --host HOST`."
+    if not rows:
+        step = f"This machine has no offers. {step} `natsbus agents` lists other machines' too."
     if paused := next((row.name for row in rows if row.paused), ""):
         step = f"End a pause with {Hints('cli', paused)('offer', resume=True)}. {step}"
     return offering.OfferList(rows, next=step)

@@ -11,6 +11,7 @@ from natsbus.protocol.names import FullName
 from natsbus.protocol.ops import Result
 from natsbus.protocol.ops import agents as ops
 from natsbus.protocol.ops.rooms import Share
+from natsbus.protocol.ops.runs import HOW_TO_OFFER
 from natsbus.protocol.text import some_of
 from natsbus.protocol.wire import token
 from natsbus.rules import audience, conversations, members
@@ -23,7 +24,7 @@ from natsbus.rules.state import Room
 async def agents(call: Call, op: ops.Agents) -> ops.AgentList:
     listed = visible_agents(call)[op.skip :]
     rows, more = paging.fitting(call, (agent_row(call, agent) for agent in listed))
-    step = "An agent is listed once its host has started with natsbus installed."
+    step = f"An agent is listed once its host has started with natsbus installed. {HOW_TO_OFFER}"
     if rows:
         step = f"Ask one with {call.hint.ask('AGENT')}."
         if not call.linked and any(row.person != call.person for row in rows):
