@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar, cast
 
+from natsbus import __version__
 from natsbus.client.fanout import Fanout
 from natsbus.client.names import default_name
 from natsbus.client.retry import BRIEF, PATIENCE, RetryingRequest, identify
@@ -171,6 +172,7 @@ class Caller:
             joins_opened=self.traits.joins_opened,
             stays_connected=self.traits.stays_connected,
             wakeable=self.traits.wakeable,
+            version=__version__,
             job=channel.site.job,
         )
         try:

@@ -33,6 +33,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     stays_connected: bool = False
     wakeable: bool = False
     job: Annotated[str, Meta(max_length=40)] = ""  # tells apart the jobs that share a token
+    # Of the caller's natsbus. Only a hub of 0.2 reads it, and tells a caller that gives none to upgrade.
+    version: Annotated[str, Meta(max_length=40)] = ""
 
 
 def check_request_size(data: bytes | bytearray) -> None:

@@ -63,6 +63,14 @@ async def test_up_restarts_a_hub_of_the_first_release(machine, tmp_path):
 
 
 @pytest.mark.slow
+async def test_a_hub_that_is_yet_to_be_upgraded_does_not_call_this_machine_too_old(machine, tmp_path):
+    released_program(tmp_path / "old", "0.2")
+    await machine.cli("up", env={"PYTHONPATH": str(tmp_path / "old")})
+    assert (await machine.cli("ping"))["version"] == "0.2.0"
+    assert "upgrade" not in (await machine.cli("machines"))["next"]
+
+
+@pytest.mark.slow
 async def test_a_hub_in_the_foreground_keeps_its_process(machine, tmp_path):
     """As under a service manager, with the package upgraded in place."""
     env = another_install(tmp_path / "env")
