@@ -13,6 +13,7 @@ from natsbus.client.traits import MODEL
 from natsbus.protocol import limits
 from natsbus.protocol.ops.files import StartUpload
 from tests.faults.wire import Wire, code
+from tests.support.agents import answer, listed
 from tests.support.rooms import bodies, gather_in, member, refused
 from tests.support.storage import consumer_names, failed_checks
 from tests.support.waiting import until
@@ -127,3 +128,22 @@ async def test_members(hub):
     assert bodies(await a.recap(room)) == ["to all"]
     assert len((await a.search("all")).results) == 1
     assert await failed_checks(a) == {}
+
+
+@pytest.mark.slow
+async def test_agents_in_one_ask(hub):
+    *agents, last = [await listed(hub, f"agent{number}") for number in range(limits.ASKED + 1)]
+    names, asker = [agent.name for agent in agents], hub.bus("asker", page=limits.PAGE_MAX)
+    for too_many in ({"to": [*names, last.name]}, {"to": ",".join([*names, last.name])}, {"all": True}):
+        with refused("too_large", f"at most {limits.ASKED} agents"):
+            await asker.ask(body="?", timeout=0, **{"to": "", **too_many})
+    with refused("too_large", "do not fit a page"):
+        await hub.bus("asker", page=8192).ask(names, "?", timeout=0)
+    assert not (await asker.rooms()).rooms
+
+    room = (await asker.open("all hands", kind="topic")).room
+    for where in ("", room):
+        answering = asyncio.gather(*(answer(agent, agent.name, to="asker") for agent in agents))
+        result = await asker.ask(names, "Who are you?", room=where, timeout=120)
+        await answering
+        assert {row.to: bodies(row) for row in result.answers} == {name: [name] for name in names}

@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 from natsbus.hub.auth import roster
+from natsbus.hub.auth.admission import GUEST_ROOMS
 from natsbus.sites import known_sites, save_site
 from tests.coordinator.test_access import TABLE
 from tests.faults.wire import Wire, code
@@ -121,3 +122,17 @@ async def test_two_sites_that_differ_only_in_other_rooms_give_the_same_answers(h
                 transcript.append((verb, comparable(answer, room)))
         transcripts.append(transcript)
     assert [pair for pair in zip(*transcripts, strict=True) if pair[0] != pair[1]] == []
+
+
+@pytest.mark.slow
+async def test_a_guest_has_only_so_many_rooms(hub, machines):
+    owner, laptop = hub.bus(), machines("contractor")
+    first, *others, last = [(await owner.open(f"room {n}", "topic")).room for n in range(GUEST_ROOMS + 1)]
+    await laptop.cli("enroll", (await hub.run("invite", "contractor", "--room", first)).out)
+    for room in (*others, first):
+        await owner.grant(machine="contractor", room=room)
+    with refused("too_large", f"at most {GUEST_ROOMS} rooms"):
+        await owner.grant(machine="contractor", room=last)
+    await owner.grant(machine="contractor", room=first, stop=True)
+    assert len((await owner.grant(machine="contractor", room=last)).rooms) == GUEST_ROOMS
+    await laptop.bus("b").join(last)

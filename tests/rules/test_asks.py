@@ -46,3 +46,18 @@ def test_a_reply_answers_the_question_that_it_names_or_else_the_oldest_of_its_re
             owed = [ask for ask in owed if one not in ask[1:]]
         assert [(ask.seq, ask.asker, ask.agent) for ask in world.room.asks] == owed
     world.check_replay()
+
+
+def test_a_room_keeps_its_latest_open_asks_and_a_reply_can_still_name_an_older_one():
+    world = World("topic")
+    for name in "ab":
+        world.join(name)
+    seqs = []
+    for _ in range(asks.KEPT + 1):
+        world.do("a", messages.send, Send("", "text", to="b", type="question"), 0)
+        seqs.append(world.entries[-1].seq)
+        assert [ask.seq for ask in world.room.asks] == seqs[-asks.KEPT :]
+    world.do("b", messages.send, Send("", "text", reply_to=seqs[0]), 0)
+    assert asks.responds_to(world.entries[-1], seqs[0])
+    assert [ask.seq for ask in world.room.asks] == seqs[1:]
+    world.check_replay()

@@ -10,13 +10,15 @@ import pytest
 
 from natsbus.protocol.entries import Entry
 from natsbus.protocol.errors import BusError
-from natsbus.runners.job import Failed, Job
+from natsbus.runners.job import Failed, Job, Reply, Worker
 from natsbus.runners.program import run_program
+from natsbus.runners.room_work import EARLIER
+from natsbus.runners.runner import Runner
 from natsbus.runners.screening import plain
 from natsbus.runners.workers import CommandWorker
 from tests.support.agents import state_of, until_state
 from tests.support.rooms import bodies
-from tests.support.runners import SHOUT, gone, held, runner_of, sh, start, started
+from tests.support.runners import SHOUT, gone, held, in_background, runner_of, sh, start, started
 from tests.support.waiting import until
 
 
@@ -309,3 +311,20 @@ async def test_a_reply_that_meets_the_cap_leaves_its_message_for_the_next_start(
     await bus.send(room, "for the person", to="user")
     gate.touch()
     assert (await running, await unread(bus, room)) == ("cap_reached", 1)
+
+
+@pytest.mark.slow
+async def test_a_worker_is_shown_only_so_many_earlier_entries(hub):
+    bus, room = await scene(hub)
+    await (bot := hub.bus("bot")).join(room)
+    seqs = [(await bus.send(room, "text")).seq for _ in range(EARLIER + 2)]
+    shown = {}
+
+    class Recording(Worker):
+        async def run(self, job):
+            shown[job.entry.seq] = [entry.seq for entry in await job.earlier(0)]
+            return Reply("done")
+
+    in_background(hub, Runner(bot, Recording(), print, room=room, folder=hub.cwd).run())
+    await until(lambda: seqs[-1] in shown, 60)
+    assert (shown[seqs[-2]], shown[seqs[-1]]) == (seqs[:-2], seqs[1:-1])

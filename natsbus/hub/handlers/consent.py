@@ -19,6 +19,7 @@ from natsbus.rules import declining, holds
 from natsbus.rules.state import Hold
 
 TOKEN = "token:"
+TO_NARROW = "End that with --stop and no --agent, and then allow the agents that you mean."
 
 log = structlog.get_logger()
 
@@ -81,7 +82,11 @@ def _own_agent(call: Call, written: str, held: Held) -> str:
     known = [hold.agent for _, hold in held] + [each.agent for each in call.consent.given_by(call.person)]
     if written.strip() in known:
         return written.strip()
-    agent = find_agent(call, written)
+    try:
+        agent = find_agent(call, written)
+    except BusError as error:  # its next step is for one who asks
+        step = "Give --agent the name of one of your own, or leave it out to mean all."
+        raise BusError(error.code, error.message, step, **error.details) from None
     if (person := call.consent.decider(agent.machine)) != call.person:
         raise BusError("forbidden", f"{agent.name} is {person}'s agent.", "Only they can allow that.")
     return agent.name
@@ -106,26 +111,32 @@ async def _allow_once(call: Call, sender: Grantee, held: Held) -> Allowed:
 
 
 async def _allow_always(call: Call, sender: Grantee, agent: str) -> Allowed:
+    covers_all = False
+
     def add(roster: Roster) -> None:
+        nonlocal covers_all
         grant = roster.machines.get(sender.name)
         token = grant.invite if sender.token and grant else ""
         new = Allowance(person=call.person, who=sender.name, token=token, agent=agent, since=now())
         if not roster.in_force([new]):
             raise BusError("conflict", f"{sender} has just been revoked.", "Nothing was changed.")
         earlier = [each for each in roster.allowances if _is_between(each, call.person, sender)]
-        if any(each.agent in ("", agent) for each in earlier):
+        covers_all = any(not each.agent for each in earlier)
+        if covers_all or any(each.agent == agent for each in earlier):
             return
-        if sum(each.person == call.person for each in roster.allowances) >= ALLOWANCES:
+        kept = [each for each in roster.allowances if agent or each not in earlier]
+        if sum(each.person == call.person for each in kept) >= ALLOWANCES:
             problem = f"A person gives at most {ALLOWANCES} allowances."
             raise BusError("too_large", problem, "End some with --stop.")
-        replaced = [] if agent else earlier
-        roster.allowances[:] = [*(each for each in roster.allowances if each not in replaced), new]
+        roster.allowances[:] = [*kept, new]
 
     call.require_space()
     await Issuer(call).change(add)
     log.info("allowed", by=call.person, on=call.machine, who=sender.name, token=sender.token, agent=agent)
     released = await release_allowed(call)
     step = f"What {sender} sends now reaches {agent or 'all of your agents'}, until you add --stop."
+    if agent and covers_all:
+        step = f"Nothing has changed: you allow {sender} to reach all of your agents. {TO_NARROW}"
     return Allowed(call.consent.given_by(call.person), released=released, next=step)
 
 
@@ -135,8 +146,7 @@ async def _stop(call: Call, op: Allow, sender: Grantee, agent: str, held: Held) 
     def remove(roster: Roster) -> None:
         given = [each for each in roster.allowances if _is_between(each, call.person, sender)]
         if agent and any(not each.agent for each in given):
-            step = "Stop that without --agent, and then allow the agents that you mean."
-            raise BusError("conflict", f"You allow {sender} to reach all of your agents.", step)
+            raise BusError("conflict", f"You allow {sender} to reach all of your agents.", TO_NARROW)
         ended = [each for each in given if agent in ("", each.agent)]
         roster.allowances[:] = [each for each in roster.allowances if each not in ended]
 
