@@ -56,7 +56,7 @@ async def enrol(settings: Settings, line: str, urls: Sequence[str] = ()) -> Enro
     )
     save_enrolment(home, site, creds_text(admitted.jwt, key.seed), invitation.ca, default=True)
     key_file.unlink()
-    step = "Prove the path with `natsbus ready --as NAME --with PEER` here and on another machine."
+    step = "`natsbus install` connects this machine's agents, and `natsbus agents` lists the site's."
     if site.guest:
         step = "This machine is a guest. `natsbus list` shows the rooms that it may join."
     if settings.site in others:

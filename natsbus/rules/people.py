@@ -33,6 +33,7 @@ class People:
         self.version = 0  # grows with each change
         self.left: set[str] = set()  # those who were revoked as a person, whose names nobody gets again
         self.is_team = False  # it has, or has had, a second person who is no guest
+        self.has_links = False  # to other sites, whose agents are in no directory here
         self.on_change: list[Callable[[], None]] = []  # each is called after the roster has changed
         self._answerers = {first}
         self._machines: Mapping[str, MachineRights] | None = None  # none on a NATS of the user's own

@@ -178,7 +178,7 @@ def unreachable(site: Site, url: str, fault: Exception) -> BusError:
                 f"expired at {expiry:%F %R} UTC" if time.time() >= expiry.timestamp() else "has been revoked"
             )
             problem = f"The token {site.machine} of site {site.name} {why}."
-            fix = f"Ask the site's owner for a new one: `natsbus token {site.machine}`."
+            fix = f"Ask whoever made it for a new one: `natsbus token {site.machine}`."
         elif is_websocket(url) and site.tls_name and lacks_websocket(site.creds):
             cause = "old_credential"
             problem = "This machine's credential was issued before natsbus could use WebSocket."

@@ -361,8 +361,13 @@ async def test_a_linked_site_lists_and_asks_only_the_agents_that_are_shared_with
     home, lab, _ = await linked_sites(machines)
     back, _ = await listed(home, "back"), await listed(home, "private")
     front = lab.bus("front")
-    with refused("invalid", "No other agent is listed"):
+    with refused("invalid", "No other agent is listed") as caught:
         await front.ask("back@home", "Port?")
+    assert "natsbus link share --agent" in caught.value.next
+    for asker in (front, home.bus("front")):
+        with refused("invalid") as caught:
+            await asker.ask("elsewhere", "Port?")
+        assert "AGENT@SITE" in caught.value.next
     with refused("invalid", "not listed"):
         await home.bus().share_agent("priv", "lab")
     await home.bus().share_agent("back", "lab")

@@ -29,7 +29,7 @@ async def test_an_ask_says_that_a_window_is_blocked_and_its_person_is_needed_unt
     (need,) = (await person.needs()).needs
     assert (need.kind, need.title, need.next) == ("blocked", "backend is at a dialog on laptop", "")
     shown = (await hub.run("needs")).out
-    assert "A question waits for it" in shown and "Next: \n" not in shown
+    assert "A question waits for it" in shown and "Next: \n" not in shown and "Run the command" not in shown
     assert (await hub.bus("late").ask("backend", "And me?", timeout=60)).status == "blocked"
 
     await report("busy")

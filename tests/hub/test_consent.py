@@ -62,7 +62,7 @@ async def test_a_held_ask_is_unreadable_until_it_is_allowed_once_and_covers_no_m
     seen = [await back.recap(room), await back.search("zebra"), await back.status(room), await back.rooms()]
     seen += [await back.inbox(all=True), await back.join(room), await back.rewind(room, 0)]
     assert "zebra" not in text_of(seen) and not waiting.done()
-    with refused("invalid", "no files"):
+    with refused("invalid", "held for consent, and gives you no files"):
         await back.fetch(room, asked.question)
     with refused("conflict"):  # not even the site's owner decides for him
         await team.olga.allow(room=room, seq=need.seq, once=True)
@@ -395,3 +395,21 @@ async def test_holds_and_allowances_survive_a_killed_coordinator_and_a_restore(m
     assert Path((await back.fetch(asked.room, question.seq)).files[0].path).read_text() == "stripes"
     assert bodies(await new.bus("front").wait(asked.room)) == ["Stripes."]
     assert (await back.ask("olga/front", "And you?", timeout=0)).status != "held"
+
+
+async def test_allowing_one_agent_says_what_is_wrong_with_its_name_or_that_all_are_allowed(team):
+    with refused("invalid", "called 'bakc'") as caught:
+        await team.bob.allow("olga", agent="bakc")
+    assert "--agent" in caught.value.next and "Ask one" not in caught.value.next
+    await team.bob.allow("olga")
+    narrowed = await team.bob.allow("olga", agent="back")
+    assert "Nothing has changed" in narrowed.next and "all of your agents" in narrowed.next
+    await team.bob.allow("olga", stop=True)
+    assert "now reaches back" in (await team.bob.allow("olga", agent="back")).next
+
+
+async def test_a_held_ask_with_other_mail_unread_suggests_one_wait(team):
+    await team.front.ask("bob/back", "One?")
+    await team.bob.allow("olga", stop=True)
+    step = (await team.front.ask("bob/back", "Two?")).next
+    assert "Other entries await you" in step and step.count("wait(") == 1

@@ -66,7 +66,7 @@ async def test_of_machines_that_race_for_an_invite_one_wins(hub, machines):
 
 async def test_a_machine_that_enrols_twice_is_told_that_it_is_enrolled(hub, machines):
     laptop, line = machines("laptop"), await invite(hub)
-    await enrol(laptop.settings, line)
+    assert "`natsbus install`" in (await enrol(laptop.settings, line)).next
     with pytest.raises(BusError) as refusal:
         await enrol(laptop.settings, line)
     assert "enrolled as laptop already" in refusal.value.next

@@ -317,3 +317,16 @@ async def test_an_earlier_roster_gets_people_and_an_unknown_machine_gets_nothing
 async def test_the_first_person_is_named_after_the_os_user(monkeypatch, login, name):
     monkeypatch.setenv("LOGNAME", login)
     assert os_user() == name
+
+
+async def test_who_forgets_the_option_person_is_told_the_command_that_was_meant(hubs, machines):
+    hub = await hubs(person="olga")
+    owner, laptop = hub.bus(), hub.admit(machines("laptop"))
+    with refused("forbidden", "runs only agents") as caught:
+        await laptop.bus().allow("olga")
+    assert "`natsbus machines laptop --person WHO`" in caught.value.next
+    await hub.cli("machines", "laptop", "--person", "alice")
+    await laptop.bus().allow("olga")
+    with refused("invalid", "alice is a person") as caught:
+        await owner.revoke("Alice")
+    assert "`natsbus revoke --person alice`" in caught.value.next

@@ -20,7 +20,8 @@ async def test_a_job_needs_only_the_token_and_leaks_it_nowhere(hub, machines):
     token, job = printed.out.strip(), machines("job")
     assert printed.out.count("\n") == 1 and "NATSBUS_TOKEN" in printed.err
     job.env["NATSBUS_TOKEN"] = printed.out.replace("\n", "\r\n")
-    assert (await job.cli("join", "builds"))["error"]["code"] == "room_not_found"
+    error = (await job.cli("join", "builds"))["error"]
+    assert error["code"] == "room_not_found" and "`natsbus grant ci ROOM`" in error["next"]
     await hub.cli("grant", "ci", "builds")
     await job.cli("join", "builds")
     await job.cli("send", "builds", "red")

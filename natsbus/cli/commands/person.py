@@ -63,7 +63,7 @@ async def needs(
     listed: NeedList = await session.call_for_all(Needs(all=everyones))
     unique = {(need.room, need.id): need for need in listed.needs}  # a new need shifts the pages
     listed.needs = [_for_reader(session, need) for need in unique.values()]
-    if listed.needs and not session.as_json:
+    if any(need.next for need in listed.needs) and not session.as_json:
         listed.next = "Run the command under each, or answer in the console: `natsbus web`."
     return _EveryonesNeeds(listed.needs, listed.more, next=listed.next) if everyones else listed
 

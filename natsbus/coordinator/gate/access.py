@@ -115,6 +115,8 @@ def _check_rights(call: Call, *, by_owner_subject: bool) -> None:
         raise BusError("forbidden", f"That needs the owner's credential of site {call.site}.", fix)
     if call.as_person and not (call.may_act_as_person and (by_owner_subject or call.people.has_roster)):
         fix = "Run it on the hub, or on a machine that was invited with --person."
+        if call.people.has_roster and not (call.rights.token or call.rights.guest):
+            fix += f" Or an owner can run `natsbus machines {call.machine} --person WHO`."
         raise BusError("forbidden", "This machine runs only agents, and may not act as a person.", fix)
 
 

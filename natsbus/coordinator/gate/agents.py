@@ -73,7 +73,17 @@ def find_agent(call: Call, written: str, *, exact: bool = False) -> Actor:
         raise _refusal(call, "An agent of another site cannot be brought into a room of this one.", own)
     if person == call.person and not exact and (theirs := matches(_visible(call, call.directory), text)):
         raise _refusal(call, f"{quoted} fits only other people's agents.", own, theirs)
-    raise _refusal(call, f"No listed agent is called {quoted}.", own)
+    refusal = _refusal(call, f"No listed agent is called {quoted}.", own)
+    raise BusError(refusal.code, refusal.message, _across_links(call) + refusal.next, **refusal.details)
+
+
+def _across_links(call: Call) -> str:
+    """Why a name may be missing where sites are linked, to go before a next step."""
+    if call.linked:
+        return "A linked site sees an agent once its person has run `natsbus link share --agent`. "
+    if call.people.has_links:
+        return "That covers only this site: write a linked site's agent as AGENT@SITE. "
+    return ""
 
 
 def _typed_name(call: Call, written: str) -> str:

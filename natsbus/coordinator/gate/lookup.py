@@ -8,6 +8,7 @@ from operator import attrgetter
 from natsbus.coordinator.gate.agents import address_of, agents_called
 from natsbus.coordinator.gate.call import Call
 from natsbus.coordinator.rooms.room import LiveRoom
+from natsbus.jobs import without_job
 from natsbus.protocol.errors import BusError
 from natsbus.protocol.text import some_of
 from natsbus.protocol.wire import split_room
@@ -33,6 +34,9 @@ def find_room(call: Call, reference: str) -> LiveRoom:
         step = f"{shown} is an agent: write to it with {call.hint.ask(shown)}. {step}"
     elif meant := _similar_name(call, name):
         step = f"Did you mean {meant!r}? {step}"
+    elif call.rights.token and not call.rights.all_rooms:
+        grant = f"natsbus grant {without_job(call.machine)} ROOM"
+        step += f" This token has only some, and whoever made it can add one with `{grant}`."
     raise BusError("room_not_found", problem, step)
 
 

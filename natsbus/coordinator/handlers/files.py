@@ -54,6 +54,9 @@ async def get_chunk(access: RoomAccess, op: ops.GetChunk) -> ops.Chunk:
 
 async def _entry_with_files(access: RoomAccess, seq: int) -> Entry:
     entry = await access.entry(seq) if access.room.has_entry(seq) else None
+    if entry and entry.kind == "held" and not (entry.files or entry.redacted):
+        problem = f"Entry {seq} was held for consent, and gives you no files."
+        raise BusError("invalid", problem, "Once an ask is allowed, it is posted again with any files.")
     if not (entry and entry.files):
         problem = f"Entry {seq} has no files." if entry else f"There is no entry {seq}."
         raise BusError("invalid", problem, f"{access.hint('recap')} shows which entries have some.")

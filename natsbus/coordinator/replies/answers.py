@@ -43,7 +43,8 @@ async def result(
     else:
         answer.next += _after_one(access, answer, next(iter(answers)))
     if access.has_cursor and await access.cursor.unread_after(seen) > sum(e.seq > seen for e in entries):
-        answer.next += f" Other entries await you here: {access.hint('wait', seen=seen)}."
+        wait = access.hint("wait", seen=seen)
+        answer.next += " Other entries await you here" + ("." if wait in answer.next else f": {wait}.")
     return answer
 
 

@@ -54,6 +54,8 @@ class _Admitted:
             self.granted = {name for name, grant in grants.items() if not grant.revoked}
             rooms.consent.load(map(_for_gate, roster.allowances))
             rooms.people.load(roster.first_person, _rights_by_machine(roster, grants), roster.left)
+            dialling = (grant.state(now()) == "enrolled" for grant in roster.inbound.values())
+            rooms.people.has_links = bool(roster.remotes) or any(dialling)
             _tell_judge(rooms, roster)
         self.version, self.in_doubt = roster.version, False
 

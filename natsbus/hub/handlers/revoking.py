@@ -26,6 +26,10 @@ async def _revoke_machine(call: Call, name: str) -> ops.Revoked:
     issuer = Issuer(call)
 
     def mark_revoked(roster: Roster) -> list[str]:
+        if name not in issuer.machines(roster) and name in call.people.names - {call.people.first}:
+            step = f"`natsbus revoke --person {name}` cuts off all their machines."
+            step += " `natsbus machines` lists them."
+            raise BusError("invalid", f"{name} is a person, not a machine.", step)
         grant = issuer.machine(roster, name)
         require_own(call, name, grant)
         if grant.hub:
