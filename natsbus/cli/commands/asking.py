@@ -96,7 +96,8 @@ async def _ask_for_person(session: Session, op: Ask) -> Answer:
     finally:
         timer.cancel()
     # The caps are for agents that talk with nobody watching, and this answer has a reader.
-    for site in {site_of(each.room) for each in (answer, *answer.answers) if each.room}:
+    rooms = filter(None, [answer.room, *(each.room for each in answer.answers)])
+    for site in set(map(site_of, rooms)):
         with suppress(BusError):
             await bus.call(RestartCounts(), site)
     return replace(answer, next=_step_for_person(answer))
