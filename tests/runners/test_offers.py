@@ -64,15 +64,18 @@ async def test_a_host_is_offered_asked_from_another_machine_and_remembers_after_
     next(user.glob("*.session")).unlink()
     (anew,) = (await ask("Still there?"))["prompts"]
     assert anew.index("/login") < anew.index("And then?") < anew.index("Still there?")
+    await hub.bus().redact((await ann.runs()).runs[0].room, 1)
+    (after_redaction,) = (await ask("And now?"))["prompts"]  # a new session, since the old one holds the text
+    assert "And then?" in after_redaction
 
     (user / "logged-out").touch()
     ran = await hub.run("ask", "shop", "Hello?")
     assert ran.status == 1 and "Not logged in" in ran.out and "claude auth login" in ran.out
     listed = await hub.cli("runs", "--since", "12h")
     assert [(run["status"], run["tokens"], run["cost"]) for run in listed["runs"]] == [
-        (status, 10, 0.25) for status in ("failed", "done", "done", "done")
+        (status, 10, 0.25) for status in ("failed", *["done"] * 4)
     ]
-    assert (listed["totals"]["tokens"], listed["totals"]["cost"]) == (40, 1)
+    assert (listed["totals"]["tokens"], listed["totals"]["cost"]) == (50, 1.25)
 
     assert (await laptop.cli("offer", "shop-claude", "--stop"))["state"] == "withdrawn"
     assert not (await ann.agents()).agents
