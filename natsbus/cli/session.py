@@ -77,6 +77,11 @@ class Session:
     async def call(self, op: Op[R]) -> R:
         return await self.bus.call(op)
 
+    async def await_directory(self) -> None:
+        from natsbus.hosts.runtime.awaiting import await_agents_if_starting
+
+        await await_agents_if_starting(self.bus)
+
     def require_whole_ids(self) -> None:
         """Refuse the start of an id, where a slip would destroy or a new topic's name might be one."""
         self.bus.room_prefixes = False

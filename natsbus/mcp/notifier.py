@@ -9,6 +9,7 @@ from functools import partial
 from time import monotonic
 
 from natsbus.hosts.claude import Claude
+from natsbus.hosts.runtime.awaiting import LISTING_SECONDS, until_listed
 from natsbus.hosts.runtime.claude_inbox import ClaudeInbox
 from natsbus.hosts.runtime.hook_server import hearing_hooks
 from natsbus.hosts.runtime.mailbox import RETRY_SECONDS, Mailbox
@@ -20,7 +21,6 @@ from natsbus.protocol.errors import BusError
 from natsbus.racing import first_of
 
 QUIET_SECONDS = 0.5  # with no call, after which an agent whose turns nothing reports may be idle
-LISTING_SECONDS = 3  # within which an agent lists itself once the hub is up
 HUSH_SECONDS = 300  # after a notification that the agent has not acted on
 NAME_TAKEN = (
     "To ask others, pass a name of your own as `as`: their answers reach you all the same. "
@@ -93,8 +93,7 @@ async def directory_ready(session: HostSession) -> None:
             async with asyncio.timeout(LISTING_SECONDS):
                 if not agent.scripted:
                     await listing.tried.wait()
-                while running - {listed.name for listed in (await session.bus.agents()).agents}:
-                    await asyncio.sleep(0.1)
+                await until_listed(session.bus, running)
     if listing.refusal and not session.told_of_refusal:
         session.told_of_refusal = True
         step = NAME_TAKEN if listing.refusal.code == "name_taken" else ""

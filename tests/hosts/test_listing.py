@@ -90,6 +90,16 @@ async def test_listing_starts_no_hub_and_the_ask_that_starts_one_finds_its_neigh
 
 
 @pytest.mark.slow
+async def test_a_command_that_starts_the_hub_finds_the_agents_that_were_running(machine):
+    await machine.mcp("--as", "back")
+    await until(KnownAgents(machine.home).running)
+    listed = await machine.cli("agents")
+    assert [agent["name"] for agent in listed["agents"]] == ["back"] and "had no site" in listed["next"]
+    await machine.cli("down")
+    assert (await machine.cli("ask", "back", "Which key?", "--timeout", 0))["status"] == "timeout"
+
+
+@pytest.mark.slow
 async def test_an_agent_is_told_once_that_another_machine_has_its_name(hub, machines):
     await hub.mcp("--as", "api")
     await until(lambda: state_of(hub.bus(), "api"))

@@ -16,6 +16,7 @@ from natsbus.protocol.ops import agents as ops
 async def _agents(session: Session, op: ops.Agents) -> ops.AgentList:
     from natsbus.workflows.overview import from_sites, linked_sites
 
+    await session.await_directory()
     listed: ops.AgentList = await session.call_for_all(op)
     for shared in await from_sites(session.bus, await linked_sites(session.bus), op):
         listed.next = listed.next if listed.agents else shared.next

@@ -64,6 +64,7 @@ async def ask(
     }
     session.bus.page = session.settings.page_bytes
     op = build(Ask, given | {"all": everyone, "new": new, "allow_secret": allow_secret})
+    await session.await_directory()
     answer = await (_ask_for_person(session, op) if _is_typed(session) else session.call(op))
     has_failed = any(each.status == "failed" for each in answer.answers) or answer.status == "failed"
     if has_failed or (fail and answer.status != "message"):
@@ -77,7 +78,9 @@ def _is_typed(session: Session) -> bool:
         return False
     from natsbus.hosts.runtime.own_agent import is_run_by_agent
 
-    return not is_run_by_agent(session.settings.home)
+    with suppress(OSError):  # a home that cannot be written means an agent's sandbox
+        return not is_run_by_agent(session.settings.home)
+    return False
 
 
 async def _ask_for_person(session: Session, op: Ask) -> Answer:

@@ -1,6 +1,7 @@
 """Which of the agents in one directory a command was run by."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from natsbus.hosts.runtime.agents import AgentRecord, KnownAgents
@@ -22,8 +23,10 @@ def name_beside_windows(home: Path, default_name: str) -> str:
     the number 0, and a numbered name still tells its repository.
     """
     known = KnownAgents(home)
-    is_taken = default_name in known.read() and known.served(default_name)
-    return f"{default_name}-0" if is_taken else default_name
+    with suppress(OSError):  # the home cannot be written
+        if default_name in known.read() and known.served(default_name):
+            return f"{default_name}-0"
+    return default_name
 
 
 def is_run_by_agent(home: Path) -> bool:
