@@ -238,7 +238,9 @@ class Callers:
 
 
 @pytest.fixture
-async def callers(hub, machines):
+async def callers(hub, machines, monkeypatch):
+    # No call stays open for these agents, and one that counts as ended would lose its name.
+    monkeypatch.setattr("natsbus.coordinator.directory.GRACE", 3600)
     callers = await Callers.on(hub, machines)
     await callers.ask("member", "announce", {})
     return callers
