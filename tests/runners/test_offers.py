@@ -256,3 +256,12 @@ async def test_a_worktree_that_a_killed_runner_left_is_saved_and_removed_by_the_
     await hub.spawn("run", "--as", "third", "--write", "--", "cat", cwd=moved)
     await until(lambda: not left.exists())
     assert b"half done" in subprocess.check_output(["git", "log", "--all", "--patch"], cwd=moved)
+
+
+@pytest.mark.slow
+async def test_the_offers_of_a_revoked_machine_say_where_to_find_why_their_state_is_unknown(hub, machines):
+    laptop = hub.admit(machines("laptop"), person="alice")
+    await laptop.run("offer", "shout", "--", *SHOUT)
+    await hub.bus().revoke(person="alice")
+    listed = await laptop.cli("offers")
+    assert [row["state"] for row in listed["offers"]] == ["unknown"] and "natsbus doctor" in listed["next"]

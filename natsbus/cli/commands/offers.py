@@ -103,6 +103,8 @@ async def offers(session: Session) -> Result:
         step = f"This machine has no offers. {step} `natsbus agents` lists other machines' too."
     if paused := next((row.name for row in rows if row.paused), ""):
         step = f"End a pause with {Hints('cli', paused)('offer', resume=True)}. {step}"
+    if any(row.state == "unknown" for row in rows):
+        step = "A state is unknown if the hub cannot be asked. `natsbus doctor` says why."
     return offering.OfferList(rows, next=step)
 
 
