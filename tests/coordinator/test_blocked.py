@@ -51,3 +51,4 @@ async def test_a_task_that_waits_for_a_blocked_window_is_a_need_of_that_agents_p
         assert need.person == "alice" and need.body.startswith("Task ")
         assert "blocked" not in [need.kind for need in (await owner.needs()).needs]
         await builder.next_task(room, role, timeout=0)
+    assert [task.holder_state for task in (await owner.board(room)).active] == ["blocked"]

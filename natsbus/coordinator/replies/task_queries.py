@@ -129,7 +129,8 @@ async def view(
 def _holder_state(access: RoomAccess, task: Task) -> str:
     if task.status not in ("pending", "working") or task.holder not in access.seats:
         return ""
-    return access.attendance.presence(task.holder)
+    standing = access.attendance.standing(task.holder)
+    return "blocked" if standing.blocked else standing.presence
 
 
 async def outcome(access: RoomAccess, chain: str, size: int | None) -> ops.Outcome:

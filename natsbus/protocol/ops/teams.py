@@ -47,7 +47,7 @@ class TaskView(Struct, kw_only=True, omit_defaults=True):
     part_of: str = ""  # the delegator's task
     after: tuple[str, ...] = ()
     waits_for: tuple[str, ...] = ()  # what is unfinished: of `after`, or of its own parts
-    holder_state: str = ""  # waiting, live, stale or offline
+    holder_state: str = ""  # waiting, live, stale or offline; or blocked, at a dialog
     stuck: str = ""  # why it cannot go on
     meant_for: str = ""  # the one agent that may take it
     failure: str = ""  # why its last run failed, once that is with the person
