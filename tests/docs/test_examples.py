@@ -573,7 +573,8 @@ async def test_commands(page, machines):
     page.leave_out("natsbus demo", because="tests/acceptance runs it")
 
     await desk.bus().invite("contractor", rooms=[room])
-    await run(("token", "natsbus-token-"), ("grant", room))
+    await desk.bus().invite("alices-laptop", person="alice")
+    await run(("token", "natsbus-token-"), ("grant", room), ("allow", "now reaches"), ("runs", "No run"))
     laptop = await enrolled(desk, machines("laptop"))
     await desk.cli("backup", "site.backup")
     page["0.0.0.0:14222"] = page["new-hub.example:14222"] = address = loopback()

@@ -97,17 +97,17 @@ async def test_hooks_start_no_hub_and_give_up_on_one_that_is_down_or_silent(hub,
     assert await hook(fresh, "start") == (0, "", "")
     assert not fresh.hub.folder.exists()
 
-    hub.server.kill()
-    await hub.server.wait()
-    assert await hook(hub, "stop", NATSBUS_HOOK_WAIT="0.2") == (0, "", "")
-    assert not hub.pid("supervisor")
-
     held = []
     async with await asyncio.start_server(lambda _, writer: held.append(writer), "127.0.0.1") as silent:
         laptop = hub.admit(machines("laptop"), url=f"tls://127.0.0.1:{silent.sockets[0].getsockname()[1]}")
         assert await hook(laptop, "stop", NATSBUS_HOOK_WAIT="0.5") == (0, "", "")
         for writer in held:
             writer.close()
+
+    hub.server.kill()
+    await hub.server.wait()
+    assert await hook(hub, "stop", NATSBUS_HOOK_WAIT="0.2") == (0, "", "")
+    assert not hub.pid("supervisor")
 
 
 @pytest.mark.slow

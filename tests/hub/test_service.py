@@ -4,8 +4,10 @@ import os
 import plistlib
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from natsbus.hub import service
@@ -113,7 +115,8 @@ async def test_on_a_machine_that_is_no_hub_the_service_runs_its_offers(hub, mach
     await laptop.run("offer", "shout", "--", "tr", "a-z", "A-Z")
     unit = Path((await laptop.cli("service", "install"))["file"])
     for process in laptop.processes():  # as at a shutdown
-        process.terminate()
+        with suppress(psutil.NoSuchProcess):  # its shell ends with it
+            process.terminate()
     await until(lambda: not laptop.processes())
     await laptop.run("--user", "restart", unit.name, program=["systemctl"])
     await until_state(ann, "shout", "standby")

@@ -201,7 +201,11 @@ async def test_a_refusal_goes_with_its_cause_and_a_known_outage_refuses_at_once(
     await expect(page.locator(".composer .problem, .toast.bad")).to_have_count(0)
     await expect(page.locator(".composer")).to_contain_text("Not sent yet.")
     await press(page, "Post")
-    await until(lambda: posted(a, room))
+
+    async def is_stored():
+        return (await a.status(room)).messages == 2
+
+    await until(is_stored)
     assert bodies(await a.recap(room)) == ["the only one", "Mine"]
 
 
