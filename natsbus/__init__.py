@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"
 
 # These names and the result types are exported. Type checkers read them in `__init__.pyi`.
 _MODULES = {

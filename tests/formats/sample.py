@@ -22,7 +22,7 @@ from tests.support.sites import enrolled
 from tests.support.waiting import until
 
 HERE = Path(__file__).parent
-OPTIONS = {"site": "sample", "machine": "hub"}
+OPTIONS = {"site": "sample", "machine": "hub", "person": "olga"}
 NOW = {
     "next",
     "presence",
@@ -45,11 +45,11 @@ def lasting(value):
 
 
 def expected_of(version):
-    """What could be read of a sample when it was made, less the two stamps that `packet_log` then gave."""
+    """What could be read of a sample when it was made, less the stamps that `packet_log` then gave."""
     rooms = json.loads((HERE / f"{version}.json").read_text())
     for parts in rooms.values():
         parts["packets"] = {
-            key: item for key, item in parts["packets"].items() if key not in ("since", "until")
+            key: item for key, item in parts["packets"].items() if key not in ("since", "until", "log")
         }
     return rooms
 
@@ -165,6 +165,7 @@ async def main():
         hub, laptop = Machine(Path(folder, "hub"), **OPTIONS), Machine(Path(folder, "laptop"))
         try:
             await populate(hub, laptop)
+            await hub.bus().allow("alice", stop=True)  # a standing hold would lapse as the sample ages
             (HERE / f"{__version__}.json").write_text(
                 json.dumps(await read_whole(hub.bus()), indent=1) + "\n"
             )

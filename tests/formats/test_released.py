@@ -35,7 +35,11 @@ async def test_a_store_opens_whole_from_its_buckets_and_from_its_log_alone(machi
     assert "error" not in await hub.cli("restore", f"{version}.zip", "--listen", hub.settings.listen)
     expected, a = expected_of(version), hub.bus("a")
     rooms = {parts["summary"]["subject"]: room for room, parts in expected.items()}
-    conversations = [room for room, parts in expected.items() if parts["summary"]["kind"] == "conversation"]
+    conversations = [
+        room
+        for room, parts in expected.items()
+        if parts["summary"]["kind"] == "conversation" and "a" in parts["summary"]["members"]
+    ]
 
     for source in ("buckets", "log"):
         found = await read_whole(a)
@@ -51,7 +55,8 @@ async def test_a_store_opens_whole_from_its_buckets_and_from_its_log_alone(machi
         await delete_buckets(hub)
 
     for room in conversations:
-        assert (await a.ask("Agent: Ü.1", "And now?", timeout=0)).room == room
+        is_for_two = len(expected[room]["summary"]["members"]) == 2  # or else an ask begins a new one
+        assert ((await a.ask("Agent: Ü.1", "And now?", timeout=0)).room == room) is is_for_two
     assert "laptop" in [row.name for row in (await a.machines()).machines]
     await a.handoff(rooms["team"], "builder", "done", "user")
     assert (await a.next_task(rooms["team"], "builder")).task.body == "third"
