@@ -56,9 +56,13 @@ def _remedy(problem: str, unknown_option: str | None, parameters: list[Any], arg
         return "Put -- before a text that starts with a dash, after all options; or use --file."
     if command == "ask" and unknown_option in ("--write", "--host", "--model"):
         return f"{unknown_option} belongs to `natsbus offer`, on the agent's machine."
+    if (command, unknown_option) == ("poll", "--timeout"):
+        return "`natsbus wait --timeout` waits for a set time, and `poll` until something happens."
+    if command == "offer" and unknown_option:
+        return "If that is an option of the program that you offer, put -- before the program."
     if unknown_option == "--room" and any(parameter.name == "room" for parameter in parameters):
         return "Name the room first, with no flag."
-    if has_extra_words:
+    if has_extra_words and len(arguments) > 2:  # one word after the command is no such text
         flags = (flag for parameter in parameters for flag in parameter.opts)
         after = next((f", after {flag}" for flag in flags if flag in TEXT_OPTIONS), "")
         return f"Put a text of several words in quotes{after}."

@@ -127,7 +127,7 @@ async def withdraw(bus: Bus, name: str) -> str:
         await bus.call(Resume(offer.name), offer.site)
         await bus.call(Unlist(offer.name), offer.site)
     except BusError as error:
-        if error.code in ("unavailable", "unconfirmed"):
+        if error.code in ("unavailable", "unconfirmed") and error.cause != "revoked":  # which unlists it
             return f"Once its site answers, free its name with `natsbus unlist {offer.name}`."
     return ""
 

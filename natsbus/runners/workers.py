@@ -37,7 +37,9 @@ def environment_of(job: Job, base: Mapping[str, str]) -> dict[str, str]:
 
 def require_program(program: str, folder: Path, environment: Mapping[str, str]) -> None:
     if not shutil.which(folder / program if "/" in program else program, path=environment.get("PATH")):
-        step = "Give the program and each argument as its own word; no shell reads them."
+        step = "Check its spelling. A path starts from this folder, and a bare name must be on PATH."
+        if " " in program:
+            step = "Give the program and each argument as its own word; no shell reads them."
         if (folder / program).is_file():
             step = "Make that file executable with `chmod +x`, and give it as a path, such as ./NAME."
         raise BusError("invalid", f"There is no program {program!r} that can be run.", step)

@@ -122,8 +122,10 @@ async def test_always_lasts_until_it_is_stopped_and_a_decline_is_told(team):
 
     (need,) = await team.held()
     assert (await bob.allow(room=need.room, seq=need.seq, stop=True)).declined == 1
-    (notice,) = (await front.wait(need.room)).entries
+    told = await front.wait(need.room)
+    (notice,) = told.entries
     assert (notice.type, notice.reply_to) == ("declined", need.seq) and "declined by bob" in notice.body
+    assert "ends by itself" in told.next  # and not that it should wait on
     assert not (await other.inbox()).rooms and "first" not in text_of(await other.recap(need.room))
     with refused("conflict", "no longer"):
         await bob.allow(room=need.room, seq=need.seq, once=True)

@@ -192,7 +192,7 @@ async def test_a_colleagues_ask_starts_nothing_until_it_is_allowed_and_runs_stay
     assert held_ask.status == "held"
     assert bodies(await olga.ask("docs", "mine")) == ["mine"]
     assert (hub.cwd / "ran").read_text() == "mine"
-    await hub.cli("allow", "alice", "--once")
+    assert (await hub.run("allow", "alice", "--once")).out.startswith("Held asks that are now delivered: 1")
     assert bodies(await alice.wait(held_ask.room))[-1] == "hers"
     assert ((await olga.runs()).totals.runs, (await alice.runs()).totals.runs) == (2, 0)
 
@@ -265,3 +265,4 @@ async def test_the_offers_of_a_revoked_machine_say_where_to_find_why_their_state
     await hub.bus().revoke(person="alice")
     listed = await laptop.cli("offers")
     assert [row["state"] for row in listed["offers"]] == ["unknown"] and "natsbus doctor" in listed["next"]
+    assert "unlist" not in (await laptop.run("offer", "shout", "--stop")).out

@@ -1,5 +1,8 @@
 """Allowing other people's agents to reach one's own."""
 
+from collections.abc import Iterable
+
+from natsbus.cli import output
 from natsbus.cli.declare import action
 from natsbus.cli.session import Session
 from natsbus.protocol.errors import BusError
@@ -15,3 +18,12 @@ async def allow(session: Session, op: Allow) -> Allowed:
         problem = "An agent's host ran this command, and only a person decides who may reach an agent."
         raise BusError("forbidden", problem, "Run it in a terminal of your own, or use the console.")
     return await session.call(op)
+
+
+@output.lines.register
+def _(result: Allowed) -> Iterable[str]:
+    if result.released:
+        yield f"Held asks that are now delivered: {result.released}"
+    if result.declined:
+        yield f"Held asks that are now declined: {result.declined}"
+    yield from output.table(result.allowances)

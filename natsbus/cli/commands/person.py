@@ -153,7 +153,6 @@ def _need_lines(need: Need, sign: str) -> Iterable[str]:
     yield from (f"  {file_line(file)}" for file in need.files)
     if not need.next:
         return
-    others = (
-        " Leave out --once to allow them always, or give --stop to decline." if need.kind == "held" else ""
-    )
-    yield output.styled(f"  Next: {one_line(need.next)}{others}", dim=True)
+    yield output.styled(f"  Next: {one_line(need.next)}", dim=True)
+    if need.kind == "held":
+        yield output.styled("  Leave out --once to allow them always, or give --stop to decline.", dim=True)

@@ -9,6 +9,7 @@ from natsbus.protocol.text import some_of
 from natsbus.rules import asks, questions
 
 NAMES_SHOWN = 3
+NEEDS_NO_REPLY = "It needs no reply and no vote: this conversation ends by itself."
 SUM_UP = "No person has seen the last several messages, so sum them up for your user as you go on. "
 
 
@@ -94,6 +95,8 @@ def _after_entries(access: RoomAccess, page: Page) -> str:
         return _how_to_reply(access, page)
     if any(map(questions.asks, page.entries)):
         return f"That question is for its user, and not for you. {await_mail(access, seen)}"
+    if access.room.is_conversation and not (access.room.asks or access.room.holds):  # so no answer is due
+        return NEEDS_NO_REPLY
     return await_mail(access, seen)
 
 
@@ -110,7 +113,7 @@ def _how_to_reply(access: RoomAccess, page: Page) -> str:
         reply = hint("send", "BODY", seen=page.seen, reply_to=asked[0].seq, **to)
         return f"Reply: {reply}" if len(asked) == 1 else f"Reply to each question, naming it: {reply}"
     if access.room.is_conversation and not any(entry.by for entry in page.entries):
-        return "It needs no reply and no vote: this conversation ends by itself."
+        return NEEDS_NO_REPLY
     reply = hint("send", "BODY", seen=page.seen)
     then = " Then end your turn: mail will wake you." if access.call.request.wakeable else ""
     return f"If it needs a reply: {reply}.{then}"
