@@ -72,6 +72,15 @@ async def test_the_retries_after_a_failover_share_their_reads_of_the_log(hub, mo
     assert 0 < len(reads) < 15
 
 
+async def test_retries_that_queue_in_a_room_share_their_catch_up(hub, monkeypatch):
+    room, a = await gather_in(hub, "a", kind="topic")
+    wire, reads, catch_up = await Wire.of(hub), [], RoomLog._catch_up
+    monkeypatch.setattr(RoomLog, "_catch_up", lambda log: reads.append(1) or catch_up(log))
+    await asyncio.gather(*(wire.ask("send", str(n), "a", age=3, room=room, body=str(n)) for n in range(30)))
+    assert (await a.status(room)).messages == 30
+    assert 0 < len(reads) < 15
+
+
 async def test_a_retry_after_the_laptop_slept_says_how_old_it_is(hub, monkeypatch):
     room, a = await gather_in(hub, "a")
 

@@ -93,7 +93,6 @@ class RoomLog:
         proposal = Proposal(command_id, decide, age)
         if age:
             await self.outcomes.recall(command_id, age)
-            await self.catch_up()  # that try may have landed after this term read the log
         self._queue.append(proposal)
         async with self._turn:
             while not proposal.settled:
@@ -156,7 +155,9 @@ class RoomLog:
 
     async def _append(self, batch: list[Proposal]) -> list[Proposal]:
         """Decide as many of these as fit in a record, store it, and give those that it settles."""
-        if self._append_unanswered:
+        # A retry's earlier try may have landed after this term read the log. The batch shares one
+        # read, or the retries that a slow store causes would slow it further.
+        if self._append_unanswered or any(proposal.age for proposal in batch):
             await self._catch_up()
         self._yielded_at = monotonic()
         room = self.room
