@@ -37,6 +37,8 @@ class ClaudeInbox:
         for _ in range(round(SETTLING_SECONDS / CHECK_SECONDS)):
             if self._host.turn_status(pid) == "idle":
                 return True
+            if self._agent.turn.begun:  # its prompt's hook has come late, so the mail waits for the turn
+                break
             await asyncio.sleep(CHECK_SECONDS)
         return False
 

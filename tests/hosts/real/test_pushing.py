@@ -1,6 +1,7 @@
 """The message comes with the wake in Claude Code and Codex, and nothing is lost where it cannot."""
 
 import asyncio
+import json
 import threading
 from contextlib import suppress
 
@@ -26,6 +27,18 @@ async def all_read(peer):
 
     await until(confirmed, PATIENCE)
     await until_state(peer.bus, peer.agent, "idle")
+
+
+def thinking():
+    """A script that calls no tool, and the event that lets it end."""
+    may_end = threading.Event()
+
+    def think(_):
+        may_end.wait(PATIENCE)
+        return "Thought."
+        yield
+
+    return think, may_end
 
 
 def pages(requests):
@@ -91,13 +104,7 @@ async def test_mail_is_in_the_first_request_as_a_peers_text_and_none_is_lost(hub
     assert [body for page in pages(model.requests[position:]) for body in bodies(page)] == burst
 
     # A message during a turn waits for its end.
-    may_end = threading.Event()
-
-    def think(_):
-        may_end.wait(PATIENCE)
-        return "Thought."
-        yield
-
+    think, may_end = thinking()
     await window.start(think)
     written = await peer.write()
     await asyncio.sleep(0.5)
@@ -122,6 +129,42 @@ async def test_mail_is_in_the_first_request_as_a_peers_text_and_none_is_lost(hub
     peer.bus = hub.admit(machines("alices"), person="alice").bus("alice-agent")
     await peer.bus.join(peer.room)
     await peer.wakes(window, pushed=name == "codex")
+
+
+@pytest.mark.parametrize(
+    ("name", "hooks"), [("claude", ".claude/settings.json"), ("codex", ".codex/hooks.json")]
+)
+async def test_mail_is_pushed_after_a_slow_stop_hook_of_the_users_own(hub, desks, name, hooks):
+    desk = await desks(hub, PROGRAMS[name])
+    settings = json.loads((desk.user / hooks).read_text())
+    settings["hooks"]["Stop"].append({"hooks": [{"type": "command", "command": "sleep 2"}]})
+    put(desk.user / hooks, settings)
+    window = await desk.open()
+    peer = await Peer.of(desk, window)
+    think, may_end = thinking()
+    await window.start(think)
+    await until_state(peer.bus, peer.agent, "busy")
+    written = await peer.write()
+    may_end.set()
+    await peer.read_in(window, *written)
+
+
+async def test_mail_is_pushed_after_a_turn_whose_prompt_claude_code_reports_late(hub, desks):
+    desk = await desks(hub, PROGRAMS["claude"])
+    settings = desk.user / ".claude/settings.json"
+    before, after = settings.read_text().split("sleep 0.3;")
+    settings.write_text(f"{before}sleep 2;{after}")
+    window = await desk.open()
+    await until_state(asker := hub.bus("asker"), agent := desk.names()[0], "idle")
+    think, may_end = thinking()
+    await window.start(think)
+    await asker.ask(agent, "Are you there?", timeout=0)
+    await until_state(asker, agent, "busy")
+    await stays_silent(desk)
+    may_end.set()
+    await window.shows("I have read Are you there?")
+    _, told = desk.model.requests
+    assert bodies(told.pushed) == ["Are you there?"]
 
 
 async def test_claude_code_that_holds_peers_messages_gets_notices(hub, desks):
