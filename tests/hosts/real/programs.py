@@ -37,6 +37,8 @@ class Claude:
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_AUTH_TOKEN": "dummy",
             "ENABLE_TOOL_SEARCH": "true",  # as with Anthropic's own address
+            # Or else a run waits only 5 s for its tools, which a loaded machine may need to start Python.
+            "MCP_CONNECT_TIMEOUT_MS": "30000",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
             "DISABLE_AUTOUPDATER": "1",
