@@ -13,7 +13,7 @@ from natsbus.coordinator.storage.consumers import Consumers
 from natsbus.hub.binary import find_server, version_of
 from natsbus.hub.nodes import node_in
 from natsbus.hub.process.watchdog import is_raft_silent
-from natsbus.protocol.ops.machines import Machines, Revoke
+from natsbus.protocol.ops.machines import Invite, Machines, Revoke
 from natsbus.sites import known_sites
 from tests.support.rooms import bodies, gather_in, refused
 from tests.support.sites import Cluster, enrolled, link, whole_hub
@@ -135,6 +135,21 @@ async def test_a_coordinator_or_a_node_that_dies_or_freezes_does_no_harm(machine
         await tell(node, signal.SIGCONT)
         await cluster.whole()
         await talk.goes_on()
+
+
+@pytest.mark.slow
+async def test_an_owners_command_waits_until_its_node_has_added_itself_to_the_roster(machines):
+    cluster = await Cluster.start(machines, restored=2)
+    first, _, last = cluster.nodes
+    os.kill(supervisor := first.pid("supervisor"), signal.SIGSTOP)  # it is what adds the node
+    try:
+        await cluster.restore(last, 2)
+        await last.bus().call(Machines())
+        inviting = asyncio.create_task(first.bus().call(Invite("laptop")))
+        assert not (await first.bus().ping()).owner
+    finally:
+        os.kill(supervisor, signal.SIGCONT)
+    assert (await inviting).invite
 
 
 @pytest.mark.slow

@@ -109,6 +109,10 @@ def _check_rights(call: Call, *, by_owner_subject: bool) -> None:
             f"A guest has only its rooms, so it may not use `{call.op.verb}`.",
             "Ask the site's owner.",
         )
+    # A node adds itself to the roster a moment after its cluster is restored, so the client is to try again.
+    if by_owner_subject and call.settings.replicas > 1 and not (call.is_owner or call.rights.invite):
+        fix = "On a node, run `natsbus up`. Any other machine needs a new invite."
+        raise BusError("unavailable", f"The site does not list {call.machine} among its machines.", fix)
     # With no roster, only the subject shows that the user's own server lets this machine act as the person.
     if call.op.as_owner and not (call.is_owner and by_owner_subject):
         fix = "Run it on the hub, or on a machine invited with --owner."
