@@ -1,6 +1,7 @@
 """A peer that writes to an agent in a real host, and checks what the model is then sent."""
 
 import asyncio
+import threading
 from itertools import count
 
 from tests.hosts.real.desk import PATIENCE
@@ -58,6 +59,18 @@ class Peer:
     async def wakes(self, window, *, pushed=None):
         await asyncio.sleep(0.5)  # the last words are drawn before the turn has ended
         return await self.read_in(window, *await self.write(), pushed=pushed)
+
+
+def thinking():
+    """A script that calls no tool, and the event that lets it end."""
+    may_end = threading.Event()
+
+    def think(_):
+        may_end.wait(PATIENCE)
+        return "Thought."
+        yield
+
+    return think, may_end
 
 
 async def stays_silent(desk, position=None):

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import threading
 from contextlib import suppress
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from tests.hosts.real.desk import PATIENCE
 from tests.hosts.real.model import Use, obey, read_mail
 from tests.hosts.real.programs import PROGRAMS, put
-from tests.hosts.real.scene import PUSHED_TO, Peer, stays_silent
+from tests.hosts.real.scene import PUSHED_TO, Peer, stays_silent, thinking
 from tests.support.agents import until_state
 from tests.support.rooms import bodies
 from tests.support.waiting import until
@@ -27,18 +26,6 @@ async def all_read(peer):
 
     await until(confirmed, PATIENCE)
     await until_state(peer.bus, peer.agent, "idle")
-
-
-def thinking():
-    """A script that calls no tool, and the event that lets it end."""
-    may_end = threading.Event()
-
-    def think(_):
-        may_end.wait(PATIENCE)
-        return "Thought."
-        yield
-
-    return think, may_end
 
 
 def pages(requests):

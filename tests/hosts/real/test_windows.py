@@ -8,7 +8,7 @@ import pytest
 from tests.hosts.real.desk import PATIENCE
 from tests.hosts.real.model import Fail, Shell, Use, obey, suggested
 from tests.hosts.real.programs import PROGRAMS
-from tests.hosts.real.scene import Peer, stays_silent
+from tests.hosts.real.scene import Peer, stays_silent, thinking
 from tests.support.agents import until_state
 from tests.support.rooms import bodies, member
 from tests.support.waiting import until
@@ -40,16 +40,10 @@ async def test_an_idle_agent_is_woken_and_a_busy_one_is_told_at_its_next_tool_ca
     assert [len(request.notices) for request in desk.model.requests[position:]] == [1, 0, 0]
     assert not await peer.unread()
 
-    sent.clear()
-
-    def think(_):
-        sent.wait(PATIENCE)
-        return "Thought."
-        yield
-
+    think, may_end = thinking()
     await window.start(think)
     written = await peer.write()
-    sent.set()
+    may_end.set()
     await peer.read_in(window, *written)
     await stays_silent(desk)
 
