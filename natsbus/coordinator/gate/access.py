@@ -109,7 +109,8 @@ def _check_rights(call: Call, *, by_owner_subject: bool) -> None:
             f"A guest has only its rooms, so it may not use `{call.op.verb}`.",
             "Ask the site's owner.",
         )
-    # A node adds itself to the roster a moment after its cluster is restored, so the client is to try again.
+    # An owner's credential with no grant gets an error that the client retries, since a restored node adds
+    # itself to the roster only a moment after its cluster serves.
     if by_owner_subject and call.settings.replicas > 1 and not (call.is_owner or call.rights.invite):
         fix = "On a node, run `natsbus up`. Any other machine needs a new invite."
         raise BusError("unavailable", f"The site does not list {call.machine} among its machines.", fix)

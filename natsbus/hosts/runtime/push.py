@@ -23,7 +23,7 @@ from natsbus.protocol.errors import BusError
 from natsbus.protocol.names import FullName
 from natsbus.protocol.ops.talk import Ack, Delivery, Wait
 
-SETTLING_SECONDS = 5  # for which a push waits for a host that is busy outside a turn, as with other hooks
+SETTLING_SECONDS = 5  # for which a push waits for the host to be idle; its user's stop hooks may be slow
 ACCEPT_SECONDS = 5  # within which a host shows that it has taken a push
 PAUSE_SECONDS = 600  # for which a host that has not taken one gets notices
 ESCAPED_PAGES = 1.2  # escaping may make a page this much longer before a host would cut it
